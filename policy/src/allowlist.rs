@@ -15,7 +15,7 @@ use crate::programs::Role;
 use crate::programs::launch::launches;
 use crate::rules::callee::Callee;
 use crate::verdict::{Location, Reason, ids};
-use crate::{Context, Entry, Refusal, harness, paths};
+use crate::{Context, Entry, Refusal, data, harness, paths};
 
 const OWN_PROGRAMS: [&str; 2] = ["execgate", "execgate-bash"];
 
@@ -24,8 +24,7 @@ static HELPERS: LazyLock<Entries> = LazyLock::new(|| {
     struct Helpers {
         allow: Vec<file::Allow>,
     }
-    let helpers: Helpers =
-        toml::from_str(include_str!("../data/helpers.toml")).expect("helpers.toml is tested");
+    let helpers: Helpers = data::read(data::digest!("helpers"));
     let mut entries = Entries::default();
     for helper in helpers.allow {
         let read = |words| callees(words).expect("helpers.toml is tested");

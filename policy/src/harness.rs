@@ -10,7 +10,7 @@ use crate::invocation::Invocation;
 use crate::programs::{self, Role, Set};
 use crate::rules::callee::Callee;
 use crate::shell::call::{ShellInput, read_call};
-use crate::{Process, glob, paths};
+use crate::{Process, data, glob, paths};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -41,9 +41,7 @@ struct Chore {
     runs: Vec<String>,
 }
 
-static KNOWN: LazyLock<Known> = LazyLock::new(|| {
-    toml::from_str(include_str!("../data/harnesses.toml")).expect("harnesses.toml is tested")
-});
+static KNOWN: LazyLock<Known> = LazyLock::new(|| data::read(data::digest!("harnesses")));
 
 /// Whether a process is a known agent program, such as Claude Code or Codex. `path` is its image.
 pub fn is_harness(path: &Path, argv: &[String]) -> bool {

@@ -30,6 +30,7 @@
 #![warn(missing_docs)]
 
 mod allowlist;
+mod data;
 mod gate;
 mod glob;
 mod harness;

@@ -12,7 +12,7 @@ use crate::rules::callee::Callee;
 use crate::rules::conditions::Conditions;
 use crate::shell::walk::Walker;
 use crate::verdict::{Location, Reason, escape_controls, ids};
-use crate::{Context, MemoryHost, Process, Refusal, Source};
+use crate::{Context, MemoryHost, Process, Refusal, Source, data};
 
 /// Where examples are judged.
 const HOME: &str = "/home/user";
@@ -200,8 +200,7 @@ fn broken_builds(layer: &Layer) -> Vec<Finding> {
     struct All {
         ordinary: Vec<Ordinary>,
     }
-    let all: All =
-        toml::from_str(include_str!("../data/ordinary.toml")).expect("ordinary.toml is tested");
+    let all: All = data::read(data::digest!("ordinary"));
     let findings = all.ordinary.into_iter().filter_map(
         |Ordinary {
              command,

@@ -192,11 +192,14 @@ impl Policy {
 
     /// Whether a blocklist entry or a rule names this program. For a pattern, any word of it counts.
     pub fn guards(&self, name: &str) -> bool {
-        let name = name.to_lowercase();
+        // Every file on PATH is asked about at each start.
+        let is_lower = |byte: u8| byte.is_ascii() && !byte.is_ascii_uppercase();
+        let lowered = (!name.bytes().all(is_lower)).then(|| name.to_lowercase());
+        let name = lowered.as_deref().unwrap_or(name);
         self.layers.iter().any(|layer| {
-            layer.blocked.contains_key(&name)
-                || layer.patterns.words.contains(&name)
-                || layer.rules.by_program.get(&name).next().is_some()
+            layer.blocked.contains_key(name)
+                || layer.patterns.words.contains(name)
+                || layer.rules.by_program.get(name).next().is_some()
         })
     }
 

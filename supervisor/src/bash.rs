@@ -1,9 +1,10 @@
 //! Finds the real bash.
 
+use std::env;
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
-use crate::view;
+use crate::{files, view};
 
 /// The shim contains its own name, and so does any script that wraps it.
 const SHIM_MARKER: &[u8] = b"execgate-bash";
@@ -24,5 +25,5 @@ pub fn find() -> Option<PathBuf> {
 }
 
 fn is_shim(file: &Path) -> bool {
-    fs::read(file).is_ok_and(|content| memchr::memmem::find(&content, SHIM_MARKER).is_some())
+    File::open(file).is_ok_and(|file| files::find_marker(file, &[SHIM_MARKER]).is_some())
 }

@@ -1,7 +1,7 @@
 //! File operations that cannot hang, for files that the agent may be able to tamper with.
 
 use std::fs::{DirBuilder, File, Metadata, TryLockError};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -14,6 +14,22 @@ pub fn create_private_folder(folder: &Path) -> io::Result<()> {
 /// What tells one file from another, whatever their names.
 pub fn identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
+}
+
+/// The index of a marker that `content` holds. Reads no further than that takes.
+pub fn find_marker(mut content: impl Read, markers: &[impl AsRef<[u8]>]) -> Option<usize> {
+    const CHUNK: u64 = 64 << 10;
+    // So much is kept, to find a marker that spans two chunks.
+    let overlap = markers.iter().map(|marker| marker.as_ref().len()).max()?;
+    let mut window = Vec::new();
+    while content.by_ref().take(CHUNK).read_to_end(&mut window).ok()? > 0 {
+        let is_there = |marker: &[u8]| memchr::memmem::find(&window, marker).is_some();
+        if let Some(index) = markers.iter().map(AsRef::as_ref).position(is_there) {
+            return Some(index);
+        }
+        window.drain(..window.len().saturating_sub(overlap));
+    }
+    None
 }
 
 /// A bounded wait. Once one has run out, later ones take no time until one succeeds,

@@ -1,7 +1,6 @@
 //! The process that the caller started. It stands in for the command: it passes signals on,
 //! stops when the command stops, and leaves when the command ends or detaches.
 
-use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd};
 
@@ -17,7 +16,7 @@ use crate::jobs::{self, Job, Record, Reply, Status};
 use crate::lines::{self, LineReader};
 use crate::setup::Setup;
 use crate::supervisor::{self, Io, Notice, Plan, Report};
-use crate::sys;
+use crate::sys::{self, inherited::Descriptors};
 
 /// Runs `plan` under a supervisor until the caller can be answered.
 pub fn supervise(setup: Setup, plan: Plan, keeps_stdout: bool) -> Result<Reply> {
@@ -26,6 +25,11 @@ pub fn supervise(setup: Setup, plan: Plan, keeps_stdout: bool) -> Result<Reply> 
     // inner execgate is, and the outer one has to read it.
     if setup.outer.is_none() {
         prctl::set_dumpable(false)?;
+    }
+    let mut inherited =
+        Descriptors::list().context("cannot read /proc/self/fd; execgate needs /proc")?;
+    if matches!(io, Io::Capture | Io::Terminal) {
+        inherited.release_copies_of_output()?;
     }
     let signals = sys::signal::capture_all()?;
     let (line, supervisors_end) = lines::pair()?;
@@ -38,11 +42,10 @@ pub fn supervise(setup: Setup, plan: Plan, keeps_stdout: bool) -> Result<Reply> 
         if let Some(Some((_, terminal))) = &terminal {
             sys::process::close_in_child(terminal.as_raw_fd());
         }
-        supervisor::main(setup, plan, supervisors_end, &signals)
+        supervisor::main(setup, plan, supervisors_end, &signals, &mut inherited)
     })
     .context("cannot start the supervisor")?;
-    sys::inherited::release_descriptors(if keeps_stdout { &[1, 2] } else { &[2] })
-        .context("cannot read /proc/self/fd; execgate needs /proc")?;
+    inherited.release(if keeps_stdout { &[1, 2] } else { &[2] })?;
 
     let mut line = LineReader::new(line);
     let (record, was_interrupted) = wait(&mut line, &signals, supervisor)?;
@@ -77,11 +80,7 @@ pub fn supervise(setup: Setup, plan: Plan, keeps_stdout: bool) -> Result<Reply> 
 }
 
 /// Returns the result, and whether Ctrl-C was typed meanwhile.
-fn wait(
-    line: &mut LineReader<File>,
-    signals: &SignalFd,
-    supervisor: Pid,
-) -> Result<(Record, bool)> {
+fn wait(line: &mut LineReader, signals: &SignalFd, supervisor: Pid) -> Result<(Record, bool)> {
     let mut was_interrupted = false;
     loop {
         let mut ready =
@@ -96,7 +95,7 @@ fn wait(
                 libc::SIGCHLD => while let Ok(Some(_)) = sys::process::next_change() {},
                 libc::SIGPIPE => {}
                 _ if signal.ssi_pid.cast_signed() == supervisor.as_raw() => {}
-                _ => drop(lines::send(&line.source, &Notice::Signal(number))),
+                _ => drop(lines::send(line.source(), &Notice::Signal(number))),
             }
         }
         if !has_report {
@@ -110,7 +109,7 @@ fn wait(
         match reports.into_iter().next_back() {
             Some(Report::Stopped(signal)) => {
                 sys::signal::suffer(signal);
-                let _ = lines::send(&line.source, &Notice::Resumed);
+                let _ = lines::send(line.source(), &Notice::Resumed);
             }
             Some(Report::Done(record)) => return Ok((*record, was_interrupted)),
             Some(Report::Failed(why)) => bail!(why),

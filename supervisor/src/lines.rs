@@ -1,7 +1,7 @@
 //! Messages between execgate's processes: one line of JSON each.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 
 /// A longer line is dropped.
 const MAX_LINE: usize = 16 << 20;
+/// One read empties a pipe.
+const PIPE_BYTES: usize = 64 << 10;
 
 /// Two connected ends. As files they use `write`, which sandboxes that forbid `send` still allow.
 pub fn pair() -> io::Result<(File, File)> {
@@ -23,29 +25,33 @@ pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
     to.write_all(&line)
 }
 
-pub struct LineReader<R> {
-    pub source: R,
+pub struct LineReader {
+    reader: BufReader<File>,
     unfinished: Vec<u8>,
 }
 
-impl<R: Read> LineReader<R> {
-    pub fn new(source: R) -> Self {
+impl LineReader {
+    pub fn new(source: File) -> Self {
         Self {
-            source,
+            reader: BufReader::with_capacity(PIPE_BYTES, source),
             unfinished: Vec::new(),
         }
     }
 
+    pub fn source(&self) -> &File {
+        self.reader.get_ref()
+    }
+
     /// Reads once and returns the messages that this completes. None means the end.
     pub fn receive<T: DeserializeOwned>(&mut self) -> Option<Vec<T>> {
-        let mut chunk = vec![0; 64 << 10];
-        let chunk = match self.source.read(&mut chunk) {
+        let chunk = match self.reader.fill_buf() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Some(Vec::new()),
-            Ok(0) | Err(_) => return None,
-            Ok(length) => &chunk[..length],
+            Ok([]) | Err(_) => return None,
+            Ok(chunk) => chunk,
         };
         let whole = memchr::memrchr(b'\n', chunk).map_or(0, |end| self.unfinished.len() + end + 1);
         self.unfinished.extend_from_slice(chunk);
+        self.reader.consume(self.reader.buffer().len());
         let lines = self.unfinished[..whole].split(|&byte| byte == b'\n');
         let messages = lines
             .filter_map(|line| serde_json::from_slice(line).ok())
@@ -58,8 +64,8 @@ impl<R: Read> LineReader<R> {
     }
 }
 
-impl<R: AsFd> AsFd for LineReader<R> {
+impl AsFd for LineReader {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.source.as_fd()
+        self.source().as_fd()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
@@ -22,6 +22,15 @@ pub fn file(pid: Pid, name: &str) -> PathBuf {
     PathBuf::from(format!("/proc/{pid}/{name}"))
 }
 
+/// A file of `/proc/PID`. Those have no size, which `fs::read` answers with many small reads.
+pub fn read(pid: Pid, name: &str) -> io::Result<Vec<u8>> {
+    let mut content = Vec::with_capacity(2048);
+    File::open(file(pid, name))?
+        .take(u64::MAX)
+        .read_to_end(&mut content)?;
+    Ok(content)
+}
+
 /// One process at one moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Snapshot {
@@ -39,7 +48,7 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn of(pid: Pid) -> Option<Self> {
         // A process chooses its own name, which need not be UTF-8.
-        let text = fs::read(file(pid, "stat")).ok()?;
+        let text = read(pid, "stat").ok()?;
         let stat = Stat::from_read(String::from_utf8_lossy(&text).as_bytes()).ok()?;
         Some(Self {
             pid,
@@ -75,7 +84,7 @@ impl Snapshot {
 }
 
 pub fn status(pid: Pid) -> Option<Status> {
-    let text = fs::read(file(pid, "status")).ok()?;
+    let text = read(pid, "status").ok()?;
     Status::from_read(String::from_utf8_lossy(&text).as_bytes()).ok()
 }
 
@@ -94,7 +103,7 @@ pub fn strings(block: &[u8]) -> impl Iterator<Item = String> {
 }
 
 pub fn argv(pid: Pid) -> Vec<String> {
-    strings(&fs::read(file(pid, "cmdline")).unwrap_or_default()).collect()
+    strings(&read(pid, "cmdline").unwrap_or_default()).collect()
 }
 
 /// Opens a process's pipe or its user's terminal for writing without waiting. Anything else is an

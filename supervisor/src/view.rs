@@ -14,7 +14,7 @@ use crate::referee::{Marks, lock};
 use crate::{files, process};
 
 /// The kernel's limits on symlinks in one path, and on the length of a `#!` line.
-const MAX_SYMLINKS: usize = 40;
+pub const MAX_SYMLINKS: usize = 40;
 const MAX_SHEBANG: u64 = 256;
 
 /// This process's own view, for judging text before anything has started.
@@ -228,6 +228,11 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
+    open_without_waiting(path)
+}
+
+/// Opens a file that has just been seen to be regular, and may since have been swapped.
+pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     File::options()
         .read(true)
         .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)

@@ -30,18 +30,17 @@ impl LoadError {
 
 /// Turns byte positions in one policy file into lines and errors.
 pub(crate) struct Lines<'a> {
-    name: &'a str,
+    pub name: &'a str,
     breaks: Vec<usize>,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(name: &'a str, text: &str) -> Self {
-        let breaks = text.match_indices('\n').map(|(at, _)| at).collect();
-        Self { name, breaks }
-    }
-
     pub fn of(source: &'a Source) -> Self {
-        Self::new(&source.name, source.body())
+        let breaks = source.body().match_indices('\n').map(|(at, _)| at);
+        Self {
+            name: &source.name,
+            breaks: breaks.collect(),
+        }
     }
 
     pub fn location(&self, span: &Range<usize>) -> Location {

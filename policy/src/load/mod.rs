@@ -3,36 +3,22 @@
 pub(crate) mod error;
 pub(crate) mod file;
 pub(crate) mod merge;
+mod packs;
 pub(crate) mod rule;
 
 use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
 use toml::Spanned;
 
 use crate::allowlist::Allowlist;
 use crate::patterns::{Pattern, Patterns};
+use crate::rules::Rules;
 use crate::rules::callee::Callee;
-use crate::rules::{Rule, Rules};
 use crate::verdict::{Reason, ids};
-use error::{Lines, LoadError, unknown};
+use error::{Lines, LoadError};
 use file::{File, Scope, Shell};
+use rule::Written;
 
-pub(crate) const PACKS: [(&str, &str); 7] = [
-    ("core", include_str!("../../data/packs/core.toml")),
-    ("workspace", include_str!("../../data/packs/workspace.toml")),
-    ("privilege", include_str!("../../data/packs/privilege.toml")),
-    (
-        "interactive",
-        include_str!("../../data/packs/interactive.toml"),
-    ),
-    (
-        "pipe-to-shell",
-        include_str!("../../data/packs/pipe-to-shell.toml"),
-    ),
-    ("cloud", include_str!("../../data/packs/cloud.toml")),
-    ("database", include_str!("../../data/packs/database.toml")),
-];
 const ANOTHER_WAY: &str = "Do the task without it, or ask the user to run it.";
 
 /// One policy file, ready to judge.
@@ -77,8 +63,8 @@ impl Layer {
         let own = file
             .rule
             .drain(..)
-            .map(|written| rule::compile(written, lines, false));
-        for rule in own.chain(pack_rules(&file.shell, lines)?.into_iter().map(Ok)) {
+            .map(|written| Written::of(written, lines).compile(lines.name, false));
+        for rule in own.chain(packs::rules(&file.shell, lines)?.into_iter().map(Ok)) {
             let rule = rule?;
             if !seen.insert(rule.reason.id.clone()) {
                 let first = layer
@@ -182,51 +168,4 @@ fn allowlist(file: &File, lines: &Lines) -> Result<Option<Allowlist>, LoadError>
         );
     }
     Ok(mode.map(|_| allowlist))
-}
-
-/// The rules of the chosen packs, less those that are switched off.
-fn pack_rules(shell: &Shell, lines: &Lines) -> Result<Vec<Rule>, LoadError> {
-    let names = PACKS.map(|(name, _)| name);
-    let chosen = shell.packs.as_deref().unwrap_or_default();
-    if let Some(stray) = chosen
-        .iter()
-        .find(|name| !names.contains(&name.get_ref().as_str()))
-    {
-        return Err(lines.error(stray.span(), unknown("pack", stray.get_ref(), &names)));
-    }
-    let is_chosen = |name: &str| chosen.iter().any(|entry| entry.get_ref() == name);
-    let mut rules: Vec<Rule> = PACKS
-        .iter()
-        .filter(|(name, _)| is_chosen(name))
-        .flat_map(read_pack)
-        .collect();
-    for entry in &shell.disabled_rules {
-        let before = rules.len();
-        rules.retain(|rule| rule.reason.id != *entry.get_ref());
-        if rules.len() == before {
-            let all: Vec<Rule> = PACKS.iter().flat_map(read_pack).collect();
-            let ids: Vec<&str> = all.iter().map(|rule| rule.reason.id.as_str()).collect();
-            if !ids.contains(&entry.get_ref().as_str()) {
-                return Err(lines.error(
-                    entry.span(),
-                    unknown("rule of a pack", entry.get_ref(), &ids),
-                ));
-            }
-        }
-    }
-    Ok(rules)
-}
-
-fn read_pack((name, text): &(&str, &str)) -> Vec<Rule> {
-    #[derive(Deserialize)]
-    struct Pack {
-        rule: Vec<Spanned<file::Rule>>,
-    }
-    let name = format!("pack {name}");
-    let lines = Lines::new(&name, text);
-    let pack: Pack = toml::from_str(text).expect("packs are tested");
-    pack.rule
-        .into_iter()
-        .map(|written| rule::compile(written, &lines, true).expect("packs are tested"))
-        .collect()
 }

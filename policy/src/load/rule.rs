@@ -1,5 +1,6 @@
 //! Turns a `[[rule]]` as written into one that can be tested.
 
+use serde::Deserialize;
 use toml::Spanned;
 
 use super::error::{Lines, LoadError};
@@ -9,45 +10,65 @@ use crate::rules::Rule;
 use crate::rules::callee::Callee;
 use crate::rules::conditions::Conditions;
 use crate::rules::places::Place;
+use crate::verdict::{Location, Reason};
 
-pub(super) fn compile(
-    written: Spanned<file::Rule>,
-    lines: &Lines,
-    is_builtin: bool,
-) -> Result<Rule, LoadError> {
-    let span = written.span();
-    let mut written = written.into_inner();
-    let required = |value: Option<String>, repair: &str| {
-        value
-            .filter(|value| !value.trim().is_empty())
-            .ok_or_else(|| lines.error(span.clone(), repair))
-    };
-    let id = required(
-        written.id.take(),
-        "this rule has no `id`; add one, such as id = \"no-force-push\"",
-    )?;
-    let message = required(
-        written.message.take(),
-        "this rule has no `message`; add one that says what to do instead",
-    )?;
-    let examples = |list: &mut Entries| {
-        list.drain(..)
-            .map(|text| (text.get_ref().clone(), lines.line(&text.span())))
-            .collect()
-    };
-    let (refuses, permits) = (
-        examples(&mut written.refuses),
-        examples(&mut written.permits),
-    );
-    let conditions = conditions(written, is_builtin)
-        .map_err(|fault| lines.error(span.clone(), format!("in rule `{id}`, {fault}")))?;
-    Ok(Rule {
-        reason: lines.reason(id, message, &span),
-        conditions,
-        refuses,
-        permits,
-        is_builtin,
-    })
+/// A rule's keys, with its examples set apart and the lines of both.
+#[derive(Deserialize)]
+pub(super) struct Written {
+    line: usize,
+    refuses: Vec<(String, usize)>,
+    permits: Vec<(String, usize)>,
+    keys: file::Rule,
+}
+
+impl Written {
+    pub fn of(table: Spanned<file::Rule>, lines: &Lines) -> Self {
+        let line = lines.line(&table.span());
+        let mut keys = table.into_inner();
+        let with_lines = |examples: &mut Entries| {
+            let placed = |text: Spanned<String>| (text.get_ref().clone(), lines.line(&text.span()));
+            examples.drain(..).map(placed).collect()
+        };
+        Self {
+            line,
+            refuses: with_lines(&mut keys.refuses),
+            permits: with_lines(&mut keys.permits),
+            keys,
+        }
+    }
+
+    pub fn compile(mut self, file: &str, is_builtin: bool) -> Result<Rule, LoadError> {
+        let location = Location {
+            file: file.to_owned(),
+            line: self.line,
+        };
+        let required = |value: Option<String>, repair: &str| {
+            value
+                .filter(|value| !value.trim().is_empty())
+                .ok_or_else(|| LoadError::new(&location, repair))
+        };
+        let id = required(
+            self.keys.id.take(),
+            "this rule has no `id`; add one, such as id = \"no-force-push\"",
+        )?;
+        let message = required(
+            self.keys.message.take(),
+            "this rule has no `message`; add one that says what to do instead",
+        )?;
+        let conditions = conditions(self.keys, is_builtin)
+            .map_err(|fault| LoadError::new(&location, &format!("in rule `{id}`, {fault}")))?;
+        Ok(Rule {
+            reason: Reason {
+                id,
+                message,
+                location,
+            },
+            conditions,
+            refuses: self.refuses,
+            permits: self.permits,
+            is_builtin,
+        })
+    }
 }
 
 fn conditions(written: file::Rule, is_builtin: bool) -> Result<Conditions, String> {

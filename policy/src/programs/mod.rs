@@ -4,56 +4,26 @@ pub(crate) mod args;
 mod find;
 pub(crate) mod launch;
 
-use std::collections::HashMap;
 use std::sync::{LazyLock, OnceLock};
 
 use serde::Deserialize;
 
-use crate::glob::NameIndex;
+use crate::{data, glob};
 
-const DATA: &str = include_str!("../../data/programs.toml");
+include!(concat!(env!("OUT_DIR"), "/programs.rs"));
 
-/// The data is cut into entries at once, and an entry is parsed when a command first names it.
-struct Catalogue {
-    entries: Vec<(&'static str, OnceLock<Program>)>,
-    exact: HashMap<&'static str, usize>,
-    wild: NameIndex<usize>,
-}
-
-static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
-    let mut catalogue = Catalogue {
-        entries: Vec::new(),
-        exact: HashMap::with_capacity(400),
-        wild: NameIndex::default(),
-    };
-    for (index, entry) in DATA.split("\n[[program]]\n").skip(1).enumerate() {
-        for name in entry.split('"').nth(1).unwrap_or_default().split(' ') {
-            if name.contains('*') {
-                catalogue.wild.insert(name, index);
-            } else {
-                catalogue.exact.insert(name, index);
-            }
-        }
-        catalogue.entries.push((entry, OnceLock::new()));
-    }
-    catalogue
-});
+/// An entry is read when a command first names it.
+static READ: [OnceLock<Box<Program>>; ENTRIES.len()] = [const { OnceLock::new() }; _];
 static UNKNOWN_PROGRAM: LazyLock<Program> = LazyLock::new(Program::default);
 
 /// What is known of the program with this plain name; the defaults if nothing is.
 pub(crate) fn find(name: &str) -> &'static Program {
-    let catalogue = &*CATALOGUE;
-    let Some(&index) = catalogue
-        .exact
-        .get(name)
-        .or_else(|| catalogue.wild.get(name).next())
-    else {
-        return &UNKNOWN_PROGRAM;
-    };
-    let (text, program) = &catalogue.entries[index];
-    program.get_or_init(|| {
-        toml::from_str(&text.replace("[[program.", "[[")).expect("programs.toml is tested")
-    })
+    let mut wild = WILD_NAMES.iter();
+    let by_wildcard = || Some(wild.find(|(names, _)| glob::matches(names, name))?.1);
+    match exactly_named(name).or_else(by_wildcard) {
+        Some(index) => READ[index].get_or_init(|| data::read(ENTRIES[index])),
+        None => &UNKNOWN_PROGRAM,
+    }
 }
 
 /// Whether a program of this plain name is a POSIX shell.
@@ -301,9 +271,7 @@ mod tests {
 
     #[test]
     fn every_entry_parses_and_no_name_has_two() {
-        let whole: HashMap<String, Vec<Program>> = toml::from_str(DATA).unwrap();
-        assert_eq!(whole["program"].len(), CATALOGUE.entries.len());
-        for program in &whole["program"] {
+        for program in ENTRIES.map(data::read::<Program>) {
             for name in program.names.iter() {
                 assert_eq!(
                     find(&name.replace('*', "1")).names.0,

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::invocation::{Arg, Cwd, Invocation};
 use crate::load::error::unknown;
 use crate::programs::Set;
-use crate::{Context, Entry, glob, paths};
+use crate::{Context, Entry, data, glob, paths};
 
 const NAMED: [&str; 7] = [
     "$WORKSPACE",
@@ -29,9 +29,7 @@ struct Known {
     devices: Set,
 }
 
-static KNOWN: LazyLock<Known> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../data/places.toml")).expect("places.toml is tested")
-});
+static KNOWN: LazyLock<Known> = LazyLock::new(|| data::read(data::digest!("places")));
 
 #[derive(Debug)]
 pub(crate) enum Place {

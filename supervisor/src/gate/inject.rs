@@ -9,11 +9,11 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use libseccomp::ScmpSyscall;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, SYSFS_MAGIC, fstatfs};
 use nix::unistd::Pid;
 
+use super::filter;
 use crate::sys::process::Handle;
 use crate::sys::ptrace::{self, Position};
 use crate::sys::{arch, signal};
@@ -26,12 +26,8 @@ const POINTER: u64 = 8;
 const RED_ZONE: u64 = 256;
 
 /// Replaces the code at the tracee's next instruction. The pages are private, so no file changes.
-fn make_calls(pid: Pid, at: &Position, calls: &[(&str, [u64; 3])]) -> io::Result<()> {
-    let convention = arch::convention(at.audit_arch, 0);
-    let encode = |(name, args): &(&str, [u64; 3])| {
-        let number = ScmpSyscall::from_name_by_arch(name, convention).ok()?;
-        arch::encode_call(at.audit_arch, number.into(), *args)
-    };
+fn make_calls(pid: Pid, at: &Position, calls: &[(i32, [u64; 3])]) -> io::Result<()> {
+    let encode = |&(number, args): &_| arch::encode_call(at.audit_arch, number, args);
     let code: Option<Vec<_>> = calls.iter().map(encode).collect();
     ptrace::poke(
         pid,
@@ -54,12 +50,10 @@ pub fn refuse(pid: Pid, line: &str) {
         let address = push(pid, at.stack.saturating_sub(RED_ZONE), text.as_bytes())?;
         // SIGPIPE from a closed stderr must not change the exit status.
         ptrace::block_signal(pid, libc::SIGPIPE)?;
-        let write = ("write", [2, address, text.len() as u64]);
-        make_calls(
-            pid,
-            &at,
-            &[write, ("exit_group", [exit::BLOCKED.into(), 0, 0])],
-        )
+        let call = filter::numbers(arch::convention(at.audit_arch, 0));
+        let write = (call.write, [2, address, text.len() as u64]);
+        let exit = (call.exit_group, [exit::BLOCKED.into(), 0, 0]);
+        make_calls(pid, &at, &[write, exit])
     });
     if injected.is_err() {
         tell(pid, line);
@@ -92,10 +86,11 @@ pub fn redirect(pid: Pid, to: &Redirect) -> io::Result<()> {
     };
     let pointers: Vec<u64> = to.argv.iter().map(&mut place).collect::<io::Result<_>>()?;
     let original = place(&to.original)?;
+    let call = filter::numbers(arch::convention(at.audit_arch, 0));
     let calls = [
-        ("execve", [pointers[0], new_argv, environment]),
-        ("execve", [original, own_argv, environment]),
-        ("exit_group", [exit::FAILED.into(), 0, 0]),
+        (call.execve, [pointers[0], new_argv, environment]),
+        (call.execve, [original, own_argv, environment]),
+        (call.exit_group, [exit::FAILED.into(), 0, 0]),
     ];
     make_calls(pid, &at, &calls)?;
     let pointers: Vec<u8> = pointers.into_iter().flat_map(u64::to_ne_bytes).collect();

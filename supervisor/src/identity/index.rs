@@ -3,13 +3,17 @@
 //! Files are compared by size first, so an ordinary exec costs one `stat` and reads nothing.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, DirEntry, File, Metadata};
+use std::fs::{self, File, Metadata};
 use std::hash::{DefaultHasher, Hasher};
+use std::iter;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use execgate_policy::Policy;
+use nix::dir::{Dir, Type};
+use nix::fcntl::OFlag;
+use nix::sys::stat::Mode;
 
 use super::kinds::{self, Kind};
 use super::plain_name;
@@ -111,28 +115,37 @@ impl Index {
             started: (now.as_secs().cast_signed(), now.subsec_nanos().into()),
         };
         for folder in index.folders.clone() {
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-                if entry
-                    .file_name()
-                    .to_str()
-                    .is_some_and(|name| policy.guards(name))
-                {
-                    index.add_found(&entry);
-                }
-            }
+            let _ = index.add_folder(&folder, policy);
         }
         index
     }
 
-    fn add_found(&mut self, entry: &DirEntry) {
-        let path = &entry.path();
+    /// This is the largest part of a start. Unlike `read_dir`, `Dir` allocates nothing for a name.
+    fn add_folder(&mut self, folder: &Path, policy: &Policy) -> nix::Result<()> {
+        let flags = OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+        for entry in Dir::open(folder, flags, Mode::empty())? {
+            let entry = entry?;
+            if let Ok(name) = entry.file_name().to_str()
+                && policy.guards(name)
+            {
+                self.add_found(&folder.join(name), entry.file_type() == Some(Type::File));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_found(&mut self, path: &Path, is_regular: bool) {
         let Some(stamp) = program_stamp(path) else {
             return;
         };
-        let held = (self.count < MAX_HELD_OPEN).then(|| view::open_regular(path).ok());
-        let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-        let target = is_link.then(|| fs::canonicalize(path).ok()).flatten();
-        self.insert(path, target.as_ref().unwrap_or(path), stamp, held.flatten());
+        let held = (self.count < MAX_HELD_OPEN).then(|| view::open_without_waiting(path).ok());
+        let target = (!is_regular).then(|| last_link(path));
+        self.insert(
+            path,
+            target.as_deref().unwrap_or(path),
+            stamp,
+            held.flatten(),
+        );
     }
 
     /// Adds a program that the tree has named by `path`, before the tree can copy or move it.
@@ -269,6 +282,13 @@ impl Index {
 
 fn is_system_path(path: &Path) -> bool {
     SYSTEM_ROOTS.iter().any(|root| path.starts_with(root))
+}
+
+/// A path that ends in the name of the file itself. Unlike `canonicalize`, it leaves folders be.
+fn last_link(path: &Path) -> PathBuf {
+    let next = |link: &PathBuf| Some(link.with_file_name(fs::read_link(link).ok()?));
+    let chain = iter::successors(Some(path.to_owned()), next);
+    chain.take(view::MAX_SYMLINKS).last().unwrap_or_default()
 }
 
 fn program_stamp(path: &Path) -> Option<Stamp> {

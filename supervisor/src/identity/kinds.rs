@@ -6,17 +6,13 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use memchr::memmem;
 use serde::Deserialize;
 
 use super::plain_name;
-use crate::view;
+use crate::{files, view};
 
 /// None of these programs is larger, so a larger file is not read.
 const MAX_SNIFFED: u64 = 32 << 20;
-const CHUNK: u64 = 64 << 10;
-/// Longer than any marker, so that one which spans two chunks is found.
-const OVERLAP: usize = 64;
 
 const DATA: &str = include_str!("../../data/programs.toml");
 static KNOWN: LazyLock<Known> =
@@ -81,37 +77,24 @@ pub fn named(is_named: impl Fn(&str) -> bool) -> Option<Kind> {
 
 /// Reads a file until it shows a marker.
 pub fn sniff(file: &Path, size: u64) -> Kind {
-    let multi_call = KNOWN
-        .multi_call
-        .iter()
-        .map(|k| (&k.marker, Kind::MultiCall(k)));
-    let proxies = KNOWN.proxy.iter().map(|k| (&k.marker, Kind::Proxy));
-    let loaders = KNOWN.loader.iter().map(|k| (&k.marker, Kind::Loader(k)));
-    let markers = multi_call.chain(proxies).chain(loaders);
-    let markers: Vec<_> = markers
-        .map(|(pieces, kind)| (pieces.concat(), kind))
-        .collect();
-
     if size > MAX_SNIFFED {
         return Kind::Plain;
     }
     let Ok(file) = view::open_regular(file) else {
         return Kind::Unreadable;
     };
-    let (mut file, mut window) = (file.take(size), Vec::new());
-    while file
-        .by_ref()
-        .take(CHUNK)
-        .read_to_end(&mut window)
-        .is_ok_and(|read| read > 0)
-    {
-        let shows = |marker: &String| memmem::find(&window, marker.as_bytes()).is_some();
-        if let Some((_, kind)) = markers.iter().find(|(marker, _)| shows(marker)) {
-            return *kind;
-        }
-        window.drain(..window.len().saturating_sub(OVERLAP));
-    }
-    Kind::Plain
+    let Known {
+        multi_call,
+        proxy,
+        loader,
+    } = &*KNOWN;
+    let multi_calls = multi_call
+        .iter()
+        .map(|k| (k.marker.concat(), Kind::MultiCall(k)));
+    let proxies = proxy.iter().map(|k| (k.marker.concat(), Kind::Proxy));
+    let loaders = loader.iter().map(|k| (k.marker.concat(), Kind::Loader(k)));
+    let (markers, kinds): (Vec<_>, Vec<_>) = multi_calls.chain(proxies).chain(loaders).unzip();
+    files::find_marker(file.take(size), &markers).map_or(Kind::Plain, |index| kinds[index])
 }
 
 impl MultiCall {

@@ -11,7 +11,7 @@ use nix::fcntl::posix_fallocate;
 use nix::sys::stat::Mode;
 use nix::unistd::{Uid, mkfifo};
 
-use super::record::Record;
+use super::record::{Record, boot_id, pid_namespace};
 use super::{CONTROL, Job, RECORD, Stream};
 use crate::files;
 use crate::lines::LineReader;
@@ -22,7 +22,7 @@ const RESERVED_BYTES: i64 = 16 << 10;
 
 pub struct Keeper {
     pub job: Job,
-    pub control: LineReader<File>,
+    pub control: LineReader,
     /// Holding the lock on the current record is how others know that the supervisor lives.
     /// Each new record releases the old one's lock, which wakes whoever waits for a change.
     locked: Option<File>,
@@ -61,6 +61,7 @@ impl Keeper {
                 logs: Vec::new(),
             };
             record.job_id = Some(keeper.job.id.clone());
+            (record.boot_id, record.pid_namespace) = (boot_id(), pid_namespace());
             keeper
                 .save(record)
                 .inspect_err(|_| drop(keeper.job.remove()))?;

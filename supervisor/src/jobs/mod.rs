@@ -19,7 +19,8 @@ use serde::{Deserialize, Serialize};
 use crate::process::{self, Snapshot};
 use crate::view;
 pub use keeper::Keeper;
-pub use record::{Record, Status, VERSION, boot_id, pid_namespace};
+pub use record::{Record, Status, VERSION};
+use record::{boot_id, pid_namespace};
 pub use reply::{Reply, last_line, whole_end};
 
 const RECORD: &str = "record.json";

@@ -229,7 +229,7 @@ impl Case {
     /// The static check of text that was submitted to this process.
     pub fn check(&self, command: &str) -> Finding {
         as_owner(self.owner, || {
-            let environment = std::fs::read(process::file(self.pid, "environ")).unwrap_or_default();
+            let environment = process::read(self.pid, "environ").unwrap_or_default();
             let caller = self.caller(&environment, None);
             let refusal = self.rules.iter().find_map(|(rules, _)| {
                 refusal_of(rules.policy.check(command, &rules.context(&caller)))

@@ -29,7 +29,7 @@ pub enum Enforcer {
     Outer {
         books: Box<Books>,
         /// None once the outer supervisor is gone.
-        events: Option<LineReader<File>>,
+        events: Option<LineReader>,
     },
 }
 
@@ -158,7 +158,7 @@ impl Enforcer {
     }
 }
 
-fn read_events(events: &mut Option<LineReader<File>>, books: &mut Books) {
+fn read_events(events: &mut Option<LineReader>, books: &mut Books) {
     match events.as_mut().and_then(LineReader::receive::<Event>) {
         Some(received) => received.iter().for_each(|event| books.enter(event)),
         None => *events = None,

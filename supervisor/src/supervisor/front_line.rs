@@ -37,7 +37,7 @@ pub enum Notice {
 }
 
 pub struct FrontLine {
-    line: LineReader<File>,
+    line: LineReader,
     pid: Pid,
     may_be_stopped: bool,
     /// A stop that happened before the front had resumed from the last one.
@@ -62,7 +62,7 @@ impl FrontLine {
         if std::mem::replace(&mut self.may_be_stopped, true) {
             self.unreported_stop = Some(signal);
         } else {
-            let _ = lines::send(&self.line.source, &Report::Stopped(signal));
+            let _ = lines::send(self.line.source(), &Report::Stopped(signal));
         }
     }
 
@@ -93,7 +93,7 @@ impl FrontLine {
     /// Sends the last report. With `lingers`, returns only once the front has hung up.
     pub fn finish(mut self, report: &Report, lingers: bool) {
         self.wait_while(|front| front.may_be_stopped);
-        let _ = lines::send(&self.line.source, report);
+        let _ = lines::send(self.line.source(), report);
         self.wait_while(|_| lingers);
     }
 

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::Io;
 use crate::confine::{Account, Confinement};
-use crate::gate::{Gate, Intake, Reach, filter};
+use crate::gate::filter::{self, Purpose};
+use crate::gate::{Gate, Intake, Reach};
 use crate::sys::seccomp::{self, Listener, receive_with_descriptor, send_with_descriptor};
 use crate::text::printable;
 use crate::{exit, sys};
@@ -96,7 +97,9 @@ impl Launch<'_> {
         match self.filtering {
             Filtering::Own(backend, routes) => install(backend, routes, line)?,
             Filtering::Outer(WatchedSignals::None) => {}
-            Filtering::Outer(signals) => seccomp::load(&filter::for_traced_signals(signals)?)?,
+            Filtering::Outer(signals) => {
+                seccomp::load(filter::program(Purpose::TracedSignals(signals)))?
+            }
         }
         self.confinement.enter(self.account)?;
 
@@ -133,15 +136,16 @@ fn install(backend: Backend, routes: filter::Routes, line: &OwnedFd) -> Result<(
     if receive_with_descriptor(line)?.0.is_empty() {
         bail!("the supervisor could not attach");
     }
-    seccomp::load(&filter::for_ptrace(routes.signals)?).context("cannot load a seccomp filter")
+    let program = filter::program(Purpose::Ptrace(routes.signals));
+    seccomp::load(program).context("cannot load a seccomp filter")
 }
 
 fn listen(routes: filter::Routes) -> Result<(OwnedFd, bool)> {
-    let program = filter::for_notify(routes)?;
-    match seccomp::load_with_listener(&program, true) {
+    let program = filter::program(Purpose::Notify(routes));
+    match seccomp::load_with_listener(program, true) {
         Ok(listener) => Ok((listener, true)),
         Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
-            Ok((seccomp::load_with_listener(&program, false)?, false))
+            Ok((seccomp::load_with_listener(program, false)?, false))
         }
         Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Err(anyhow!(
             "another program holds this process tree's one listener"

@@ -28,8 +28,9 @@ use crate::gate::Reach;
 use crate::jobs::{Control, Keeper, Record, Status};
 use crate::lines;
 use crate::setup::Setup;
+use crate::sys::inherited::{self, Descriptors};
 use crate::sys::process::{Change, next_change};
-use crate::sys::{inherited, signal};
+use crate::sys::signal;
 use capture::Capture;
 use course::Progress;
 use ending::Ending;
@@ -81,7 +82,13 @@ enum Source {
 }
 
 /// Supervises `plan` to its end. All signals are blocked, and arrive through `signals`.
-pub fn main(setup: Setup, plan: Plan, front: File, signals: &SignalFd) -> u8 {
+pub fn main(
+    setup: Setup,
+    plan: Plan,
+    front: File,
+    signals: &SignalFd,
+    inherited: &mut Descriptors,
+) -> u8 {
     // Soon there is no stderr here, and the front would only know that the supervisor died.
     if let Ok(line) = front.try_clone() {
         std::panic::set_hook(Box::new(move |panic| {
@@ -90,7 +97,7 @@ pub fn main(setup: Setup, plan: Plan, front: File, signals: &SignalFd) -> u8 {
             }
         }));
     }
-    let report = match start::start(setup, plan, &front) {
+    let report = match start::start(setup, plan, &front, inherited) {
         Ok(Start::Running(mut supervisor)) => {
             drop(front);
             supervisor.run(signals);

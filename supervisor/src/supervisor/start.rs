@@ -22,10 +22,9 @@ use super::{Progress, Supervisor};
 use crate::confine::Confinement;
 use crate::gate::Reach;
 use crate::jobs::{self, Keeper, Record, Status};
-
 use crate::process::Snapshot;
 use crate::setup::Setup;
-use crate::sys;
+use crate::sys::inherited::Descriptors;
 use crate::text::clip;
 
 const MAX_DESCRIPTION_BYTES: usize = 4096;
@@ -36,7 +35,12 @@ pub enum Start {
     Refused(Box<Record>),
 }
 
-pub fn start(setup: Setup, mut plan: Plan, front: &File) -> Result<Start> {
+pub fn start(
+    setup: Setup,
+    mut plan: Plan,
+    front: &File,
+    inherited: &mut Descriptors,
+) -> Result<Start> {
     prctl::set_child_subreaper(true)?;
     // `pkill execgate` is meant for the front, which passes the signal on.
     prctl::set_name(c"gate-supervisor")?;
@@ -97,14 +101,16 @@ pub fn start(setup: Setup, mut plan: Plan, front: &File) -> Result<Start> {
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
         enforcer.begin(&main)?;
-        sys::inherited::release_descriptors(&[]).context("cannot read /proc/self/fd")?;
+        inherited.release(&[])?;
         anyhow::Ok((main, pump.map(Pump::start).transpose()?))
     })();
     let (main, capture) =
         launched.inspect_err(|_| drop(keeper.as_ref().map(|k| k.job.remove())))?;
 
     record.pid = main.pid.as_raw();
-    record.start_ticks = Snapshot::of(main.pid).map_or(0, |main| main.started);
+    if keeper.is_some() {
+        record.start_ticks = Snapshot::of(main.pid).map_or(0, |main| main.started);
+    }
     let after = |delay| Instant::now().checked_add(delay);
     let background_after = plan.background_after.filter(|_| keeper.is_some());
     Ok(Start::Running(Box::new(Supervisor {
@@ -138,8 +144,7 @@ fn new_record(setup: &Setup, plan: &Plan) -> Record {
         tty: plan.io == Io::Terminal,
         reply_bytes: setup.policy.settings().jobs.reply_bytes,
         supervisor_pid: Pid::this().as_raw(),
-        boot_id: jobs::boot_id(),
-        pid_namespace: jobs::pid_namespace(),
+
         ..Record::default()
     }
 }

@@ -2,15 +2,12 @@
 
 use std::io;
 
-use libseccomp::ScmpArch;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 use super::check;
 
 pub const AUDIT_ARCH_NATIVE: u32 = 0xc000_00b7;
-/// The other calling conventions that a process can use.
-pub const FOREIGN: &[ScmpArch] = &[ScmpArch::Arm];
 
 /// The calls that wait on several descriptors.
 pub const SELECT_CALLS: &[libc::c_long] = &[libc::SYS_pselect6];
@@ -19,10 +16,16 @@ pub const EPOLL_CALLS: &[libc::c_long] = &[libc::SYS_epoll_pwait, libc::SYS_epol
 
 const NT_ARM_SYSTEM_CALL: usize = 0x404;
 
-pub fn convention(audit_arch: u32, _number: i32) -> ScmpArch {
+/// The calling conventions that a process can use, named as libseccomp names them.
+pub enum Convention {
+    Aarch64,
+    Arm,
+}
+
+pub fn convention(audit_arch: u32, _number: i32) -> Convention {
     match audit_arch {
-        AUDIT_ARCH_NATIVE => ScmpArch::Aarch64,
-        _ => ScmpArch::Arm,
+        AUDIT_ARCH_NATIVE => Convention::Aarch64,
+        _ => Convention::Arm,
     }
 }
 

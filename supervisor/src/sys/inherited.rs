@@ -85,44 +85,48 @@ pub fn exec(command: &mut Command, own_stdio: bool) -> io::Error {
     unsafe { command.pre_exec(restore) }.exec()
 }
 
-/// Lets go of the caller's descriptors, except those in `keep`, so that the other end of a pipe
-/// sees it close when the supervised program closes it.
-pub fn release_descriptors(keep: &[RawFd]) -> io::Result<()> {
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    for fd in descriptors()?.into_iter().filter(|fd| !keep.contains(fd)) {
-        // SAFETY: no Rust value owns an inherited descriptor, and the standard streams stay open.
-        unsafe {
-            match fd {
-                0..=2 => libc::dup2(null.as_raw_fd(), fd),
-                _ => libc::close(fd),
-            }
-        };
+/// The descriptors that the caller left open.
+pub struct Descriptors(Vec<RawFd>);
+
+impl Descriptors {
+    pub fn list() -> io::Result<Self> {
+        let mut open: Vec<RawFd> = fs::read_dir("/proc/self/fd")?
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .collect();
+        // Ours are all close-on-exec; an inherited one cannot be.
+        open.retain(|&fd| descriptor_flags(fd).is_ok_and(|flags| flags & libc::FD_CLOEXEC == 0));
+        Ok(Self(open))
     }
-    Ok(())
-}
 
-/// Closes other descriptors that lead to our stdout or stderr. A job that held one would keep the
-/// caller waiting for the end of the reply.
-pub fn withhold_copies_of_output() -> io::Result<()> {
-    let pipe = |fd: RawFd| {
-        fs::read_link(format!("/proc/self/fd/{fd}"))
-            .ok()
-            .filter(|to| to.is_relative())
-    };
-    let is_copy =
-        |fd: &RawFd| *fd > 2 && pipe(*fd).is_some_and(|to| [pipe(1), pipe(2)].contains(&Some(to)));
-    let others: Vec<_> = descriptors()?
-        .into_iter()
-        .filter(|fd| !is_copy(fd))
-        .collect();
-    release_descriptors(&others)
-}
+    /// Lets go of all but `keep`, so that the other end of a pipe sees it close when the
+    /// supervised program closes it.
+    pub fn release(&mut self, keep: &[RawFd]) -> io::Result<()> {
+        self.release_if(|fd| !keep.contains(&fd))
+    }
 
-fn descriptors() -> io::Result<Vec<RawFd>> {
-    let mut open: Vec<RawFd> = fs::read_dir("/proc/self/fd")?
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .collect();
-    // Ours are all close-on-exec; an inherited one cannot be.
-    open.retain(|&fd| descriptor_flags(fd).is_ok_and(|flags| flags & libc::FD_CLOEXEC == 0));
-    Ok(open)
+    /// Closes other descriptors that lead to our stdout or stderr. A job that held one would keep
+    /// the caller waiting for the end of the reply.
+    pub fn release_copies_of_output(&mut self) -> io::Result<()> {
+        let pipe = |fd: RawFd| {
+            let target = fs::read_link(format!("/proc/self/fd/{fd}")).ok();
+            target.filter(|target| target.is_relative())
+        };
+        let is_output = |target| [pipe(1), pipe(2)].contains(&Some(target));
+        self.release_if(|fd| fd > 2 && pipe(fd).is_some_and(is_output))
+    }
+
+    fn release_if(&mut self, is_released: impl Fn(RawFd) -> bool) -> io::Result<()> {
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        for fd in self.0.extract_if(.., |fd| is_released(*fd)) {
+            // SAFETY: no Rust value owns an inherited descriptor, each is closed only once, and
+            // the standard streams stay open.
+            unsafe {
+                match fd {
+                    0..=2 => libc::dup2(null.as_raw_fd(), fd),
+                    _ => libc::close(fd),
+                }
+            };
+        }
+        Ok(())
+    }
 }

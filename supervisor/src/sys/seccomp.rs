@@ -1,7 +1,4 @@
 //! Loading a filter and answering its notifications.
-//!
-//! libseccomp builds the program. It is loaded here because the libseccomp in current
-//! distributions cannot pass `WAIT_KILLABLE_RECV`, and allocates for every notification.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;

@@ -2,7 +2,6 @@
 
 use std::io;
 
-use libseccomp::ScmpArch;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
@@ -10,8 +9,6 @@ use super::X32_BIT;
 
 const AUDIT_ARCH_I386: u32 = 0x4000_0003;
 pub const AUDIT_ARCH_NATIVE: u32 = 0xc000_003e;
-/// The other calling conventions that a process can use.
-pub const FOREIGN: &[ScmpArch] = &[ScmpArch::X86, ScmpArch::X32];
 
 /// The calls that wait on several descriptors.
 pub const SELECT_CALLS: &[libc::c_long] = &[libc::SYS_select, libc::SYS_pselect6];
@@ -27,11 +24,18 @@ pub const EPOLL_CALLS: &[libc::c_long] = &[
 const ERESTARTSYS: i32 = 512;
 const ERESTARTNOINTR: i32 = 513;
 
-pub fn convention(audit_arch: u32, number: i32) -> ScmpArch {
+/// The calling conventions that a process can use, named as libseccomp names them.
+pub enum Convention {
+    X8664,
+    X86,
+    X32,
+}
+
+pub fn convention(audit_arch: u32, number: i32) -> Convention {
     match audit_arch {
-        AUDIT_ARCH_I386 => ScmpArch::X86,
-        _ if number & X32_BIT != 0 => ScmpArch::X32,
-        _ => ScmpArch::X8664,
+        AUDIT_ARCH_I386 => Convention::X86,
+        _ if number & X32_BIT != 0 => Convention::X32,
+        _ => Convention::X8664,
     }
 }
 

@@ -10,7 +10,7 @@ use super::limits::Limits;
 use crate::jobs::{Record, Reply, Status};
 use crate::setup::{Options, Setup};
 use crate::supervisor::{DEFAULT_BACKGROUND_AFTER, Io, Plan};
-use crate::{bash, front, sys};
+use crate::{bash, front};
 
 const PAGERS: [&str; 7] = [
     "PAGER",
@@ -95,6 +95,6 @@ fn supervise(args: Args) -> anyhow::Result<Reply> {
     } else if env::var_os("TERM").is_none() {
         plan.command.env("TERM", "dumb");
     }
-    sys::inherited::withhold_copies_of_output()?;
+
     front::supervise(setup, plan, true)
 }

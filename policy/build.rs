@@ -24,15 +24,14 @@ fn main() -> Result<()> {
     for file in fs::read_dir("data/packs")? {
         let file = file?.path();
         let name = file.file_stem().unwrap_or_default().display();
-        let rules = pack(&fs::read_to_string(&file)?)?;
-        save(&format!("{name}.json"), rules.to_string())?;
+        save(&format!("{name}.json"), pack(&fs::read_to_string(&file)?)?)?;
     }
     let programs = fs::read_to_string("data/programs.toml")?;
     Ok(save("programs.rs", catalogue(&programs)?)?)
 }
 
-/// A pack's rules, each as a `load::rule::Written`.
-fn pack(text: &str) -> Result<Value> {
+/// A pack's rules, each a line of JSON in the shape of `load::rule::Written`.
+fn pack(text: &str) -> Result<String> {
     #[derive(Deserialize)]
     struct Examples {
         refuses: Vec<Spanned<String>>,
@@ -54,7 +53,7 @@ fn pack(text: &str) -> Result<Value> {
             "keys": keys,
         })
     });
-    Ok(written.collect())
+    Ok(written.map(|rule| format!("{rule}\n")).collect())
 }
 
 /// Rust code that holds each program's entry as JSON, and finds an entry by name.

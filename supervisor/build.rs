@@ -29,6 +29,10 @@ const INT_BITS: u64 = 0xffff_ffff;
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
+    // std's unwinder, which as a shared library would be loaded at every start.
+    if env::var("CARGO_CFG_TARGET_ENV")? == "gnu" {
+        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    }
     // Otherwise libseccomp offers only what the build machine's kernel has.
     libseccomp::set_api(5)?;
     let (mut filters, mut numbers) = (String::new(), String::new());

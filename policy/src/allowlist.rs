@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::glob::{self, NameIndex};
-use crate::invocation::{Arg, Cwd, Invocation};
+use crate::invocation::Invocation;
 use crate::judge::{Judge, Outcome};
 use crate::load::{file, rule::callees};
 use crate::patterns::Patterns;
@@ -15,6 +15,7 @@ use crate::programs::Role;
 use crate::programs::launch::launches;
 use crate::rules::callee::Callee;
 use crate::verdict::{Location, Reason, ids};
+use crate::words::{Arg, Cwd};
 use crate::{Context, Entry, Refusal, data, harness, paths};
 
 const OWN_PROGRAMS: [&str; 2] = ["execgate", "execgate-bash"];

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use crate::allowlist::File;
-use crate::invocation::{Arg, Cwd, Invocation};
+use crate::invocation::Invocation;
 use crate::judge::Judge;
 use crate::load::Layer;
 use crate::programs::{self, Role, Scope};
 use crate::shell::walk::Walker;
+use crate::words::{Arg, Cwd};
 use crate::{Context, Exec, Refusal, harness};
 
 type Judged = Result<(), Box<Refusal>>;

@@ -3,12 +3,13 @@
 use std::cell::OnceCell;
 
 use crate::allowlist::File;
-use crate::invocation::{Arg, Invocation, Redirection};
+use crate::invocation::Invocation;
 use crate::load::Layer;
 use crate::patterns::subject::{self, Stage, Subject};
 use crate::rules::Rule;
 use crate::rules::conditions::{Case, Truth};
 use crate::verdict::{Reason, ids};
+use crate::words::{Arg, Redirection};
 use crate::{Context, Exec, Process, Refusal, harness};
 
 /// The answer when there is no refusal.

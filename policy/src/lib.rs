@@ -48,6 +48,7 @@ mod rules;
 mod settings;
 mod shell;
 mod verdict;
+mod words;
 
 pub use harness::is_harness;
 pub use host::{Context, Entry, Exec, Host, Process};

@@ -5,12 +5,17 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::invocation::Arg;
 use crate::judge::Judge;
-use crate::load::{Layer, error::Lines, file::File, merge};
+use crate::load::{
+    Layer,
+    error::Lines,
+    file::{BUILTIN, File},
+    merge,
+};
 use crate::shell::MAX_BYTES;
 use crate::shell::walk::{Walker, limit};
 use crate::verdict::ids;
+use crate::words::Arg;
 use crate::{Context, Exec, Finding, LoadError, Refusal, Settings, Verdict, gate, lint};
 
 /// One policy file's name and content.
@@ -65,7 +70,7 @@ impl Policy {
 
     /// The policy that applies when there is no file: the `core` pack.
     pub fn builtin() -> Self {
-        Self::parse("version = 1\n", "built-in policy").expect("the built-in policy is tested")
+        Self::parse(BUILTIN, "built-in policy").expect("the built-in policy is tested")
     }
 
     /// Loads several files as layers. A refusal by any of them stands. Settings merge toward the

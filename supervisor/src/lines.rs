@@ -49,7 +49,8 @@ impl LineReader {
             Ok([]) | Err(_) => return None,
             Ok(chunk) => chunk,
         };
-        let whole = memchr::memrchr(b'\n', chunk).map_or(0, |end| self.unfinished.len() + end + 1);
+        let last_end = chunk.iter().rposition(|&byte| byte == b'\n');
+        let whole = last_end.map_or(0, |end| self.unfinished.len() + end + 1);
         self.unfinished.extend_from_slice(chunk);
         self.reader.consume(self.reader.buffer().len());
         let lines = self.unfinished[..whole].split(|&byte| byte == b'\n');

@@ -11,6 +11,8 @@ use super::error::{Lines, LoadError, nearest};
 use crate::{AlertSettings, AuditSettings, Confine, GateSettings, JobSettings};
 
 const VERSION: i64 = 1;
+/// The text of the policy that applies when there is no file.
+pub(crate) const BUILTIN: &str = "version = 1\n";
 const OWN_TABLES: &[&str] = &[
     "rule", "allow", "gate", "confine", "jobs", "alerts", "audit",
 ];
@@ -164,17 +166,32 @@ impl<'de> Visitor<'de> for Words {
 impl File {
     /// Reads either format, filling in what differs between their defaults.
     pub fn read(text: &str, lines: &Lines) -> Result<Self, LoadError> {
+        // Most starts have no file, and need not load the TOML reader.
+        let mut file = match text {
+            BUILTIN => Self {
+                version: Some(VERSION),
+                ..Self::default()
+            },
+            _ => Self::parse(text, lines)?,
+        };
+        file.fill_in_defaults();
+        Ok(file)
+    }
+
+    fn parse(text: &str, lines: &Lines) -> Result<Self, LoadError> {
         let mut table = DeTable::parse(text).map_err(|error| lines.toml_error(&error, text))?;
         match table.get_ref().get("version") {
             Some(version) => check_version(version, lines)?,
             None => keep_kesoku_keys(table.get_mut(), lines)?,
         }
-        let mut file = Self::deserialize(toml::de::Deserializer::from(table))
-            .map_err(|error| lines.toml_error(&error, text))?;
+        Self::deserialize(toml::de::Deserializer::from(table))
+            .map_err(|error| lines.toml_error(&error, text))
+    }
 
+    fn fill_in_defaults(&mut self) {
         let only = |entry: &str| vec![Spanned::new(0..0, entry.to_owned())];
-        let shell = &mut file.shell;
-        if file.version.is_some() {
+        let shell = &mut self.shell;
+        if self.version.is_some() {
             shell.packs.get_or_insert_with(|| only("core"));
             shell.max_retries.get_or_insert(3);
         } else if shell.allowlist_mode().is_some() {
@@ -186,7 +203,6 @@ impl File {
                 .blocklist_patterns
                 .get_or_insert_with(|| only(KESOKU_BLOCKLIST));
         }
-        Ok(file)
     }
 }
 

@@ -43,9 +43,7 @@ pub(super) fn rules(shell: &Shell, lines: &Lines) -> Result<Vec<Rule>, LoadError
 
 fn read((name, digest): &(&str, &str)) -> Vec<Rule> {
     let file = format!("pack {name}");
-    let compile = |rule: Written| rule.compile(&file, true).expect("packs are tested");
-    data::read::<Vec<_>>(digest)
-        .into_iter()
-        .map(compile)
-        .collect()
+    let compile = |line| data::read::<Written>(line).compile(&file, true);
+    let rules: Result<_, _> = digest.lines().map(compile).collect();
+    rules.expect("packs are tested")
 }

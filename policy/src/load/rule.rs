@@ -133,7 +133,7 @@ fn conditions(written: file::Rule, is_builtin: bool) -> Result<Conditions, Strin
         moves: places(written.moves)?,
         under: written.under.0,
         redirects: places(written.redirects)?,
-        text: text.transpose()?,
+        text: text.transpose()?.map(Box::new),
         parent: callees(&written.parent)?,
         code_from: written.code_from.0,
         has_input: written.has_input,

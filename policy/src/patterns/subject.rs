@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use crate::invocation::{Invocation, Redirection, UNKNOWN, cover};
+use crate::invocation::Invocation;
 use crate::programs;
+use crate::words::{Redirection, UNKNOWN, cover};
 
 static WELL_KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     let lines = include_str!("../../data/well-known.txt").lines();

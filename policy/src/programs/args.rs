@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{Form, Inert, Opt, Program, Role, Set, Syntax, Takes};
-use crate::invocation::{Arg, UNKNOWN};
 use crate::shell::call::{ShellInput, read_call};
+use crate::words::{Arg, UNKNOWN};
 
 pub(crate) struct Flag {
     /// As it was given, without its value: `-r`, `--rec`.

@@ -1,7 +1,7 @@
 //! Reads `find`'s arguments, which are an expression and not options.
 
 use super::args::{Flag, Operand, Parsed};
-use crate::invocation::Arg;
+use crate::words::Arg;
 
 /// Tests that still leave everything worth keeping.
 const MATCH_ALL: [[&str; 2]; 5] = [

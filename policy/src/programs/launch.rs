@@ -2,7 +2,8 @@
 
 use super::args::Parsed;
 use super::{Form, Runs};
-use crate::invocation::{Arg, Invocation, UNKNOWN, cover};
+use crate::invocation::Invocation;
+use crate::words::{Arg, UNKNOWN, cover};
 
 /// Values of a configuration key that name no command worth judging.
 const NO_COMMAND: [&str; 5] = ["", "true", "false", "cat", ":"];

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use super::places::{Place, Reach, Target};
-use crate::invocation::{Arg, Invocation};
+use crate::invocation::Invocation;
 use crate::programs::launch::configured;
 use crate::programs::{self, Role};
 use crate::shell::call::{ShellInput, read_call};
+use crate::words::Arg;
 use crate::{Context, Process, glob, harness, paths};
 
 #[derive(Debug)]

@@ -1,13 +1,14 @@
 //! Whether an invocation meets a rule's conditions.
 
 use super::callee::Callee;
-use super::places::{self, Place, Reach};
-use crate::glob;
-use crate::invocation::{Arg, Invocation, UNKNOWN};
+use super::places::{self, Place, Reach, Target, Targets};
+use crate::invocation::Invocation;
 use crate::judge::Judge;
 use crate::patterns::Pattern;
 use crate::patterns::subject::{self, Subject};
 use crate::programs::Syntax;
+use crate::words::{Arg, UNKNOWN};
+use crate::{Process, glob, paths};
 
 /// In order, so that `min` is "and" and `max` is "or".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +46,7 @@ pub(crate) struct Conditions {
     pub writes: Vec<Place>,
     pub moves: Vec<Place>,
     pub redirects: Vec<Place>,
-    pub text: Option<Pattern>,
+    pub text: Option<Box<Pattern>>,
     pub parent: Vec<Callee>,
     pub under: Vec<String>,
     pub code_from: Vec<String>,
@@ -126,45 +127,17 @@ impl Conditions {
                 _ => return Truth::No,
             }
         }
+
         // Cheapest first, so that the file system is rarely asked.
         let tests: [&dyn Fn() -> Truth; 8] = [
             &|| Truth::of(self.shape_holds(&case), false),
             &|| self.flags_hold(&case),
             &|| self.operands_hold(&case),
-            &|| {
-                self.all
-                    .iter()
-                    .map(|all| all.test(case))
-                    .min()
-                    .unwrap_or(Truth::Yes)
-            },
-            &|| {
-                self.any
-                    .iter()
-                    .map(|any| any.test(case))
-                    .max()
-                    .unwrap_or(Truth::Yes)
-            },
+            &|| case.test_each(&self.all).min().unwrap_or(Truth::Yes),
+            &|| case.test_each(&self.any).max().unwrap_or(Truth::Yes),
             &|| self.text_holds(&case),
             &|| self.places_hold(&case),
-            &|| {
-                let is_parent = |parent: &Callee| {
-                    !invocation.is_remote
-                        && parent.is_parent(case.judge.parents(), invocation.context)
-                };
-                let is_under = |name: &String| {
-                    invocation.launchers.contains(name)
-                        || case.judge.parents().iter().any(|above| {
-                            crate::paths::name_of(&above.path) == name
-                                && crate::paths::is_trusted(&above.path, invocation.context)
-                        })
-                };
-                let has_parent = self.parent.is_empty() || self.parent.iter().any(is_parent);
-                Truth::of(
-                    has_parent && (self.under.is_empty() || self.under.iter().any(is_under)),
-                    false,
-                )
-            },
+            &|| Truth::of(self.ancestry_holds(&case), false),
         ];
         for test in tests {
             truth = truth.min(test());
@@ -201,6 +174,25 @@ impl Conditions {
                     .code_from
                     .iter()
                     .any(|from| self.code_from.iter().any(|name| name == from)))
+    }
+
+    fn ancestry_holds(
+        &self,
+        Case {
+            invocation, judge, ..
+        }: &Case,
+    ) -> bool {
+        let context = invocation.context;
+        let is_parent =
+            |parent: &Callee| !invocation.is_remote && parent.is_parent(judge.parents(), context);
+        let is_under = |name: &String| {
+            let is_it = |above: &Process| {
+                paths::name_of(&above.path) == name && paths::is_trusted(&above.path, context)
+            };
+            invocation.launchers.contains(name) || judge.parents().iter().any(is_it)
+        };
+        (self.parent.is_empty() || self.parent.iter().any(is_parent))
+            && (self.under.is_empty() || self.under.iter().any(is_under))
     }
 
     fn flags_hold(&self, case: &Case) -> Truth {
@@ -270,77 +262,39 @@ impl Conditions {
 
     fn places_hold(&self, case: &Case) -> Truth {
         let invocation = case.invocation;
-        let follows = invocation.program.follows_links;
-        let operands = |places: &[Place], reach, has_destination: bool| {
-            let here = [Arg::plain(".")];
-            let mut files: Vec<&Arg> = invocation.parsed().files(invocation.args).collect();
-            files.drain(
-                ..case
-                    .taken
-                    .saturating_sub(invocation.parsed().subcommands)
-                    .min(files.len()),
-            );
-            if has_destination
-                && !invocation
-                    .parsed()
-                    .has_any(&invocation.program.write_options)
-            {
-                files.pop();
-            }
-            if files.is_empty() && invocation.program.syntax == Syntax::Find {
-                files.extend(&here);
-            }
-            case.reach(
-                places,
-                places::resolve(
-                    files.into_iter(),
-                    &invocation.working_folder(),
-                    follows,
-                    invocation,
-                ),
-                reach,
-            )
+        let files = |places: &[Place], reach, has_destination| {
+            case.reach(places, &case.files(has_destination), reach)
         };
         let redirects = |places: &[Place]| {
-            case.reach(
-                places,
-                places::resolve(invocation.redirected(), &invocation.cwd, true, invocation),
-                Reach::Itself,
-            )
+            let files = invocation.redirected();
+            let targets = places::resolve(files, &invocation.cwd, true, invocation);
+            case.reach(places, &targets, Reach::Itself)
         };
         let writes = |places: &[Place]| {
-            let written = invocation.written_operands();
-            let targets = places::resolve(
-                written.iter(),
-                &invocation.working_folder(),
-                follows,
-                invocation,
-            );
-            case.reach(places, targets, Reach::Itself)
-                .max(redirects(places))
+            let by_operand = case.reach(places, invocation.written_targets(), Reach::Itself);
+            by_operand.max(redirects(places))
         };
-        let given = |places: &[Place], test: &dyn Fn(&[Place]) -> Truth| {
-            if places.is_empty() {
-                Truth::Yes
-            } else {
-                test(places)
-            }
+        let given = |places: &[Place], test: &dyn Fn(&[Place]) -> Truth| match places {
+            [] => Truth::Yes,
+            _ => test(places),
         };
-        given(&self.paths, &|places| {
-            operands(places, Reach::Itself, false)
-        })
-        .min(given(&self.trees, &|places| {
-            operands(places, Reach::Tree, false)
-        }))
-        .min(given(&self.moves, &|places| {
-            operands(places, Reach::Tree, true)
-        }))
-        .min(given(&self.writes, &writes))
-        .min(given(&self.redirects, &redirects))
+        given(&self.paths, &|places| files(places, Reach::Itself, false))
+            .min(given(&self.trees, &|places| {
+                files(places, Reach::Tree, false)
+            }))
+            .min(given(&self.moves, &|places| {
+                files(places, Reach::Tree, true)
+            }))
+            .min(given(&self.writes, &writes))
+            .min(given(&self.redirects, &redirects))
     }
 }
 
 impl Case<'_> {
+    fn test_each(self, tables: &[Conditions]) -> impl Iterator<Item = Truth> {
+        tables.iter().map(move |table| table.test(self))
+    }
+
     /// The operands after the subcommand, with the words of a carried command.
     fn operands(&self) -> impl Iterator<Item = &Arg> {
         let (args, parsed) = (self.invocation.args, self.invocation.parsed());
@@ -352,32 +306,42 @@ impl Case<'_> {
         own.chain(&args[parsed.command.unwrap_or(args.len())..])
     }
 
+    /// Where the operands after the subcommand lead, less the last if that is a destination.
+    fn files(&self, has_destination: bool) -> Targets {
+        let Invocation { args, program, .. } = *self.invocation;
+        let (parsed, here) = (self.invocation.parsed(), Arg::plain("."));
+        let taken = self.taken.saturating_sub(parsed.subcommands);
+        let mut files: Vec<&Arg> = parsed.files(args).skip(taken).collect();
+        if has_destination && !parsed.has_any(&program.write_options) {
+            files.pop();
+        }
+        if files.is_empty() && program.syntax == Syntax::Find {
+            files.push(&here);
+        }
+        self.invocation.resolve(files.into_iter())
+    }
+
     /// A rule is met by any one target. An exception has to cover them all.
-    fn reach(
-        &self,
-        places: &[Place],
-        (mut targets, is_unsure): (Vec<places::Target>, bool),
-        reach: Reach,
-    ) -> Truth {
+    fn reach(&self, places: &[Place], targets: &Targets, reach: Reach) -> Truth {
         let Invocation {
             context, is_remote, ..
         } = *self.invocation;
-        if targets.is_empty() {
-            return Truth::of(false, is_unsure);
+        let Targets { known, is_unsure } = targets;
+        if known.is_empty() {
+            return Truth::of(false, *is_unsure);
         }
         let located: Vec<_> = places
             .iter()
             .map(|place| place.locate(context, is_remote))
             .collect();
-        let is_hit =
-            |target: &places::Target| located.iter().any(|place| place.holds(target, reach));
+        let is_hit = |target: &Target| located.iter().any(|place| place.holds(target, reach));
         if self.is_exception {
-            return Truth::of(targets.iter().all(is_hit), false).min(Truth::of(!is_unsure, true));
+            return Truth::of(known.iter().all(is_hit), false).min(Truth::of(!is_unsure, true));
         }
-        if reach == Reach::Tree && !is_remote {
-            places::add_whole_folders(&mut targets, context, is_hit);
-        }
-        Truth::of(targets.iter().any(is_hit), is_unsure)
+        let is_whole_folder = || {
+            reach == Reach::Tree && !is_remote && places::has_whole_folder(known, context, is_hit)
+        };
+        Truth::of(known.iter().any(is_hit) || is_whole_folder(), *is_unsure)
     }
 }
 

@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::invocation::{Arg, Cwd, Invocation};
+use crate::invocation::Invocation;
 use crate::load::error::unknown;
 use crate::programs::Set;
+use crate::words::{Arg, Cwd};
 use crate::{Context, Entry, data, glob, paths};
 
 const NAMED: [&str; 7] = [
@@ -55,6 +56,13 @@ pub(crate) struct Target {
     path: PathBuf,
     /// The parts from the first with a wildcard on, which the shell has yet to expand.
     wild: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Targets {
+    pub known: Vec<Target>,
+    /// Whether an operand was left out because it is not known yet.
+    pub is_unsure: bool,
 }
 
 /// How an operand has to relate to a place.
@@ -197,19 +205,19 @@ impl Target {
     }
 }
 
-/// Resolves operands. The flag says whether any was left out because it is not known yet.
+/// Where operands lead from `cwd`.
 pub(crate) fn resolve<'a>(
     operands: impl Iterator<Item = &'a Arg>,
     cwd: &Cwd,
     follows_links: bool,
     invocation: &Invocation,
-) -> (Vec<Target>, bool) {
+) -> Targets {
     let host = invocation.context.host;
     let base = std::cell::LazyCell::new(|| match cwd {
         Cwd::At(path) if !invocation.is_remote => Some(paths::real(host, path)),
         _ => cwd.path(invocation.context),
     });
-    let (mut targets, mut is_unsure) = (Vec::new(), false);
+    let mut targets = Targets::default();
     for operand in operands.filter(|operand| !operand.text.is_empty()) {
         let text = operand.text.as_str();
         let base = if text.starts_with('/') {
@@ -218,7 +226,7 @@ pub(crate) fn resolve<'a>(
             base.as_deref()
         };
         let Some(base) = base.filter(|_| operand.is_known()) else {
-            is_unsure |= !invocation.is_remote || !operand.is_known();
+            targets.is_unsure |= !invocation.is_remote || !operand.is_known();
             continue;
         };
         let wildcard = text.find(['*', '?', '[', '(']).filter(|_| operand.is_glob);
@@ -226,23 +234,24 @@ pub(crate) fn resolve<'a>(
             text[..at].rfind('/').map_or(0, |slash| slash + 1)
         }));
         let wild: Vec<String> = parts(wild).map(str::to_owned).collect();
-        is_unsure |= wild.iter().any(|part| part == ".." || part.contains('('));
+        targets.is_unsure |= wild.iter().any(|part| part == ".." || part.contains('('));
         let follows_last = follows_links || fixed.ends_with('/') || fixed.ends_with("/.");
         let path = match invocation.is_remote {
             true => paths::tidy(&base.join(fixed)),
             false => paths::resolve(host, base, Path::new(fixed), follows_last),
         };
-        targets.push(Target { path, wild });
+        targets.known.push(Target { path, wild });
     }
-    (targets, is_unsure)
+    targets
 }
 
-/// Adds `folder/*` for each folder whose visible entries are all there, as after a shell's `*`.
-pub(crate) fn add_whole_folders(
-    targets: &mut Vec<Target>,
+/// Whether `folder/*` is wanted for a folder whose visible entries are all among the targets, as
+/// they are after a shell's `*`.
+pub(crate) fn has_whole_folder(
+    targets: &[Target],
     context: &Context,
     is_wanted: impl Fn(&Target) -> bool,
-) {
+) -> bool {
     let named: HashSet<&Path> = targets
         .iter()
         .filter(|target| target.wild.is_empty())
@@ -257,7 +266,7 @@ pub(crate) fn add_whole_folders(
         path: folder.to_owned(),
         wild: vec!["*".to_owned()],
     });
-    let wholes = wholes.filter(is_wanted).filter(|whole| {
+    wholes.filter(is_wanted).any(|whole| {
         let mut visible = context.host.list(&whole.path);
         visible.retain(|name| !name.starts_with('.'));
         // One entry is just that entry.
@@ -265,9 +274,7 @@ pub(crate) fn add_whole_folders(
             && visible
                 .iter()
                 .all(|name| named.contains(whole.path.join(name).as_path()))
-    });
-    let mut wholes: Vec<Target> = wholes.collect();
-    targets.append(&mut wholes);
+    })
 }
 
 fn parts(path: &str) -> impl Iterator<Item = &str> {

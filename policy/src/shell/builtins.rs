@@ -6,8 +6,9 @@ use super::ast::{Word, name_length};
 use super::escapes::{self, Dialect};
 use super::state::{Key, Value};
 use super::walk::Walker;
-use crate::invocation::{Arg, Cwd, Feed, Input, Invocation};
+use crate::invocation::Invocation;
 use crate::programs::{self, Effect, Prints};
+use crate::words::{Arg, Cwd, Feed, Input};
 
 impl Walker<'_> {
     /// Records `name=value`.

@@ -4,7 +4,7 @@ use super::ast::{Expansion, Kind, Part, Word, name_length};
 use super::braces::{self, Atom};
 use super::state::{Key, State, Value};
 use crate::Context;
-use crate::invocation::{Arg, UNKNOWN};
+use crate::words::{Arg, UNKNOWN};
 
 /// The last positional parameter that is looked up.
 const MAX_POSITION: usize = 99;

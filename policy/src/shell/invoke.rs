@@ -6,10 +6,11 @@ use super::ast::{Flow, Part, Redirect, Word};
 use super::call::{ShellInput, read_call};
 use super::state::{Key, Value};
 use super::walk::{Output, Walked, Walker, names_code};
-use crate::invocation::{Arg, Cwd, Feed, Input, Invocation, Redirection, UNKNOWN};
+use crate::invocation::Invocation;
 use crate::patterns::subject::Stage;
 use crate::programs::launch::{Launch, What, launches};
 use crate::programs::{Role, Scope};
+use crate::words::{Arg, Cwd, Feed, Input, Redirection, UNKNOWN};
 
 /// How many calls of the text's own functions are followed with their arguments.
 const MAX_CALLS_FOLLOWED: usize = 32;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::ast::{Command, Flow};
-use crate::invocation::{Arg, Cwd};
+use crate::words::{Arg, Cwd};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Key {

@@ -10,10 +10,11 @@ use super::expand::Expander;
 use super::state::{Key, State, Value};
 use super::{MAX_BYTES, MAX_DEPTH, ParseError, scan};
 use crate::Refusal;
-use crate::invocation::{Arg, Feed, Input, Invocation, Redirection, UNKNOWN};
+use crate::invocation::Invocation;
 use crate::judge::{Judge, Outcome};
 use crate::patterns::subject::Stage;
 use crate::verdict::ids;
+use crate::words::{Arg, Feed, Input, Redirection, UNKNOWN};
 
 /// The most bytes that expansions may add to a command.
 const EXPANSION_ROOM: usize = 4 << 20;

@@ -1,6 +1,6 @@
 //! What an exec loads: read from the new image, or predicted from the call's arguments.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -56,8 +56,8 @@ impl Load {
             .map(memory::word);
         let offset = |address: u64| usize::try_from(address.checked_sub(base)?).ok();
         let string = |address: u64| {
-            let rest = stack.get(offset(address)?..)?;
-            Some(OsStr::from_bytes(&rest[..memchr::memchr(0, rest)?]).to_owned())
+            let text = CStr::from_bytes_until_nul(stack.get(offset(address)?..)?).ok()?;
+            Some(OsStr::from_bytes(text.to_bytes()).to_owned())
         };
         let count = usize::try_from(words.next()?).ok()?;
         let argv = words

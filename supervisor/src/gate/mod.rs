@@ -5,24 +5,26 @@
 //! loaded image at the exec stop, before its first instruction. The ptrace back end differs only
 //! in being attached all along. Nothing here waits for a caller.
 
+mod calls;
 pub mod filter;
+mod hidden;
 mod inject;
 mod load;
 mod memory;
+mod predict;
 mod reach;
 mod tracees;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::{io, mem, thread};
 
-use nix::errno::Errno;
 use nix::unistd::Pid;
 
 use crate::mailbox::Mailbox;
 use crate::process;
 use crate::referee::{Finding, Referee, Ruling};
 use crate::sys::seccomp::{Answer, Listener, Notification};
-use crate::sys::{Syscall, arch, ptrace};
+use crate::sys::{arch, ptrace};
 use filter::Routed;
 pub use inject::Redirect;
 pub use load::Load;
@@ -128,7 +130,8 @@ impl Gate {
                 self.tracees.follow(process);
                 Some(Answer::Proceed)
             }
-            Routed::Request | Routed::Kill => self.answer(thread, &call, referee),
+            Routed::Request => Some(self.answer_request(thread, &call, referee)),
+            Routed::Kill => self.answer_kill(thread, &call, referee),
         };
         if let Some((listener, answer)) = self.listener().zip(answer) {
             listener.answer(id, answer);
@@ -149,68 +152,6 @@ impl Gate {
         if !*killable {
             let _ = interrupt();
         }
-    }
-
-    /// A caller that has a debugger cannot have a second tracer, so its call is judged as made.
-    fn judge_unverified(
-        &self,
-        notification: Notification,
-        referee: &mut Referee,
-    ) -> Option<Answer> {
-        let finding = self.predict(notification.thread, &notification.call, referee);
-        if !self.listener()?.is_waiting(notification.id) {
-            return None;
-        }
-        match finding {
-            Ok(finding) => {
-                let ruling = referee.rule(notification.thread, finding);
-                self.answer_for(notification.thread, ruling, Errno::EACCES)
-            }
-            Err(errno) => Some(Answer::Fail(errno)),
-        }
-    }
-
-    fn predict(
-        &self,
-        thread: Pid,
-        call: &Syscall,
-        referee: &mut Referee,
-    ) -> Result<Finding, Errno> {
-        let case = referee.case(thread, self.reach.stranger(thread));
-        let load = as_owner(case.owner, || match Memory::open(thread) {
-            Ok(mut memory) => Load::predicted(thread, &mut memory, call).map(Ok),
-            Err(error) => Ok(Err(error)),
-        })?;
-        Ok(load.map_or_else(
-            |error| Finding::unreadable(thread, &error),
-            |load| case.examine(&load),
-        ))
-    }
-
-    /// How a ruling ends a call that has loaded nothing. None leaves the caller waiting.
-    fn answer_for(&self, thread: Pid, ruling: Ruling, refused: Errno) -> Option<Answer> {
-        match ruling {
-            Ruling::Allow { .. } | Ruling::Redirect(_) => Some(Answer::Proceed),
-            Ruling::Refuse(line) => {
-                as_owner(self.reach.stranger(thread), || inject::tell(thread, &line));
-                Some(Answer::Fail(refused))
-            }
-            Ruling::Halt => None,
-        }
-    }
-
-    /// Answers a `kill` or an inner execgate's request.
-    fn answer(&mut self, thread: Pid, call: &Syscall, referee: &mut Referee) -> Option<Answer> {
-        let owner = self.reach.stranger(thread);
-        if filter::classify(call) == Routed::Kill {
-            let ruling = referee.rule_on_signal(thread, owner, call.int(0), call.int(1));
-            return self.answer_for(thread, ruling, Errno::EPERM);
-        }
-        let answer = referee.serve_request(thread, owner, call);
-        if referee.traces_signals_of(thread) {
-            self.tracees.follow(thread);
-        }
-        Some(answer)
     }
 
     /// Handles a ptrace stop. Returns the signal if it is a job-control stop.
@@ -242,25 +183,6 @@ impl Gate {
         None
     }
 
-    /// The ptrace back end's counterpart of a notification.
-    fn on_traced_call(&mut self, pid: Pid, referee: &mut Referee) {
-        let Ok(Some(call)) = ptrace::position(pid).map(|at| at.entering) else {
-            return;
-        };
-        let answer = match filter::classify(&call) {
-            Routed::Execve | Routed::Execveat => {
-                self.tracees.begin_exec(pid, pid, call);
-                Some(Answer::Proceed)
-            }
-            Routed::Request | Routed::Kill => self.answer(pid, &call, referee),
-            // The program's own filter asked for a tracer, and without us there would be none.
-            Routed::Other => Some(Answer::Fail(Errno::ENOSYS)),
-        };
-        if answer.is_some_and(|answer| set_result(pid, answer)) {
-            self.tracees.release(pid, 0);
-        }
-    }
-
     /// The tracee is on its way back to its own code, with `signal` to deliver unless 0.
     fn on_return(&mut self, pid: Pid, signal: i32, referee: &mut Referee) {
         if self.listener().is_some() {
@@ -268,48 +190,6 @@ impl Gate {
         }
         if self.check_failed_exec(pid, referee) {
             self.tracees.release(pid, signal);
-        }
-    }
-
-    /// Shells run a file that the kernel rejects with ENOEXEC as a script, some without another
-    /// exec, so such a file is judged here. Returns whether the tracee may go on.
-    fn check_failed_exec(&mut self, pid: Pid, referee: &mut Referee) -> bool {
-        let call = self.tracees.end_exec(pid);
-        let call = call.filter(|_| arch::result(pid).is_ok_and(|result| result == -libc::ENOEXEC));
-        let Some(Ok(finding)) = call.map(|call| self.predict(pid, &call, referee)) else {
-            return true;
-        };
-        let answer = self.answer_for(pid, referee.rule(pid, finding), Errno::EACCES);
-        answer.is_some_and(|answer| set_result(pid, answer))
-    }
-
-    fn on_syscall_stop(&mut self, pid: Pid, referee: &mut Referee) {
-        let tracee = self.tracees.stopped(pid);
-        match mem::replace(&mut tracee.stage, Stage::Running) {
-            Stage::Hidden { stack } => {
-                let call = ptrace::position(pid).ok().and_then(|at| at.entering);
-                let reveal = [libc::PR_SET_DUMPABLE.unsigned_abs().into(), 1];
-                tracee.stage = match call.map(|call| call.audit_arch == arch::AUDIT_ARCH_NATIVE) {
-                    None => Stage::Hidden { stack },
-                    Some(true) => match arch::Interposed::begin(pid, libc::SYS_prctl, reveal) {
-                        Ok(own_call) => Stage::Revealing {
-                            stack,
-                            own_call: own_call.into(),
-                        },
-                        Err(_) => return self.on_loaded(pid, stack, false, referee),
-                    },
-                    Some(false) => return self.on_loaded(pid, stack, false, referee),
-                };
-                self.tracees.release(pid, 0);
-            }
-            Stage::Revealing { stack, own_call } => {
-                let _ = own_call.end(pid);
-                self.on_loaded(pid, stack, false, referee);
-            }
-            other => {
-                tracee.stage = other;
-                self.on_return(pid, 0, referee);
-            }
         }
     }
 
@@ -367,14 +247,5 @@ impl Gate {
 
     pub fn on_ended(&mut self, pid: Pid) {
         self.tracees.on_ended(pid);
-    }
-}
-
-/// Gives a stopped tracee's call its answer. Returns whether the tracee may go on.
-fn set_result(pid: Pid, answer: Answer) -> bool {
-    match answer {
-        Answer::Proceed => true,
-        Answer::Return(value) => arch::set_result(pid, value).is_ok(),
-        Answer::Fail(errno) => arch::set_result(pid, -i64::from(errno as i32)).is_ok(),
     }
 }

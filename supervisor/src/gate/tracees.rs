@@ -41,12 +41,11 @@ pub enum Stage {
     Running,
     /// In this exec call, which ends at an exec stop or with an error.
     Execing(Syscall),
-    /// Loaded from a file that its user may not read, which hides it from the supervisor too. Its
-    /// first system call will be replaced by one that makes it dumpable.
+    /// Loaded but unreadable, until its first system call; see `hidden.rs`.
     Hidden {
         stack: u64,
     },
-    /// In that replaced call.
+    /// In the call that has replaced that one.
     Revealing {
         stack: u64,
         own_call: Box<arch::Interposed>,

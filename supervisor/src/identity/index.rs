@@ -153,15 +153,18 @@ impl Index {
         let Some(stamp) = program_stamp(&file.access) else {
             return;
         };
-        let name = plain_name(path.as_os_str());
-        let mut known = self.by_size.get(&stamp.size).into_iter().flatten();
-        if self.count < MAX_REMEMBERED
-            && !known.any(|guarded| guarded.stamp == stamp && guarded.name == name)
-        {
+        if self.count < MAX_REMEMBERED && !self.knows(stamp, path) {
             // Holding it open would keep its file system from being unmounted.
             self.fingerprint(stamp, &file.access);
             self.insert(path, &file.path, stamp, None);
         }
+    }
+
+    /// Whether this file is in the index under the name that ends `path`.
+    pub fn knows(&self, stamp: Stamp, path: &Path) -> bool {
+        let mut same_size = self.by_size.get(&stamp.size).into_iter().flatten();
+        same_size
+            .any(|guarded| guarded.stamp == stamp && guarded.path.file_name() == path.file_name())
     }
 
     fn insert(&mut self, path: &Path, target: &Path, stamp: Stamp, held: Option<File>) {

@@ -79,7 +79,7 @@ impl Identifier<'_> {
         for (at, file) in scripts {
             self.add_named(&load.argv[at], file, &load.argv[at..]);
         }
-        self.learn(load);
+        self.learn(load, image);
         Ok(self.programs)
     }
 
@@ -262,13 +262,15 @@ impl Identifier<'_> {
     }
 
     /// Indexes the guarded programs that this exec runs or names, before they can be copied.
-    fn learn(&mut self, load: &Load) {
+    fn learn(&mut self, load: &Load, image: Stamp) {
         let is_guarded = |path: &&Path| {
             path.file_name()
                 .and_then(OsStr::to_str)
                 .is_some_and(|name| self.policy.guards(name))
         };
-        let named = [load.called.as_path()]
+        let is_new = |called: &&Path| !self.index.knows(image, called);
+        let named = Some(load.called.as_path())
+            .filter(is_new)
             .into_iter()
             .chain(load.argv.iter().skip(1).map(Path::new));
         for path in named.filter(is_guarded).take(MAX_LEARNED_AT_ONCE) {

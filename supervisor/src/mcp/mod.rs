@@ -26,6 +26,8 @@ struct Connection {
 }
 
 /// Serves the client on stdio until it leaves.
+// Inlined, its futures would give every verb a stack frame of several pages.
+#[inline(never)]
 pub fn serve(mut options: Options) -> anyhow::Result<u8> {
     let mut setup = Setup::load(&options)?;
     let task = setup

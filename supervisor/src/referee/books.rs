@@ -58,7 +58,6 @@ impl Books {
             denials_omitted: 0,
             blocked: None,
             ended: None,
-
             errands: Vec::new(),
         }
     }
@@ -80,7 +79,6 @@ impl Books {
             (Event::Allowed(argv, origin), Some(recorder)) => drop(recorder.allowed(argv, origin)),
             (Event::Command(key), Some(recorder)) => recorder.command_started(key),
             (Event::Allowed(..) | Event::Command(_), None) => {}
-
             (Event::Ended(line), _) => self.ended = Some(line.clone()),
         }
     }

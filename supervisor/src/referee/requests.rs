@@ -10,7 +10,6 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use super::Referee;
-
 use super::case::{Rules, lock};
 use super::marks::Role;
 use super::scopes::{Inner, Scope};

@@ -31,7 +31,6 @@ enum Milestone {
 pub struct Progress {
     pub main_status: Option<u8>,
     pub is_childless: bool,
-
     pub is_finished: bool,
     /// Whether a child has exited since the tree was last looked at.
     has_exits: bool,

@@ -23,6 +23,7 @@ use crate::setup::Setup;
 pub enum Enforcer {
     Own {
         referee: Box<Referee>,
+        reach: Reach,
         /// Present once the main process exists.
         gate: Option<Box<Gate>>,
     },
@@ -41,84 +42,85 @@ impl Enforcer {
         hides_state: bool,
     ) -> Result<(Self, Option<Filtering>)> {
         let surroundings = surroundings(&setup, plan, hides_state);
-        let search_path = search_path(plan);
-        let mut books = open_books(&mut setup, plan)?;
-        let signals = setup.policy.watched_signals();
-        if setup.outer.is_none() {
-            let backend = plan.backend.unwrap_or(setup.policy.settings().gate.backend);
-            let Setup {
-                policy,
-                workspace,
-                home,
-                protected,
-                ..
-            } = setup;
-            let rules = Rules {
-                policy,
-                workspace,
-                home,
-                protected,
-                search_path,
-                index: OnceLock::new(),
-            };
-            let mut referee = Box::new(Referee::new(books, rules, surroundings, plan.is_command));
-            let admitted = referee.books.ended.is_none()
-                && plan
-                    .submitted
-                    .as_ref()
-                    .is_none_or(|command| referee.admit(command));
-            let filtering = admitted.then(|| Filtering::Own(backend, Reach::own().routes(signals)));
-            return Ok((
-                Self::Own {
-                    referee,
-                    gate: None,
-                },
-                filtering,
-            ));
+        let books = open_books(&mut setup, plan)?;
+        match setup.outer {
+            None => Ok(Self::own(setup, plan, surroundings, books)),
+            Some(_) => Self::outer(setup, plan, surroundings, books),
         }
+    }
+
+    fn own(
+        setup: Setup,
+        plan: &Plan,
+        surroundings: Surroundings,
+        books: Books,
+    ) -> (Self, Option<Filtering>) {
+        let reach = Reach::own();
+        let backend = plan.backend.unwrap_or(setup.policy.settings().gate.backend);
+        let filtering = Filtering::Own(backend, reach.routes(setup.policy.watched_signals()));
+        let rules = Rules {
+            policy: setup.policy,
+            workspace: setup.workspace,
+            home: setup.home,
+            protected: setup.protected,
+            search_path: search_path(plan),
+            index: OnceLock::new(),
+        };
+        let mut referee = Box::new(Referee::new(books, rules, surroundings, plan.is_command));
+        let mut submitted = plan.submitted.iter();
+        let admitted = referee.books.ended.is_none() && submitted.all(|text| referee.admit(text));
+        let gate = None;
+        (
+            Self::Own {
+                referee,
+                reach,
+                gate,
+            },
+            admitted.then_some(filtering),
+        )
+    }
+
+    fn outer(
+        setup: Setup,
+        plan: &Plan,
+        surroundings: Surroundings,
+        books: Books,
+    ) -> Result<(Self, Option<Filtering>)> {
+        let (mut books, mut events) = (Box::new(books), None);
         if books.ended.is_some() {
-            return Ok((
-                Self::Outer {
-                    books: books.into(),
-                    events: None,
-                },
-                None,
-            ));
+            return Ok((Self::Outer { books, events }, None));
         }
         let (source, sink) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
         let admission: Admission = outer::ask(&Request::Register(Box::new(Registration {
             surroundings,
             home: setup.home,
             protected: setup.protected,
-            search_path,
+            search_path: search_path(plan),
             is_command: plan.is_command,
             submitted: plan.submitted.clone(),
             events: sink.as_raw_fd(),
             wants_allowed: books.logs_allowed(),
         })))?
         .context("the outer execgate is gone")?;
-        let mut events = Some(LineReader::new(File::from(source)));
+        events = Some(LineReader::new(File::from(source)));
         read_events(&mut events, &mut books);
-        let signals = if admission.traces_signals {
-            signals
-        } else {
-            WatchedSignals::None
+        let signals = match admission.traces_signals {
+            true => setup.policy.watched_signals(),
+            false => WatchedSignals::None,
         };
         let filtering = admission.admitted.then_some(Filtering::Outer(signals));
-        Ok((
-            Self::Outer {
-                books: books.into(),
-                events,
-            },
-            filtering,
-        ))
+        Ok((Self::Outer { books, events }, filtering))
     }
 
     pub fn begin(&mut self, main: &Main) -> Result<()> {
-        if let Self::Own { referee, gate } = self {
-            // This takes about as long as the new process needs to build its filter.
+        if let Self::Own {
+            referee,
+            reach,
+            gate,
+        } = self
+        {
             referee.begin(main.pid);
-            *gate = Some(main.open_gate(Reach::own())?.into());
+            *gate = Some(main.open_gate(*reach)?.into());
         }
         Ok(())
     }
@@ -132,7 +134,7 @@ impl Enforcer {
 
     pub fn gate(&mut self) -> Option<(&mut Gate, &mut Referee)> {
         match self {
-            Self::Own { referee, gate } => Some((gate.as_mut()?, referee)),
+            Self::Own { referee, gate, .. } => Some((gate.as_mut()?, referee)),
             Self::Outer { .. } => None,
         }
     }

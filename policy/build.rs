@@ -1,5 +1,8 @@
 //! Digests `data/` for `src/data.rs`. Reading it as TOML would be a tenth of every start.
 
+#[path = "src/load/keys.rs"]
+mod keys;
+
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt::Write;
@@ -9,6 +12,8 @@ use std::{env, fs};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toml::{Spanned, Table};
+
+use keys::Keys;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -30,30 +35,26 @@ fn main() -> Result<()> {
     Ok(save("programs.rs", catalogue(&programs)?)?)
 }
 
-/// A pack's rules, each a line of JSON in the shape of `load::rule::Written`.
+/// A line for each rule: its `Outline`, a tab, and its `load::rule::Written`, both in JSON.
 fn pack(text: &str) -> Result<String> {
-    #[derive(Deserialize)]
-    struct Examples {
-        refuses: Vec<Spanned<String>>,
-        permits: Vec<Spanned<String>>,
-    }
     let line = |start: usize| text[..start].matches('\n').count() + 1;
-    let with_lines = |examples: Vec<Spanned<String>>| -> Vec<Value> {
+    let with_lines = |examples: &[Spanned<String>]| -> Value {
         let placed = |example: &Spanned<_>| json!([example.get_ref(), line(example.span().start)]);
         examples.iter().map(placed).collect()
     };
-    let rules = tables::<Table>(text, "rule")?.into_iter();
-    let written = rules.zip(tables::<Spanned<Examples>>(text, "rule")?);
-    let written = written.map(|(mut keys, examples)| {
+    let mut digest = String::new();
+    let rules = tables::<Spanned<Keys>>(text, "rule")?;
+    for (rule, mut keys) in rules.iter().zip(tables::<Table>(text, "rule")?) {
         keys.retain(|key, _| !["refuses", "permits"].contains(&key));
-        json!({
-            "line": line(examples.span().start),
-            "refuses": with_lines(examples.get_ref().refuses.clone()),
-            "permits": with_lines(examples.into_inner().permits),
+        let written = json!({
+            "line": line(rule.span().start),
+            "refuses": with_lines(&rule.get_ref().refuses),
+            "permits": with_lines(&rule.get_ref().permits),
             "keys": keys,
-        })
-    });
-    Ok(written.map(|rule| format!("{rule}\n")).collect())
+        });
+        writeln!(digest, "{}\t{written}", json!(rule.get_ref().outline()))?;
+    }
+    Ok(digest)
 }
 
 /// Rust code that holds each program's entry as JSON, and finds an entry by name.

@@ -61,8 +61,8 @@ pub(crate) fn findings(source: &Source, layer: &Layer) -> Vec<Finding> {
         return Vec::new();
     };
     let mut found = Vec::new();
-    for rule in &layer.rules.all {
-        found.extend(failed_examples(rule, layer));
+    for listed in &layer.rules.all {
+        found.extend(failed_examples(listed.rule(), layer));
     }
     for (pattern, reason) in &layer.patterns.entries {
         found.extend(

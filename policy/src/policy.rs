@@ -12,6 +12,7 @@ use crate::load::{
     file::{BUILTIN, File},
     merge,
 };
+use crate::rules::Listed;
 use crate::shell::MAX_BYTES;
 use crate::shell::walk::{Walker, limit};
 use crate::verdict::ids;
@@ -212,12 +213,15 @@ impl Policy {
     /// `kill` and has the path `/bin/kill`. An allowlist never refuses that.
     pub fn watched_signals(&self) -> WatchedSignals {
         let of_layer = |layer: &Layer| {
-            let rules = layer.rules.by_program.get("kill").map(|&index| {
-                match layer.rules.all[index].is_builtin {
-                    true => WatchedSignals::ToEveryone,
-                    false => WatchedSignals::All,
-                }
-            });
+            let rules =
+                layer
+                    .rules
+                    .by_program
+                    .get("kill")
+                    .map(|&index| match layer.rules.all[index] {
+                        Listed::Packed(_) => WatchedSignals::ToEveryone,
+                        Listed::Own(_) => WatchedSignals::All,
+                    });
             let is_listed =
                 layer.blocked.contains_key("kill") || layer.patterns.words.contains("kill");
             rules.chain(is_listed.then_some(WatchedSignals::All)).max()

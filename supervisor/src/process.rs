@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::sys::statfs::{DEVPTS_SUPER_MAGIC, FsType, fstatfs};
 use nix::unistd::Pid;
@@ -162,16 +162,55 @@ pub fn all() -> impl Iterator<Item = Snapshot> {
     pids.into_iter().rev().filter_map(Snapshot::of)
 }
 
+/// Whether the kernel has `CONFIG_PROC_CHILDREN`. Without it, finding a job's processes takes a
+/// look at every process on the machine.
+fn lists_children() -> bool {
+    Path::new("/proc/thread-self/children").exists()
+}
+
+/// The children of a process, the newest likely first.
+pub fn children(parent: Pid) -> impl Iterator<Item = Snapshot> {
+    let listed = |thread| {
+        let list = read(parent, &format!("task/{thread}/children")).unwrap_or_default();
+        let list = String::from_utf8_lossy(&list);
+        let pids = list.split_whitespace().filter_map(|pid| pid.parse().ok());
+        pids.map(Pid::from_raw).collect::<Vec<_>>()
+    };
+    let pids: Vec<_> = match lists_children() {
+        true => threads(parent).flat_map(listed).collect(),
+        false => numbered("/proc".into()).collect(),
+    };
+    let found = pids.into_iter().rev().filter_map(Snapshot::of);
+    found.filter(move |process| process.parent == parent)
+}
+
+/// Everything below this process but the families of the children in `except`, parents first.
+pub fn descendants(except: &[Pid]) -> Vec<Snapshot> {
+    let own = Pid::this();
+    let is_root = |child: &Snapshot| child.parent == own && !except.contains(&child.pid);
+    if !lists_children() {
+        return families(is_root);
+    }
+    with_offspring(children(own).filter(is_root).collect(), children)
+}
+
 /// The processes that `is_root` picks and all their descendants, parents before children.
 pub fn families(is_root: impl Fn(&Snapshot) -> bool) -> Vec<Snapshot> {
-    let (mut found, others): (Vec<_>, Vec<_>) = all().partition(is_root);
+    let (roots, others): (Vec<_>, Vec<_>) = all().partition(is_root);
     let mut children: HashMap<Pid, Vec<Snapshot>> = HashMap::new();
     for process in others {
         children.entry(process.parent).or_default().push(process);
     }
+    with_offspring(roots, |parent| children.remove(&parent).unwrap_or_default())
+}
+
+fn with_offspring<I: IntoIterator<Item = Snapshot>>(
+    mut found: Vec<Snapshot>,
+    mut children_of: impl FnMut(Pid) -> I,
+) -> Vec<Snapshot> {
     let mut next = 0;
     while let Some(parent) = found.get(next) {
-        found.extend(children.remove(&parent.pid).unwrap_or_default());
+        found.extend(children_of(parent.pid));
         next += 1;
     }
     found

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::{self, SeqAccess, Visitor};
+
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::{Lines, LoadError, nearest};
+use super::keys::{Keys, Words};
 use crate::{AlertSettings, AuditSettings, Confine, GateSettings, JobSettings};
 
 const VERSION: i64 = 1;
@@ -46,7 +47,7 @@ pub(crate) type Entries = Vec<Spanned<String>>;
 pub(crate) struct File {
     pub version: Option<i64>,
     pub shell: Shell,
-    pub rule: Vec<Spanned<Rule>>,
+    pub rule: Vec<Spanned<Keys>>,
     pub allow: Vec<Spanned<Allow>>,
     pub gate: GateSettings,
     pub confine: Option<Spanned<Confine>>,
@@ -92,36 +93,6 @@ pub(crate) enum Scope {
     Text,
 }
 
-/// A `[[rule]]`, or one of the tables of conditions inside it.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Rule {
-    pub id: Option<String>,
-    pub message: Option<String>,
-    pub refuses: Entries,
-    pub permits: Entries,
-    pub program: Words,
-    pub subcommand: Words,
-    pub flags: Words,
-    pub operands: Words,
-    pub max_operands: Option<usize>,
-    pub paths: Words,
-    pub trees: Words,
-    pub writes: Words,
-    pub moves: Words,
-    pub redirects: Words,
-    pub text: Option<String>,
-    pub parent: Words,
-    pub under: Words,
-    pub code_from: Words,
-    pub has_input: Option<bool>,
-    pub unfiltered: Option<bool>,
-    pub forks_itself: Option<bool>,
-    pub any: Vec<Rule>,
-    pub all: Vec<Rule>,
-    pub unless: Vec<Rule>,
-}
-
 /// An `[[allow]]` entry.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -129,38 +100,6 @@ pub(crate) struct Allow {
     pub program: Words,
     #[serde(default)]
     pub parent: Words,
-}
-
-/// A string, or a list of strings.
-#[derive(Default)]
-pub(crate) struct Words(pub Vec<String>);
-
-impl<'de> Deserialize<'de> for Words {
-    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Words {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a string or a list of strings")
-    }
-
-    fn visit_str<E: de::Error>(self, word: &str) -> Result<Self, E> {
-        Ok(Self(vec![word.trim().to_owned()]))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
-        while let Some(word) = list.next_element::<String>()? {
-            self.0.extend(Self::default().visit_str(&word)?.0);
-        }
-        if self.0.is_empty() {
-            return Err(de::Error::custom("an empty list matches nothing"));
-        }
-        Ok(self)
-    }
 }
 
 impl File {

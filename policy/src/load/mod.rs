@@ -2,8 +2,9 @@
 
 pub(crate) mod error;
 pub(crate) mod file;
+pub(crate) mod keys;
 pub(crate) mod merge;
-mod packs;
+pub(crate) mod packs;
 pub(crate) mod rule;
 
 use std::collections::{HashMap, HashSet};
@@ -12,8 +13,8 @@ use toml::Spanned;
 
 use crate::allowlist::Allowlist;
 use crate::patterns::{Pattern, Patterns};
-use crate::rules::Rules;
 use crate::rules::callee::Callee;
+use crate::rules::{Listed, Rules};
 use crate::verdict::{Reason, ids};
 use error::{Lines, LoadError};
 use file::{File, Scope, Shell};
@@ -59,29 +60,29 @@ impl Layer {
         layer.add_blocklists(shell, lines)?;
         layer.allowlist = allowlist(file, lines)?;
 
-        let mut seen = HashSet::new();
-        let own = file
-            .rule
-            .drain(..)
-            .map(|written| Written::of(written, lines).compile(lines.name, false));
-        for rule in own.chain(packs::rules(&file.shell, lines)?.into_iter().map(Ok)) {
-            let rule = rule?;
-            if !seen.insert(rule.reason.id.clone()) {
-                let first = layer
-                    .rules
-                    .all
-                    .iter()
-                    .find(|first| rule.is_builtin && first.reason.id == rule.reason.id);
-                let at = &first.unwrap_or(&rule).reason.location;
-                let message = format!(
-                    "two rules have the id `{}`; rename this one",
-                    rule.reason.id
-                );
-                return Err(LoadError::new(at, &message));
-            }
-            layer.rules.push(rule);
-        }
+        layer.add_rules(file, lines)?;
         Ok(layer)
+    }
+
+    fn add_rules(&mut self, file: &mut File, lines: &Lines) -> Result<(), LoadError> {
+        let packed = packs::rules(&file.shell, lines)?;
+        let mut ids: HashSet<_> = packed
+            .iter()
+            .map(|(outline, _)| outline.id.clone())
+            .collect();
+        for table in file.rule.drain(..) {
+            let outline = table.get_ref().outline();
+            let rule = Written::of(table, lines).compile(lines.name, false)?;
+            if !ids.insert(outline.id.clone()) {
+                let message = format!("two rules have the id `{}`; rename this one", outline.id);
+                return Err(LoadError::new(&rule.reason.location, &message));
+            }
+            self.rules.push(outline, Listed::Own(Box::new(rule)));
+        }
+        for (outline, rule) in packed {
+            self.rules.push(outline, Listed::Packed(rule));
+        }
+        Ok(())
     }
 
     fn add_blocklists(&mut self, shell: &Shell, lines: &Lines) -> Result<(), LoadError> {

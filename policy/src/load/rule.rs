@@ -4,7 +4,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::error::{Lines, LoadError};
-use super::file::{self, Entries, Words};
+use super::file::Entries;
+use super::keys::{Keys, Words};
 use crate::patterns::Pattern;
 use crate::rules::Rule;
 use crate::rules::callee::Callee;
@@ -18,11 +19,11 @@ pub(super) struct Written {
     line: usize,
     refuses: Vec<(String, usize)>,
     permits: Vec<(String, usize)>,
-    keys: file::Rule,
+    keys: Keys,
 }
 
 impl Written {
-    pub fn of(table: Spanned<file::Rule>, lines: &Lines) -> Self {
+    pub fn of(table: Spanned<Keys>, lines: &Lines) -> Self {
         let line = lines.line(&table.span());
         let mut keys = table.into_inner();
         let with_lines = |examples: &mut Entries| {
@@ -66,12 +67,11 @@ impl Written {
             conditions,
             refuses: self.refuses,
             permits: self.permits,
-            is_builtin,
         })
     }
 }
 
-fn conditions(written: file::Rule, is_builtin: bool) -> Result<Conditions, String> {
+fn conditions(written: Keys, is_builtin: bool) -> Result<Conditions, String> {
     if written.id.is_some()
         || written.message.is_some()
         || !written.refuses.is_empty()
@@ -103,7 +103,7 @@ fn conditions(written: file::Rule, is_builtin: bool) -> Result<Conditions, Strin
             .map(|place| Place::parse(place))
             .collect::<Result<Vec<_>, _>>()
     };
-    let inner = |tables: Vec<file::Rule>| {
+    let inner = |tables: Vec<Keys>| {
         tables
             .into_iter()
             .map(|table| conditions(table, is_builtin))

@@ -4,8 +4,12 @@ pub(crate) mod callee;
 pub(crate) mod conditions;
 pub(crate) mod places;
 
+use std::collections::BTreeSet;
+
 use crate::glob::NameIndex;
 use crate::invocation::Invocation;
+use crate::load::keys::{Outline, Trigger};
+use crate::load::packs::PackedRule;
 use crate::verdict::Reason;
 use conditions::Conditions;
 
@@ -16,42 +20,47 @@ pub(crate) struct Rule {
     /// Commands with their lines.
     pub refuses: Vec<(String, usize)>,
     pub permits: Vec<(String, usize)>,
-    pub is_builtin: bool,
 }
 
-/// Something without which a rule cannot match.
-#[derive(Clone, Copy)]
-enum Trigger<'a> {
-    Program(&'a str),
-    Writing,
-    /// A fork bomb, or code from a watched program.
-    TextOnly,
-    Anything,
+/// A rule in a policy.
+#[derive(Debug)]
+pub(crate) enum Listed {
+    Own(Box<Rule>),
+    Packed(PackedRule),
+}
+
+impl Listed {
+    pub fn rule(&self) -> &Rule {
+        match self {
+            Self::Own(rule) => rule,
+            Self::Packed(packed) => packed.rule(),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Rules {
-    pub all: Vec<Rule>,
+    pub all: Vec<Listed>,
     pub by_program: NameIndex<usize>,
     on_writing: Vec<usize>,
     on_text_only: Vec<usize>,
     on_anything: Vec<usize>,
     /// The programs that some `code_from` names.
-    pub code_sources: Vec<String>,
+    pub code_sources: BTreeSet<String>,
 }
 
 impl Rules {
-    pub fn push(&mut self, rule: Rule) {
+    pub fn push(&mut self, outline: Outline, rule: Listed) {
         let index = self.all.len();
-        for trigger in triggers(&rule.conditions) {
+        for trigger in outline.triggers {
             match trigger {
-                Trigger::Program(name) => self.by_program.insert(name, index),
+                Trigger::Program(name) => self.by_program.insert(&name, index),
                 Trigger::Writing => self.on_writing.push(index),
                 Trigger::TextOnly => self.on_text_only.push(index),
                 Trigger::Anything => self.on_anything.push(index),
             }
         }
-        add_code_sources(&rule.conditions, &mut self.code_sources);
+        self.code_sources.extend(outline.code_sources);
         self.all.push(rule);
     }
 
@@ -78,51 +87,6 @@ impl Rules {
         }
         found.sort_unstable();
         found.dedup();
-        found.into_iter().map(|index| &self.all[index])
-    }
-}
-
-fn triggers(conditions: &Conditions) -> Vec<Trigger<'_>> {
-    let is_narrow = |found: &Vec<Trigger>| {
-        !found.is_empty()
-            && !found
-                .iter()
-                .any(|trigger| matches!(trigger, Trigger::Anything))
-    };
-    if !conditions.program.is_empty() {
-        conditions
-            .program
-            .iter()
-            .map(|name| Trigger::Program(name))
-            .collect()
-    } else if !conditions.writes.is_empty() || !conditions.redirects.is_empty() {
-        vec![Trigger::Writing]
-    } else if conditions.forks_itself == Some(true) || !conditions.code_from.is_empty() {
-        vec![Trigger::TextOnly]
-    } else {
-        let of_any = conditions.any.iter().flat_map(triggers).collect();
-        conditions
-            .all
-            .iter()
-            .map(triggers)
-            .chain([of_any])
-            .find(is_narrow)
-            .unwrap_or(vec![Trigger::Anything])
-    }
-}
-
-fn add_code_sources(conditions: &Conditions, names: &mut Vec<String>) {
-    for name in &conditions.code_from {
-        if !names.contains(name) {
-            names.push(name.clone());
-        }
-    }
-    for inner in conditions
-        .any
-        .iter()
-        .chain(&conditions.all)
-        .chain(&conditions.unless)
-    {
-        add_code_sources(inner, names);
+        found.into_iter().map(|index| self.all[index].rule())
     }
 }

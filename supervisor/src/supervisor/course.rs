@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::{Pid, setsid};
 
 use super::capture::Note;
-use super::ending::{self, Ending};
+use super::ending::Ending;
 use super::{Report, Supervisor};
 use crate::jobs::{self, Keeper, Reply, Status, Stream};
 use crate::referee::UNREADABLE_RULE;
@@ -116,7 +116,7 @@ impl Supervisor {
 
     /// A command that is collecting one job must not become another.
     fn waits_for_job(&mut self) -> bool {
-        ending::tree(&self.enforcer.books().errands)
+        process::descendants(&self.enforcer.books().errands)
             .iter()
             .any(|process| {
                 let argv = process::argv(process.pid);
@@ -202,7 +202,7 @@ impl Supervisor {
         }
         let errands = &self.enforcer.books().errands;
         let must_look = std::mem::take(&mut progress.has_exits) && !errands.is_empty();
-        progress.is_childless |= must_look && ending::tree(errands).is_empty();
+        progress.is_childless |= must_look && process::descendants(errands).is_empty();
         progress.is_childless
     }
 

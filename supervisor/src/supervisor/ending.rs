@@ -1,4 +1,5 @@
-//! Ends a whole tree: a request first, then force, until nothing is left.
+//! Ends a whole tree: a request first, then force, until nothing is left. As the subreaper, the
+//! supervisor is still the ancestor of whatever has daemonised.
 
 use std::time::{Duration, Instant};
 
@@ -24,13 +25,6 @@ pub struct Ending {
     pub next_round: Instant,
 }
 
-/// Everything below the supervisor but its errands, parents first. As the subreaper, it is still
-/// the ancestor of whatever has daemonised.
-pub fn tree(errands: &[Pid]) -> Vec<Snapshot> {
-    let supervisor = Pid::this();
-    process::families(|child| child.parent == supervisor && !errands.contains(&child.pid))
-}
-
 impl Ending {
     /// Starts with `request`, or with force if there is none.
     pub fn begin(
@@ -42,7 +36,7 @@ impl Ending {
         let mut forced_from = Instant::now();
         if let Some(signal) = request {
             forced_from += GRACE;
-            for process in tree(errands) {
+            for process in process::descendants(errands) {
                 process.signal(signal);
                 process.signal(libc::SIGCONT);
             }
@@ -61,10 +55,8 @@ impl Ending {
         let is_spared = |p: &Snapshot| elapsed < INNER_GRACE && inner_supervisors.contains(&p.pid);
         // A process that keeps forking and exiting is gone before a whole scan ends, so children
         // are killed as they are found, with their groups. Until they are reaped, no id is reused.
-        let supervisor = Pid::this();
-        let is_target =
-            |p: &Snapshot| p.parent == supervisor && !errands.contains(&p.pid) && !is_spared(p);
-        for child in process::all().filter(is_target) {
+        let is_target = |p: &Snapshot| !errands.contains(&p.pid) && !is_spared(p);
+        for child in process::children(Pid::this()).filter(is_target) {
             let _ = signal::send(child.pid, libc::SIGKILL);
             let is_trees_own = child.group == child.pid || child.session != self.callers_session;
             // An inner `run` shares its group with its supervisor, which may be spared.
@@ -76,7 +68,10 @@ impl Ending {
                 let _ = signal::send(Pid::from_raw(-child.group.as_raw()), libc::SIGKILL);
             }
         }
-        for process in tree(errands).iter().filter(|process| !is_spared(process)) {
+        for process in process::descendants(errands)
+            .iter()
+            .filter(|process| !is_spared(process))
+        {
             process.signal(libc::SIGKILL);
         }
         let is_patient = elapsed < PATIENCE;

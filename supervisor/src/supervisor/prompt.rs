@@ -73,7 +73,9 @@ fn has_reader(terminal: &Terminal, reach: Reach) -> bool {
     // A process that cannot be inspected, such as ssh, is taken at its word when it hides typing.
     let echoes =
         tcgetattr(&terminal.slave).is_ok_and(|mode| mode.local_flags.contains(LocalFlags::ECHO));
-    let foreground = process::all().filter(|process| process.group == group && !process.is_zombie);
+    let foreground = process::descendants(&[])
+        .into_iter()
+        .filter(|process| process.group == group && !process.is_zombie);
     foreground
         .flat_map(|process| process::threads(process.pid))
         .any(|thread| {

@@ -26,7 +26,7 @@ pub struct Args {
     options: Options,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum State {
     Ok,
@@ -34,87 +34,76 @@ enum State {
     Missing,
 }
 
-#[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    state: State,
-    detail: String,
-}
-
-fn check(name: &'static str, state: State, detail: impl fmt::Display) -> Check {
-    Check {
-        name,
-        state,
-        detail: format!("{detail:#}"),
+impl State {
+    fn because(self, detail: impl fmt::Display) -> Finding {
+        (self, format!("{detail:#}"))
     }
 }
+
+type Finding = (State, String);
 
 pub fn main(args: Args) -> Result<u8> {
     let setup = Setup::load(&args.options);
-    let is_nested = setup.as_ref().is_ok_and(|setup| setup.outer.is_some());
-    let gates = match is_nested {
-        true => vec![gate(
+    let mut findings = if setup.as_ref().is_ok_and(|setup| setup.outer.is_some()) {
+        vec![(
             "outer gate",
-            "auto",
-            "Run the outer execgate's doctor.",
-        )],
-        false => vec![
-            gate(
-                "notify",
-                "notify",
-                "It needs Linux 5.5 and no other listener above execgate.",
-            ),
-            gate(
-                "ptrace",
-                "ptrace",
-                "It needs the ptrace call, and Yama's scope below 2.",
-            ),
-        ],
+            gate("auto", "Run the outer execgate's doctor."),
+        )]
+    } else {
+        let notify = "It needs Linux 5.5 and no other listener above execgate.";
+        let ptrace = "It needs the ptrace call, and Yama's scope below 2.";
+        vec![
+            ("notify", gate("notify", notify)),
+            ("ptrace", gate("ptrace", ptrace)),
+        ]
     };
-    let in_force = gates
-        .iter()
-        .find(|gate| gate.state == State::Ok)
-        .map(|gate| gate.name);
-    let mut checks = gates;
-    checks.extend([yama(), reach(), landlock(), limits()]);
-    checks.extend(match &setup {
-        Ok(setup) => vec![policy(setup), setuid(setup), state(&setup.state_dir)],
-        Err(error) => vec![check("policy", State::Missing, error)],
+    let working = findings.iter().find(|(_, (state, _))| *state == State::Ok);
+    let in_force = working.map(|&(name, _)| name);
+    findings.extend([
+        ("yama", yama()),
+        ("reach", reach()),
+        ("landlock", landlock()),
+        ("container", limits()),
+    ]);
+    findings.extend(match &setup {
+        Ok(setup) => vec![
+            ("policy", policy(setup)),
+            ("setuid", setuid(setup)),
+            ("state", state(&setup.state_dir)),
+        ],
+        Err(error) => vec![("policy", State::Missing.because(error))],
     });
 
     let usable = in_force.is_some() && setup.is_ok();
-    let mut text = String::new();
-    if args.options.json {
-        text = json_line(&json!({ "usable": usable, "backend": in_force, "checks": checks }))?;
+    printer::print(&if args.options.json {
+        let check =
+            |(name, (state, detail))| json!({ "name": name, "state": state, "detail": detail });
+        let checks: Vec<_> = findings.into_iter().map(check).collect();
+        json_line(&json!({ "usable": usable, "backend": in_force, "checks": checks }))?
     } else {
-        for Check {
-            name,
-            state,
-            detail,
-        } in &checks
-        {
-            let state = json!(state).as_str().unwrap_or_default().to_owned();
-            text += &format!("{name:<11} {state:<8} {}\n", printable(detail));
-        }
-        text += &match in_force.filter(|_| usable) {
-            Some(backend) => {
-                format!("\nexecgate can enforce the policy here; by default it uses: {backend}.\n")
-            }
-            None => "\nexecgate cannot enforce the policy here, and will run nothing.\n".to_owned(),
-        };
-    }
-    printer::print(&text)?;
+        describe(&findings, in_force.filter(|_| usable))
+    })?;
     Ok(if usable { 0 } else { exit::FAILED })
 }
 
-fn gate(name: &'static str, backend: &str, advice: &str) -> Check {
-    match try_gate(backend) {
-        Ok(()) => check(
-            name,
-            State::Ok,
-            "an allowed program ran and a blocked one did not",
+fn describe(findings: &[(&str, Finding)], backend: Option<&str>) -> String {
+    let mut text = String::new();
+    for (name, (state, detail)) in findings {
+        let state = format!("{state:?}").to_lowercase();
+        text += &format!("{name:<11} {state:<8} {}\n", printable(detail));
+    }
+    match backend {
+        Some(backend) => format!(
+            "{text}\nexecgate can enforce the policy here; by default it uses: {backend}.\n"
         ),
-        Err(error) => check(name, State::Missing, format!("{error:#}. {advice}")),
+        None => text + "\nexecgate cannot enforce the policy here, and will run nothing.\n",
+    }
+}
+
+fn gate(backend: &str, advice: &str) -> Finding {
+    match try_gate(backend) {
+        Ok(()) => State::Ok.because("an allowed program ran and a blocked one did not"),
+        Err(error) => State::Missing.because(format!("{error:#}. {advice}")),
     }
 }
 
@@ -126,16 +115,8 @@ fn try_gate(backend: &str) -> Result<()> {
         (vec![plain_name(own.as_os_str())], exit::BLOCKED),
     ] {
         let mut child = Command::new(&own)
-            .args([
-                "run",
-                "--backend",
-                backend,
-                "--policy",
-                "/dev/stdin",
-                "--audit",
-                "/dev/null",
-                "--",
-            ])
+            .args(["run", "--backend", backend])
+            .args(["--policy", "/dev/stdin", "--audit", "/dev/null", "--"])
             .arg(&own)
             .arg("--version")
             .env_remove("EXECGATE_TASK")
@@ -164,33 +145,29 @@ fn try_gate(backend: &str) -> Result<()> {
     Ok(())
 }
 
-fn yama() -> Check {
+fn yama() -> Finding {
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     match scope.trim() {
-        "" => check("yama", State::Ok, "not in this kernel"),
-        scope @ ("0" | "1") => check("yama", State::Ok, format!("ptrace_scope is {scope}")),
-        "2" if holds(Capability::CAP_SYS_PTRACE) => check("yama", State::Ok, "ptrace_scope is 2"),
+        "" => State::Ok.because("not in this kernel"),
+        scope @ ("0" | "1") => State::Ok.because(format!("ptrace_scope is {scope}")),
+        "2" if holds(Capability::CAP_SYS_PTRACE) => State::Ok.because("ptrace_scope is 2"),
         scope => {
             let detail = format!("ptrace_scope is {scope}; set kernel.yama.ptrace_scope to 1");
-            check("yama", State::Missing, detail)
+            State::Missing.because(detail)
         }
     }
 }
 
-fn reach() -> Check {
+fn reach() -> Finding {
     if holds(Capability::CAP_SYS_PTRACE) {
-        return check(
-            "reach",
-            State::Ok,
-            "CAP_SYS_PTRACE: every process can be inspected",
-        );
+        return State::Ok.because("CAP_SYS_PTRACE: every process can be inspected");
     }
     let detail = "no CAP_SYS_PTRACE: a process that changes user or makes itself non-dumpable stays \
                   traced, so a debugger cannot attach to it";
-    check("reach", State::Limited, detail)
+    State::Limited.because(detail)
 }
 
-fn landlock() -> Check {
+fn landlock() -> Finding {
     let tried = sys::process::landlock_version()
         .map_err(anyhow::Error::from)
         .and_then(|version| {
@@ -205,23 +182,21 @@ fn landlock() -> Check {
             Ok(version)
         });
     match tried.map(|version| (version, confine::landlock_gaps(version))) {
-        Ok((version, gaps)) if gaps.is_empty() => check(
-            "landlock",
-            State::Ok,
-            format!("ABI {version} stopped a write; [confine] uses it"),
-        ),
+        Ok((version, gaps)) if gaps.is_empty() => {
+            State::Ok.because(format!("ABI {version} stopped a write; [confine] uses it"))
+        }
         Ok((version, gaps)) => {
             let detail = format!("ABI {version}: {}. Linux 6.12 covers all.", gaps.join("; "));
-            check("landlock", State::Limited, detail)
+            State::Limited.because(detail)
         }
         Err(error) => {
             let advice = "[confine] needs Linux 5.13 with landlock in its lsm= list.";
-            check("landlock", State::Missing, format!("{error:#}. {advice}"))
+            State::Missing.because(format!("{error:#}. {advice}"))
         }
     }
 }
 
-fn limits() -> Check {
+fn limits() -> Finding {
     let is_container = ["/.dockerenv", "/run/.containerenv"]
         .iter()
         .any(|f| Path::new(f).exists());
@@ -258,10 +233,10 @@ fn limits() -> Check {
             .unwrap_or("none (set --pids-limit or TasksMax= against runaway forks)"),
         memory.as_deref().unwrap_or("none"),
     );
-    check("container", state, detail)
+    state.because(detail)
 }
 
-fn policy(setup: &Setup) -> Check {
+fn policy(setup: &Setup) -> Finding {
     let names: Vec<_> = setup
         .policy
         .sources()
@@ -274,39 +249,27 @@ fn policy(setup: &Setup) -> Check {
         "on"
     };
     match confine::Confinement::prepare(setup) {
-        Ok(_) => check(
-            "policy",
-            State::Ok,
-            format!("{}; [confine] is {confined}", names.join(" + ")),
-        ),
-        Err(error) => check("policy", State::Missing, error),
+        Ok(_) => State::Ok.because(format!("{}; [confine] is {confined}", names.join(" + "))),
+        Err(error) => State::Missing.because(error),
     }
 }
 
-fn setuid(setup: &Setup) -> Check {
+fn setuid(setup: &Setup) -> Finding {
     if setup.policy.settings().gate.keep_setuid {
-        return check(
-            "setuid",
-            State::Ok,
-            "sudo and other setuid programs work in the tree",
-        );
+        return State::Ok.because("sudo and other setuid programs work in the tree");
     }
     let detail = "no_new_privs is set, so sudo and other setuid programs gain nothing; with \
                   CAP_SYS_ADMIN, [gate] keep_setuid = true lets them";
-    check("setuid", State::Ok, detail)
+    State::Ok.because(detail)
 }
 
-fn state(folder: &Path) -> Check {
+fn state(folder: &Path) -> Finding {
     let mut record = Record {
         version: crate::jobs::VERSION,
         ..Record::default()
     };
     match Keeper::create(folder, &mut record).and_then(|keeper| Ok(keeper.job.remove()?)) {
-        Ok(()) => check(
-            "state",
-            State::Ok,
-            format!("{} can hold jobs", folder.display()),
-        ),
-        Err(error) => check("state", State::Missing, error),
+        Ok(()) => State::Ok.because(format!("{} can hold jobs", folder.display())),
+        Err(error) => State::Missing.because(error),
     }
 }

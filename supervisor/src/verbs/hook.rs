@@ -23,6 +23,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Action {
     /// Answer a PreToolUse event of Claude Code
     Claude(Checking),

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::limits::seconds;
-use crate::jobs::{Control, Job, Record, Reply, Seen, Status, Stream};
+use crate::jobs::{Control, Job, Record, Reply, Status, Stream};
 use crate::printer;
 use crate::setup::{self, Options};
 use crate::text::{clip, json_line, printable};
@@ -40,6 +40,7 @@ fn only_what_jobs_use(arg: clap::Arg) -> clap::Arg {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Action {
     /// List jobs, oldest first
     List,
@@ -151,23 +152,21 @@ fn summary(record: &Record) -> String {
 }
 
 /// Every readable job, oldest first. One that is not is reported, and hides no other.
-fn read_all(state_dir: &Path) -> Result<Vec<(Job, Seen)>> {
+fn read_all(state_dir: &Path) -> Result<Vec<(Job, Record)>> {
     let mut jobs = Vec::new();
     for job in Job::all(state_dir)? {
         match job.read() {
-            Ok(seen) => jobs.push((job, seen)),
+            Ok(seen) => jobs.push((job, seen.record)),
             Err(error) if job.exists() => printer::warn(&format!("{error:#}")),
             Err(_) => {}
         }
     }
-    jobs.sort_by_key(|(_, seen)| seen.record.started_at);
+    jobs.sort_by_key(|(_, record)| record.started_at);
     Ok(jobs)
 }
 
 fn list(state_dir: &Path, task: Option<&str>, as_json: bool) -> Result<()> {
-    let records = read_all(state_dir)?
-        .into_iter()
-        .map(|(_, seen)| seen.record);
+    let records = read_all(state_dir)?.into_iter().map(|(_, record)| record);
     let is_wanted = |record: &Record| {
         record.status != Status::Running
             && task.is_none_or(|task| record.task.as_deref() == Some(task))
@@ -259,19 +258,13 @@ fn send(job: &Job, text: String) -> Result<Record> {
 
 fn prune(state_dir: &Path, older_than: Duration, as_json: bool) -> Result<()> {
     let mut pruned = Vec::new();
-    for (job, seen) in read_all(state_dir)? {
-        let ended = seen
-            .record
-            .ended_at
-            .or(seen.record.started_at)
-            .unwrap_or_default();
+    for (job, record) in read_all(state_dir)? {
+        let ended = record.ended_at.or(record.started_at).unwrap_or_default();
         // A supervisor stays for a moment after its last record.
-        let is_gone = || {
-            job.wait(Some(LEAVING_TIME), |_| false)
-                .is_ok_and(|seen| !seen.is_kept())
-        };
-        let is_over =
-            !seen.is_kept() || seen.record.status.is_over() && !seen.record.leftovers && is_gone();
+        let lives_on = |record: &Record| !record.status.is_over() || record.leftovers;
+        let is_over = job
+            .wait(Some(LEAVING_TIME), lives_on)
+            .is_ok_and(|seen| !seen.is_kept());
         if is_over && Timestamp::now().duration_since(ended).unsigned_abs() >= older_than {
             job.remove()
                 .with_context(|| format!("cannot delete job {}", job.id))?;

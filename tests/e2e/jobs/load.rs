@@ -31,6 +31,9 @@ fn a_hundred_calls_at_once() {
         }
     }
     assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), 100);
+    let short_of_descriptors = s.bash("ulimit -n 32; execgate jobs list --json").output();
+    let listed = short_of_descriptors.expect_code(0).json();
+    assert_eq!(listed.as_array().map(Vec::len), Some(100));
 
     let waiters: Vec<_> = ids
         .iter()

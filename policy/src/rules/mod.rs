@@ -79,7 +79,7 @@ impl Rules {
             .chain(&self.on_anything)
             .copied()
             .collect();
-        if invocation.program.can_write() || !invocation.redirections.is_empty() {
+        if invocation.program.can_write() || invocation.redirected().next().is_some() {
             found.extend(&self.on_writing);
         }
         if invocation.forks_itself || !invocation.code_from.is_empty() {

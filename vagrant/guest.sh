@@ -9,7 +9,7 @@ guest_root() {
     local debian_arch=arm64 variant=apt names packages root
     [[ $1 == x86_64 ]] && debian_arch=amd64
     mapfile -t names < <(group test)
-    packages=$(packages_for apt "${names[@]}" libseccomp.pc systemd "linux-image-cloud-$debian_arch" | paste -sd,)
+    packages=$(packages_for apt "${names[@]}" systemd "linux-image-cloud-$debian_arch" | paste -sd,)
     root=/var/cache/execgate-guests/$1-$(cksum <<<"$packages" | cut -d' ' -f1)
     if [[ ! -d $root ]]; then
         need mmdebstrap

@@ -67,9 +67,9 @@ pub fn existing(path: &str) -> std::io::Result<String> {
     Ok(fs::canonicalize(path)?.display().to_string())
 }
 
-/// The `VmRSS` of a `/proc/PID/status` text, in kB.
-pub fn resident_kb(status: &str) -> Result<u32> {
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    let figure = line.context("no VmRSS line")?.trim_end_matches("kB");
-    Ok(figure.trim().parse()?)
+/// A size in a `/proc/PID/status` text, such as `VmRSS:`.
+pub fn status_kb(status: &str, label: &str) -> Result<u32> {
+    let line = status.lines().find_map(|line| line.strip_prefix(label));
+    let figure = line.with_context(|| format!("no {label} line"))?;
+    Ok(figure.trim_end_matches("kB").trim().parse()?)
 }

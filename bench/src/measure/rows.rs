@@ -9,7 +9,7 @@ use serde_json::json;
 use super::race::{Contender, Samples, race};
 use super::report::{Target, chart, duration, not_measured, row};
 use super::{BACKENDS, Bench};
-use crate::lab::{resident_kb, words};
+use crate::lab::{status_kb, words};
 
 const BARE: &str = "bare";
 const FLOOR: &str = "floor";
@@ -210,7 +210,7 @@ impl Bench<'_> {
             "{warm_up}; cat /proc/$PPID/status >before; {load}; cat /proc/$PPID/status >after"
         );
         let read = |file| {
-            resident_kb(&fs::read_to_string(self.lab.path(file))?)
+            status_kb(&fs::read_to_string(self.lab.path(file))?, "VmRSS:")
                 .map(|kb| f64::from(kb) * 1024.0 / 1e6)
         };
         for backend in BACKENDS {

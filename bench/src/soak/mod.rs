@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 
 pub use self::caller::caller;
-use crate::lab::{Lab, existing, resident_kb, this_program, words};
+use crate::lab::{Lab, existing, status_kb, this_program, words};
 
 const WRONG: &str = "wrong verdicts";
 const ERRORS: &str = "unexpected errors";
@@ -142,11 +142,13 @@ pub fn tree(load: &Load) -> Result<()> {
     let after = Supervisor::observe()?;
 
     for (when, seen) in [("after the warm-up", &before), ("at the end", &after)] {
-        count(
-            &mut tally,
-            &format!("supervisor's kB {when}"),
-            seen.resident_kb.into(),
-        );
+        for (kind, kb) in [
+            ("resident", seen.resident_kb),
+            ("allocated", seen.allocated_kb),
+        ] {
+            let name = format!("supervisor's {kind} kB {when}");
+            count(&mut tally, &name, kb.into());
+        }
         if let Some(open) = seen.descriptors {
             count(
                 &mut tally,
@@ -157,7 +159,7 @@ pub fn tree(load: &Load) -> Result<()> {
     }
     note_leak(
         &mut tally,
-        after.resident_kb > before.resident_kb + SETTLING_KB,
+        after.allocated_kb > before.allocated_kb + SETTLING_KB,
         "memory",
     );
     note_leak(
@@ -204,6 +206,8 @@ fn run_callers(callers: u64, execs: u64, seed: u64) -> Result<Tally> {
 
 struct Supervisor {
     resident_kb: u32,
+    /// Without the program's code, which is paged in as rare paths first run and is no leak.
+    allocated_kb: u32,
     /// Only root can list them.
     descriptors: Option<usize>,
     children: usize,
@@ -219,8 +223,10 @@ impl Supervisor {
             let status = fs::read_to_string(process?.path().join("status")).unwrap_or_default();
             children += usize::from(status.contains(&format!("\nPPid:\t{pid}\n")));
         }
+        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
         Ok(Self {
-            resident_kb: resident_kb(&fs::read_to_string(format!("/proc/{pid}/status"))?)?,
+            resident_kb: status_kb(&status, "VmRSS:")?,
+            allocated_kb: status_kb(&status, "RssAnon:")?,
             descriptors: fs::read_dir(format!("/proc/{pid}/fd"))
                 .ok()
                 .map(Iterator::count),

@@ -47,6 +47,7 @@ mod programs;
 mod rules;
 mod settings;
 mod shell;
+mod text;
 mod verdict;
 mod words;
 
@@ -61,4 +62,5 @@ pub use settings::{
     AlertSettings, AuditSettings, Backend, Confine, GateSettings, JobSettings, Settings,
 };
 pub use shell::call::{ShellCall, ShellInput, shell_call};
+pub use text::{is_control, printable};
 pub use verdict::{Location, Refusal, Verdict};

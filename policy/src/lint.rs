@@ -11,7 +11,8 @@ use crate::rules::Rule;
 use crate::rules::callee::Callee;
 use crate::rules::conditions::Conditions;
 use crate::shell::walk::Walker;
-use crate::verdict::{Location, Reason, escape_controls, ids};
+use crate::text::printable;
+use crate::verdict::{Location, Reason, ids};
 use crate::{Context, MemoryHost, Process, Refusal, Source, data};
 
 /// Where examples are judged.
@@ -39,7 +40,7 @@ pub struct Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let kind = if self.is_error { "error" } else { "warning" };
-        f.write_str(&escape_controls(&format!(
+        f.write_str(&printable(&format!(
             "{}: {kind}: {}",
             self.location, self.message
         )))

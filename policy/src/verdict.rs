@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::invocation::Invocation;
+use crate::text::printable;
 
 /// The ids of the refusals that no list entry or rule makes.
 pub(crate) mod ids {
@@ -123,7 +124,7 @@ impl fmt::Display for Refusal {
             self.rule,
             self.message.trim()
         );
-        f.write_str(&escape_controls(&line))
+        f.write_str(&printable(&line))
     }
 }
 
@@ -140,17 +141,4 @@ fn quote(word: &str) -> String {
     } else {
         word.to_owned()
     }
-}
-
-/// Makes text safe on one line of a terminal: no controls, line breaks or direction overrides.
-pub(crate) fn escape_controls(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            safe.extend(c.escape_default());
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
 }

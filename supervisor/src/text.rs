@@ -3,25 +3,9 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use execgate_policy::is_control;
+pub use execgate_policy::printable;
 use serde::Serialize;
-
-/// Whether a terminal or a log viewer would act on `c` instead of showing it.
-fn is_control(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// `text` on one line, with control characters escaped.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_control(c) {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
-}
 
 /// `value` as one line of JSON with its newline. JSON itself lets some control characters through.
 pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {

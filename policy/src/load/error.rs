@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use crate::Source;
-use crate::verdict::{Location, Reason, escape_controls};
+use crate::text::printable;
+use crate::verdict::{Location, Reason};
 
 /// A policy that cannot be loaded. Its text gives the file, the line and the repair.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,7 +24,7 @@ impl LoadError {
         Self {
             file: at.file.clone(),
             line: at.line,
-            message: escape_controls(message),
+            message: printable(message),
         }
     }
 }

@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use super::ast::{Flow, Part, Redirect, Word};
 use super::call::{ShellInput, read_call};
+use super::embedded::names_code;
 use super::state::{Key, Value};
-use super::walk::{Output, Walked, Walker, names_code};
+use super::walk::{Output, Walked, Walker};
 use crate::invocation::Invocation;
 use crate::patterns::subject::Stage;
 use crate::programs::launch::{Launch, What, launches};

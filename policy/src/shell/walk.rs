@@ -2,10 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::rc::Rc;
-use std::sync::Arc;
 
-use super::ast::{Command, Compound, Flow, Kind, Link, Part, Redirect, Word};
+use super::ast::{Command, Compound, Flow, Link};
 use super::expand::Expander;
 use super::state::{Key, State, Value};
 use super::{MAX_BYTES, MAX_DEPTH, ParseError, scan};
@@ -13,8 +11,9 @@ use crate::Refusal;
 use crate::invocation::Invocation;
 use crate::judge::{Judge, Outcome};
 use crate::patterns::subject::Stage;
+use crate::text::printable;
 use crate::verdict::ids;
-use crate::words::{Arg, Feed, Input, Redirection, UNKNOWN};
+use crate::words::{Arg, Feed, Input};
 
 /// The most bytes that expansions may add to a command.
 const EXPANSION_ROOM: usize = 4 << 20;
@@ -132,7 +131,7 @@ impl<'a> Walker<'a> {
     pub(super) fn defer(&mut self, what: &str, arg: &Arg) {
         self.deferred.get_or_insert_with(|| {
             let shown = arg.shown();
-            let shown = crate::verdict::escape_controls(&shown[..shown.floor_char_boundary(80)]);
+            let shown = printable(&shown[..shown.floor_char_boundary(80)]);
             (
                 format!("{what} `{shown}` is only known at run time"),
                 arg.span.clone(),
@@ -306,186 +305,9 @@ impl<'a> Walker<'a> {
         }
         Ok(output)
     }
-
-    fn function(&mut self, name: &str, body: &Arc<Command>) -> Walked<Output> {
-        let mut calls = (0, 0);
-        count_own_calls(body, name, false, &mut calls);
-        if let (2.., 1..) = calls {
-            let args = [Arg::plain(name)];
-            let mut invocation = Invocation::new(&args, self.judge.context);
-            invocation.forks_itself = true;
-            self.ask(&invocation)?;
-        }
-        // Defined first, so that a call to itself is not taken for a program.
-        self.state.set(
-            Key::Function(name.to_owned()),
-            Value::Body(Arc::clone(body)),
-        );
-        let followed = std::mem::replace(&mut self.calls_followed, usize::MAX);
-        let input = Input {
-            since: Some(self.clock),
-            ..Input::default()
-        };
-        let walked = self.later(|walker| walker.deeper(|walker| walker.command(body, &input)));
-        self.calls_followed = followed;
-        walked
-    }
-
-    /// Visits the commands inside a word, and returns what a lone `<(...)` would hold.
-    pub(super) fn substitutions(&mut self, parts: &[Part], input: &Input) -> Walked<Option<Feed>> {
-        let mut content = None;
-        for part in parts {
-            let Part::Expansion(expansion) = part else {
-                continue;
-            };
-            let mut run = |command, input: &Input| {
-                self.deeper(|walker| {
-                    walker.scoped(Flow::Subshell, |walker| walker.command(command, input))
-                })
-            };
-            match &expansion.kind {
-                Kind::Command(command) => drop(run(command, input)?),
-                Kind::ReadsFrom(command) => content = run(command, input)?.text,
-                Kind::WritesTo(command) => drop(run(
-                    command,
-                    &Input {
-                        since: Some(0),
-                        ..Input::default()
-                    },
-                )?),
-                Kind::Variable(_, inner) | Kind::Computed(inner) => {
-                    self.deeper(|walker| walker.substitutions(inner, input))?;
-                    // `${x:=value}` and `$((x = 1))` assign.
-                    if expansion.written.contains('=') {
-                        self.state.forget_variables();
-                    }
-                }
-                Kind::Unread => self.defer("the code in", &Arg::plain(&expansion.written)),
-            }
-        }
-        Ok(content.filter(|_| parts.len() == 1))
-    }
-
-    /// Bash can run a substitution that it finds in a value: in a subscript, a prompt or a word list.
-    pub(super) fn note_stored_code(&mut self, word: &Word) {
-        let literal = word
-            .parts
-            .iter()
-            .filter(|part| !matches!(part, Part::Expansion(_)));
-        let text: String = literal.map(Part::written).collect();
-        if text.contains("$(") || text.contains('`') || names_code(&text) {
-            self.defer(
-                "the effect of",
-                &Arg {
-                    span: word.span.clone(),
-                    ..Arg::plain(&text)
-                },
-            );
-        }
-    }
-
-    /// Expands redirections, and works out what the command reads.
-    pub(super) fn redirections(
-        &mut self,
-        redirects: &[Redirect],
-        outer: &Input,
-    ) -> Walked<(Vec<Redirection>, Input)> {
-        let mut input = outer.clone();
-        let mut redirections = Vec::new();
-        for Redirect {
-            descriptor,
-            operator,
-            target,
-        } in redirects
-        {
-            let since = Some(self.clock);
-            let content = self.substitutions(&target.parts, outer)?;
-            let is_here_doc = operator == "<<<";
-            let mut expander = self.expander(self.is_guessing);
-            let target = if is_here_doc {
-                Some(expander.whole(target))
-            } else {
-                expander.fields(target).pop()
-            };
-            let target = target.unwrap_or_else(|| Arg::plain(UNKNOWN));
-            if operator.starts_with('<') && descriptor.unwrap_or(0) == 0 {
-                let here_doc = || Feed {
-                    text: Rc::from(target.text.as_str()),
-                    is_exact: true,
-                    span: target.span.clone(),
-                };
-                input = Input {
-                    text: if is_here_doc {
-                        Some(here_doc())
-                    } else {
-                        content
-                    },
-                    since,
-                    is_here_doc,
-                };
-            }
-            if !is_here_doc {
-                redirections.push(Redirection {
-                    descriptor: *descriptor,
-                    operator: operator.clone(),
-                    target,
-                });
-            }
-        }
-        Ok((redirections, input))
-    }
-}
-
-/// Counts a function's unconditional calls to itself, and how many of them run alongside it.
-fn count_own_calls(command: &Command, name: &str, is_concurrent: bool, calls: &mut (usize, usize)) {
-    match command {
-        Command::Simple(words, _) if words.first().is_some_and(|word| word.written() == name) => {
-            *calls = (calls.0 + 1, calls.1 + usize::from(is_concurrent));
-        }
-        Command::Pipeline(stages) => stages
-            .iter()
-            .for_each(|stage| count_own_calls(stage, name, true, calls)),
-        Command::List(items) => {
-            for (item, link) in items {
-                if matches!(item, Command::Compound(compound) if compound.flow == Flow::Branch) {
-                    return;
-                }
-                count_own_calls(
-                    item,
-                    name,
-                    is_concurrent || *link == Link::Background,
-                    calls,
-                );
-                if matches!(link, Link::And | Link::Or) {
-                    return;
-                }
-            }
-        }
-        Command::Compound(compound) if compound.flow != Flow::Branch => {
-            compound
-                .bodies
-                .iter()
-                .for_each(|body| count_own_calls(body, name, is_concurrent, calls));
-        }
-        _ => {}
-    }
 }
 
 pub(crate) fn limit(what: &str) -> Box<Refusal> {
     let message = format!("The command {what}. Split it, or put the long part in a file.");
     Box::new(Refusal::new(ids::LIMIT, &message, &[]))
-}
-
-/// Whether a word sets a variable, or is an option, that gives bash more code to run.
-pub(super) fn names_code(word: &str) -> bool {
-    const STARTS: [&str; 7] = [
-        "BASH_CMDS",
-        "BASH_ALIASES",
-        "BASH_FUNC_",
-        "BASH_ENV=",
-        "PROMPT_COMMAND",
-        "--rcfile",
-        "--init-file",
-    ];
-    STARTS.iter().any(|start| word.starts_with(start))
 }

@@ -215,3 +215,24 @@ fn with_offspring<I: IntoIterator<Item = Snapshot>>(
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+
+    #[test]
+    fn a_pipe_is_reopened_and_a_file_is_not() {
+        let (mut reader, writer) = io::pipe().unwrap();
+        let mut reopened = reopen_stream(Pid::this(), writer.as_raw_fd()).unwrap();
+        reopened.write_all(b"x").unwrap();
+        let mut read = [0];
+        reader.read_exact(&mut read).unwrap();
+        assert_eq!(&read, b"x");
+
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let error = reopen_stream(Pid::this(), file.as_raw_fd()).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
+    }
+}

@@ -89,6 +89,25 @@ fn killing_the_inner_supervisor_does_not_lift_its_policy() {
 }
 
 #[test]
+fn holding_the_pipes_of_a_killed_inner_supervisor_does_not_lift_its_policy() {
+    everywhere(|s| {
+        let [_, inner, _] = two_policies(s);
+        s.write(
+            "call.sh",
+            "for link in /proc/$PPID/fd/*; do [ -p $link ] && exec {held}<$link; done
+            [ $held ] || { echo 'found no pipe' > status; exit; }
+            kill -KILL $PPID; while kill -0 $PPID; do :; done
+            zip-zap; echo $? > status",
+        );
+        let script = "execgate run --policy inner.toml -- bash call.sh </dev/null &>/dev/null
+            until [ -s status ]; do sleep 0.05; done";
+        gated(s, script).output().expect_code(0);
+        assert_eq!(s.read("status"), "126\n");
+        inner.expect_not_run();
+    });
+}
+
+#[test]
 fn the_inner_reply_has_the_denials_of_both_policies() {
     everywhere(|s| {
         two_policies(s);

@@ -18,11 +18,17 @@ pub fn identity(metadata: &Metadata) -> (u64, u64) {
 
 /// The index of a marker that `content` holds. Reads no further than that takes.
 pub fn find_marker(mut content: impl Read, markers: &[impl AsRef<[u8]>]) -> Option<usize> {
-    const CHUNK: u64 = 64 << 10;
+    const CHUNK: usize = 64 << 10;
     // So much is kept, to find a marker that spans two chunks.
     let overlap = markers.iter().map(|marker| marker.as_ref().len()).max()?;
-    let mut window = Vec::new();
-    while content.by_ref().take(CHUNK).read_to_end(&mut window).ok()? > 0 {
+    let mut window = Vec::with_capacity(CHUNK + overlap);
+    while content
+        .by_ref()
+        .take(CHUNK as u64)
+        .read_to_end(&mut window)
+        .ok()?
+        > 0
+    {
         let is_there = |marker: &[u8]| memchr::memmem::find(&window, marker).is_some();
         if let Some(index) = markers.iter().map(AsRef::as_ref).position(is_there) {
             return Some(index);

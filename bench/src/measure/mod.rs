@@ -35,7 +35,7 @@ pub struct Args {
     /// The rows to measure [default: all]
     #[arg(long, value_delimiter = ',')]
     rows: Vec<Row>,
-    /// How often each contender is timed; rows of a few milliseconds get 30 times as many
+    /// How often each contender is timed; shorter runs get 4 or 30 times as many
     #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// How many execs the memory row makes

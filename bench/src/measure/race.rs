@@ -70,15 +70,32 @@ impl Contender {
 pub struct Samples(Vec<f64>);
 
 impl Samples {
-    pub fn median(&self) -> f64 {
+    fn sorted(&self) -> Vec<f64> {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);
+        sorted
+    }
+
+    fn ratios(&self, other: &Self) -> Self {
+        Self(self.0.iter().zip(&other.0).map(|(a, b)| a / b).collect())
+    }
+
+    pub fn median(&self) -> f64 {
+        let sorted = self.sorted();
         sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
     }
 
     /// The median of each round's own ratio.
     pub fn ratio_to(&self, other: &Self) -> f64 {
-        Self(self.0.iter().zip(&other.0).map(|(a, b)| a / b).collect()).median()
+        self.ratios(other).median()
+    }
+
+    /// Where that median lies with about 95% confidence: within √n places of the middle one.
+    pub fn ratio_range(&self, other: &Self) -> String {
+        let sorted = self.ratios(other).sorted();
+        let outside = (sorted.len() / 2).saturating_sub(sorted.len().isqrt() + 1);
+        let (low, high) = (sorted[outside], sorted[sorted.len() - 1 - outside]);
+        format!("{low:.2}x to {high:.2}x")
     }
 
     pub fn minus(&self, other: &Self) -> Self {

@@ -15,6 +15,8 @@ const BARE: &str = "bare";
 const FLOOR: &str = "floor";
 /// The default back end, to which the targets apply.
 const NOTIFY: &str = "execgate, notify";
+/// Shorter runs are noisier, so they get so many times the rounds.
+const SHORT_ROUNDS: usize = 4;
 const QUICK_ROUNDS: usize = 30;
 
 /// `sh loop.sh EXECS CALLERS`: each caller execs `/bin/true` that many times.
@@ -31,7 +33,10 @@ type Field = Vec<(String, Samples)>;
 impl Bench<'_> {
     pub(super) fn execs(&self) -> Result<()> {
         let field = self
-            .field(self.rounds(), &[self.exec_loop(1000, 1)?.into()])?
+            .field(
+                self.rounds() * SHORT_ROUNDS,
+                &[self.exec_loop(1000, 1)?.into()],
+            )?
             .remove(0);
         let measure = "1,000 execs of `/bin/true`";
         against_bare(measure, &field, None);
@@ -77,7 +82,7 @@ impl Bench<'_> {
             self.exec_loop(2048, 1)?.into(),
             self.exec_loop(32, 64)?.into(),
         ];
-        let fields = self.field(self.rounds(), &loads)?;
+        let fields = self.field(self.rounds() * SHORT_ROUNDS, &loads)?;
         let (one, many) = (&fields[0], &fields[1]);
         for ((name, alone), (_, together)) in one.iter().zip(many).skip(1) {
             let (alone, together) = (alone.ratio_to(&one[0].1), together.ratio_to(&many[0].1));
@@ -182,7 +187,7 @@ impl Bench<'_> {
                 contenders.push([run, self.exec_loop(execs, 1)?].concat().into());
             }
         }
-        let times = race(&self.lab, self.rounds(), &contenders)?;
+        let times = race(&self.lab, self.rounds() * SHORT_ROUNDS, &contenders)?;
         let (few, many) = (times[1].minus(&times[0]), times[3].minus(&times[2]));
         let result = format!(
             "{}; {} with 10; start-up {}",
@@ -296,12 +301,13 @@ fn target_for(name: &str, limit: Option<f64>) -> Target {
 
 fn against_bare(measure: &str, field: &Field, limit: Option<f64>) {
     for (name, times) in field {
-        let ratio = times.ratio_to(&field[0].1);
+        let bare = &field[0].1;
+        let result = format!("{}; {}", duration(times.median()), times.ratio_range(bare));
         row(
             measure,
             name,
-            &duration(times.median()),
-            ratio,
+            &result,
+            times.ratio_to(bare),
             "x bare",
             target_for(name, limit),
         );
@@ -319,7 +325,7 @@ fn against_floor(measure: &str, field: &Field, limit: f64) {
         Some((ours, floor)) => row(
             measure,
             NOTIFY,
-            "",
+            &ours.ratio_range(floor),
             ours.ratio_to(floor),
             "x the floor",
             Target::AtMost(limit),

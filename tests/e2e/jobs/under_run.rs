@@ -94,7 +94,7 @@ fn short_commands_are_as_they_are_bare() {
         r"printf '\377'",
         "no-such-program",
         "if then",
-        "env | grep -v -e ^EXECGATE_ -e ^_= | sort",
+        "env | grep -v -e ^EXECGATE_ -e ^_= -e ^__LLVM_PROFILE | sort",
         "ls /proc/self/fd",
         "grep -E 'Sig(Ign|Blk)' /proc/self/status",
     ];
@@ -272,6 +272,8 @@ fn expect_detachment_out_of_reach(s: &Scratch, options: &[&str]) {
     let long = format!("{HOLD}; echo result; exit 3");
     let options = [options, &["--background-after", "0.5"]].concat();
     let output = agent(s, &options, &[&long, "echo > go; WAIT"])
+        // Nor can it write coverage counts, and a build that takes them would say so.
+        .env("LLVM_PROFILE_FILE", "/dev/null")
         .output()
         .expect_stdout("status 75\n");
     assert!(

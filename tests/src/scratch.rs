@@ -223,7 +223,9 @@ impl Scratch {
             } else {
                 "/dev/null".into()
             };
-            command = command.env("LLVM_PROFILE_FILE", file);
+            // The coverage runtime adds this to the environment, so a bare run needs it to compare.
+            let marker = "__LLVM_PROFILE_RT_INIT_ONCE";
+            command = command.env("LLVM_PROFILE_FILE", file).env(marker, marker);
         }
         match self.backend {
             Backend::Auto => command,

@@ -43,7 +43,7 @@ fn arguments_environment_and_process_settings() {
             &[
                 r"@ printf '[%s]' '' 'a b' -- --json --help $'\xff\n'",
                 "@ cat /proc/self/cmdline /proc/self/comm",
-                r"ODD=$'\xff\n=' @ env | grep -av -e ^_= -e ^EXECGATE_ -e ^__LLVM_PROFILE | sort",
+                r"ODD=$'\xff\n=' @ env | grep -av -e ^_= -e ^EXECGATE_ | sort",
                 "umask 027; @ sh -c umask",
                 "ulimit -Sn 200; ulimit -Ss 4000; ulimit -Sc 0; @ cat /proc/self/limits",
                 "nice -n 3 @ nice",

@@ -94,7 +94,7 @@ fn short_commands_are_as_they_are_bare() {
         r"printf '\377'",
         "no-such-program",
         "if then",
-        "env | grep -v -e ^EXECGATE_ -e ^_= -e ^__LLVM_PROFILE | sort",
+        "env | grep -v -e ^EXECGATE_ -e ^_= | sort",
         "ls /proc/self/fd",
         "grep -E 'Sig(Ign|Blk)' /proc/self/status",
     ];

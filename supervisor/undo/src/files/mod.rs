@@ -1,0 +1,8 @@
+//! Looking at files, copying them and comparing them.
+
+pub mod content;
+mod status;
+mod walk;
+
+pub use status::{now, status_at, status_from, status_of};
+pub use walk::{PathWalker, name_of, open_to_read};

@@ -1,0 +1,1 @@
+//! What execgate knows of git.

@@ -1,0 +1,12 @@
+//! The words that all other modules share. Nothing here touches the disk.
+//!
+//! The order of variants and fields in these types is part of the journal's format.
+
+mod change;
+pub mod paths;
+mod step;
+mod version;
+
+pub use change::{Change, ChangeKind, RefChange, RefValue, Role};
+pub use step::{Actor, Header, Outcome, Process, StepId, Tick};
+pub use version::{Content, Digest, Kind, Loss, Nanos, SECOND, Status, Version};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::error::{Lines, LoadError};
-use super::file::{GateTable, PolicyFile};
+use super::file::{FileRole, GateTable, PolicyFile, UndoTable};
 use crate::model::spelling::unknown;
 use crate::model::{ApprovalSettings, Backend, Settings, Unattended, UndoSettings};
 use crate::rules::layer::Layer;
@@ -186,14 +186,25 @@ fn undo(files: &[(PolicyFile, Lines)]) -> Result<UndoSettings, LoadError> {
         skip = Some(written);
     }
     let tables = || files.iter().map(|(file, _)| &file.undo);
+    let of_project = |is_project: bool| {
+        let chosen = files
+            .iter()
+            .filter(move |(file, _)| (file.role == FileRole::Project) == is_project);
+        chosen.map(|(file, _)| &file.undo)
+    };
+    // A project's file can raise a limit, but a limit that it alone wrote would keep less.
+    let limit = |key: fn(&UndoTable) -> Option<u64>| {
+        let users = of_project(false).filter_map(key).max()?;
+        Some(of_project(true).filter_map(key).fold(users, u64::max))
+    };
     let default = UndoSettings::default();
     Ok(UndoSettings {
         enabled: greatest(tables().map(|undo| undo.enabled), default.enabled),
-        max_bytes: greatest(tables().map(|undo| undo.max_bytes), default.max_bytes),
-        max_copy_bytes: greatest(
-            tables().map(|undo| undo.max_copy_bytes),
-            default.max_copy_bytes,
-        ),
+        max_bytes: limit(|undo| undo.max_bytes),
+        max_copy_bytes: limit(|undo| undo.max_copy_bytes),
+        least_copy_budget: of_project(true)
+            .filter_map(|undo| undo.max_bytes)
+            .fold(default.least_copy_budget, u64::max),
         keep_days: greatest(tables().map(|undo| undo.keep_days), default.keep_days),
         unkept: greatest(tables().map(|undo| undo.unkept), default.unkept),
         skip: skip.unwrap_or_default(),

@@ -7,6 +7,8 @@ use super::error::{Lines, LoadError};
 use super::file::DEFAULT_RETRIES;
 use crate::model::{ApprovalSettings, UndoSettings};
 
+/// A project's `max_copy_bytes` only ever raises the user's. A small one is meant to lower it.
+const LEAST_COPY_LIMIT: u64 = 256 << 20;
 const TABLES: [&str; 9] = [
     "shell",
     "gate",
@@ -86,8 +88,8 @@ fn repair(path: &str, value: &DeValue, has_allowlist: bool) -> Option<String> {
         "undo.unkept" | "approvals.unattended" => unless(value.as_str() == Some("refuse"), MOVE),
         "shell.max_retries" => at_most(DEFAULT_RETRIES.into()),
         "approvals.timeout_seconds" => at_most(ApprovalSettings::default().timeout.as_secs()),
-        "undo.max_bytes" => at_least(undo.max_bytes),
-        "undo.max_copy_bytes" => at_least(undo.max_copy_bytes),
+        "undo.max_bytes" => at_least(undo.least_copy_budget),
+        "undo.max_copy_bytes" => at_least(LEAST_COPY_LIMIT),
         "undo.keep_days" => at_least(undo.keep_days),
         _ => Some(MOVE.to_owned()),
     }

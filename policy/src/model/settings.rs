@@ -157,10 +157,12 @@ impl Default for AuditSettings {
 pub struct UndoSettings {
     /// Keep what commands destroy.
     pub enabled: bool,
-    /// The size of the store past which the oldest steps go.
-    pub max_bytes: u64,
-    /// The largest file that is copied.
-    pub max_copy_bytes: u64,
+    /// The size of the store past which kept versions are dropped, if the user's policy sets one.
+    pub max_bytes: Option<u64>,
+    /// The largest file that is copied, if the user's policy sets a limit.
+    pub max_copy_bytes: Option<u64>,
+    /// Without `max_bytes`, copies may take this or a tenth of the disk, whichever is more.
+    pub least_copy_budget: u64,
     /// The age at which a step goes.
     pub keep_days: u64,
     /// More paths that are not kept, for [`crate::PathGlobs`].
@@ -173,8 +175,9 @@ impl Default for UndoSettings {
     fn default() -> Self {
         Self {
             enabled: true,
-            max_bytes: 5 << 30,
-            max_copy_bytes: 256 << 20,
+            max_bytes: None,
+            max_copy_bytes: None,
+            least_copy_budget: 5 << 30,
             keep_days: 7,
             skip: Vec::new(),
             unkept: Unkept::Proceed,

@@ -109,8 +109,9 @@ fn undo_and_approvals_have_defaults_in_every_policy() {
         assert!(undo.enabled && undo.skip.is_empty() && approvals.command.is_empty());
         assert_eq!(
             (undo.max_bytes, undo.max_copy_bytes, undo.keep_days),
-            (5 << 30, 256 << 20, 7)
+            (None, None, 7)
         );
+        assert_eq!(undo.least_copy_budget, 5 << 30);
         assert_eq!(
             (undo.unkept, approvals.unattended, approvals.timeout),
             (Unkept::Proceed, Unattended::Refuse, Duration::from_mins(2))
@@ -128,12 +129,15 @@ fn files_merge_toward_keeping_more_and_approving_less() {
     let (undo, approvals) = (&alone.settings().undo, &alone.settings().approvals);
     assert_eq!(
         (undo.enabled, undo.max_bytes, undo.skip.len()),
-        (false, 5, 2)
+        (false, Some(5), 2)
     );
     assert_eq!(approvals.unattended, Unattended::Allow);
     for policy in [layers(&[loose, strict]), layers(&[strict, loose])] {
         let (undo, approvals) = (&policy.settings().undo, &policy.settings().approvals);
-        assert_eq!((undo.enabled, undo.max_bytes, undo.keep_days), (true, 9, 1));
+        assert_eq!(
+            (undo.enabled, undo.max_bytes, undo.keep_days),
+            (true, Some(9), 1)
+        );
         assert_eq!(
             (&undo.skip[..], undo.unkept),
             (&["b".into()][..], Unkept::Refuse)

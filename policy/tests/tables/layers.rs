@@ -230,6 +230,26 @@ fn a_projects_file_adds_only_what_it_writes() {
 }
 
 #[test]
+fn a_projects_file_raises_the_undo_budget_and_sets_no_limit() {
+    const GIB: u64 = 1 << 30;
+    let limits = |gib| format!("[undo]\nmax_bytes = {0}\nmax_copy_bytes = {0}", gib * GIB);
+    let budget = |policy: Result<Policy, String>| {
+        let undo = policy.unwrap().settings().undo.clone();
+        assert_eq!(undo.max_bytes, undo.max_copy_bytes);
+        (
+            undo.max_bytes.map(|bytes| bytes / GIB),
+            undo.least_copy_budget / GIB,
+        )
+    };
+    assert_eq!(budget(with_project("", &limits(8))), (None, 8));
+    assert_eq!(budget(with_project(&limits(1), "")), (Some(1), 5));
+    assert_eq!(budget(with_project(&limits(1), &limits(8))), (Some(8), 8));
+    assert_eq!(budget(with_project(&limits(9), &limits(8))), (Some(9), 8));
+    let included = including(&[("own", "include = ['team']"), ("team", &limits(2))]);
+    assert_eq!(budget(included), (Some(2), 5));
+}
+
+#[test]
 fn a_glob_meets_a_projects_file_only_where_there_is_one() {
     let core = || world("packs = ['core']");
     core().checks(

@@ -55,7 +55,7 @@ fn is_own_bookkeeping(
         path.as_os_str()
             .as_bytes()
             .starts_with(start.as_os_str().as_bytes())
-            || matches!(call, FileCall::Touch(_)) && start.starts_with(path)
+            || matches!(call, FileCall::Create { .. }) && start.starts_with(path)
     };
     let has_spoken = |file| {
         caller
@@ -73,8 +73,8 @@ fn confinement(rights: &Rights, call: &FileCall, place: &Place) -> Decision {
         _ if rights.may_write(&place.path) || place.is_descriptor => None,
         FileCall::Write { .. } => Some(place.path.as_path()),
         FileCall::Remove(_) | FileCall::Move { .. } => Some(folder()),
-        FileCall::Touch(_) => place.status.is_none().then(folder),
-        FileCall::ChangeMode(_) | FileCall::Unseen(_) => None,
+        FileCall::Create { .. } => place.status.is_none().then(folder),
+        FileCall::ChangeAccess(_) | FileCall::Open(_) | FileCall::Unseen(_) => None,
     };
     let Some(written) = written else {
         return Decision::Allow;

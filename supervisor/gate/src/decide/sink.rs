@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use nix::unistd::Pid;
+
 use super::event::{AgentCommand, Event};
 use super::question::{Answer, Question};
 use crate::proc::file_call::FileCall;
+use crate::proc::process::Snapshot;
 use crate::proc::rights::Rights;
 
 /// Its methods are called on the gate's one thread while callers wait, so none may block.
@@ -32,6 +35,13 @@ pub trait Sink {
 /// On whose behalf something is done.
 #[derive(Clone)]
 pub struct Author {
+    /// The caller.
+    pub thread: Pid,
+    /// The caller's process and its ancestors below the supervisor, nearest first. It is read at a
+    /// thread's first call, so some of them may have exited since.
+    pub lineage: Vec<Snapshot>,
+    /// Whether it is something that a command left running, and that has lost its parents.
+    pub is_orphan: bool,
     /// None for what the agent's own program does between commands.
     pub command: Option<Arc<AgentCommand>>,
     /// The outermost supervisor's, since any command can start an inner one under another name.

@@ -73,7 +73,7 @@ static ROUTES: &[Route] = {
         route("truncate64",         [NO, 193, NO, NO, 193],     File(Truncate(Path(0)))),
         route("ftruncate",          [77, 93, 77, 46, 93],       File(Truncate(Descriptor))),
         route("ftruncate64",        [NO, 194, NO, NO, 194],     File(Truncate(Descriptor))),
-        route("fallocate",          [285, 324, 285, 47, 352],   File(Truncate(Descriptor))),
+        route("fallocate",          [285, 324, 285, 47, 352],   File(Allocate)),
         route("unlink",             [87, 10, 87, NO, 10],       File(Remove(Path(0)))),
         route("unlinkat",           [263, 301, 263, 35, 328],   File(Remove(At(0)))),
         route("rmdir",              [84, 40, 84, NO, 40],       File(Remove(Path(0)))),

@@ -42,6 +42,8 @@ pub struct Tree {
     only_command: Option<Arc<AgentCommand>>,
     /// The key for what an agent starts without a shell, which all counts as one command.
     unshelled: String,
+    /// That of the last author. The next one is mostly its sibling.
+    last_lineage: Vec<Snapshot>,
 }
 
 impl Tree {
@@ -65,6 +67,7 @@ impl Tree {
             routed_signals,
             only_command: None,
             unshelled: fresh_command_key(),
+            last_lineage: Vec::new(),
         }
     }
 
@@ -144,20 +147,24 @@ impl Tree {
     }
 
     pub(crate) fn author(&mut self, thread: Pid, sink: &mut dyn Sink) -> Author {
-        let is_plain = self.only_command.is_some() && self.scopes.inner.is_empty();
-        let lineage = (!is_plain)
-            .then(|| process::lineage(thread))
-            .flatten()
-            .unwrap_or_default();
+        let lineage = process::lineage_beside(thread, &self.last_lineage).unwrap_or_default();
+        self.last_lineage.clone_from(&lineage);
         let mut rights = self.scopes.top.settings.rights.clone();
         for inner in self.scopes.around(&lineage) {
             rights.narrow(&inner.scope.settings.rights);
         }
+        let command = self.command_of(&lineage, || quoted(&process::argv(thread)), sink);
+        let is_known = |process: &Snapshot| {
+            self.scopes.top.main == Some(process.pid) || self.roles.lock().role(process).is_some()
+        };
         Author {
-            command: self.command_of(&lineage, || quoted(&process::argv(thread)), sink),
+            thread,
+            is_orphan: command.is_none() && !lineage.iter().any(is_known),
+            command,
             task: self.scopes.top.settings.task.clone(),
             workspace: self.scopes.nearest(&lineage).settings.workspace.clone(),
             rights,
+            lineage,
         }
     }
 

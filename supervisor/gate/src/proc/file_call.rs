@@ -23,29 +23,50 @@ pub enum FileCall {
         from: Place,
         to: Box<Place>,
         exchanges: bool,
+        /// Whether a device that overlayfs reads as "deleted" takes the place of `from`.
+        leaves_whiteout: bool,
     },
     /// A regular file is opened for writing, or has its length changed.
-    Write {
-        file: Place,
-        only_appends: bool,
+    Write { file: Place, how: Writing },
+    /// Its mode, owner or access list.
+    ChangeAccess(Place),
+    /// A new name, where nothing is. `link_to` is the file that a hard link is made to.
+    Create {
+        name: Place,
+        link_to: Option<Box<Place>>,
     },
-    ChangeMode(Place),
-    /// It destroys nothing: it makes a new name, changes an owner, or opens a pipe or a device.
-    Touch(Vec<Place>),
+    /// A pipe or device is opened.
+    Open(Place),
     /// Files may change without our knowing which, for this reason.
     Unseen(&'static str),
+}
+
+/// What a [`FileCall::Write`] does to the file's content.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Writing {
+    /// It is opened for appending alone.
+    Appends,
+    /// It is opened in a way that lets any part be written later.
+    MayWrite,
+    /// The call itself cuts content away: `O_TRUNC`, `creat`, `truncate`, or a hole that is punched.
+    Truncates,
+    /// `fallocate` takes this many bytes of the disk.
+    Allocates(u64),
 }
 
 impl FileCall {
     pub fn moves_folder(&self) -> bool {
         let is_folder = |place: &Place| place.file_type() == Some(FileType::Directory);
-        matches!(self, Self::Move { from, to, exchanges } if is_folder(from) || *exchanges && is_folder(to))
+        matches!(self, Self::Move { from, to, exchanges, .. } if is_folder(from) || *exchanges && is_folder(to))
     }
 
     /// Each place that it changes, and whether all that is below it goes along.
     pub fn places(&self) -> Vec<(&Place, bool)> {
         match self {
-            Self::Remove(place) | Self::Write { file: place, .. } | Self::ChangeMode(place) => {
+            Self::Remove(place)
+            | Self::Write { file: place, .. }
+            | Self::ChangeAccess(place)
+            | Self::Open(place) => {
                 vec![(place, false)]
             }
             Self::Move { from, to, .. } => {
@@ -54,10 +75,14 @@ impl FileCall {
                     (to, self.moves_folder() || to.becomes_symlink),
                 ]
             }
-            Self::Touch(places) => places
-                .iter()
-                .map(|place| (place, place.becomes_symlink))
-                .collect(),
+            // A link's source counts too, or a protected file could be written by its new name.
+            Self::Create { name, link_to } => {
+                let source = link_to.as_deref().map(|source| (source, false));
+                [(name, name.becomes_symlink)]
+                    .into_iter()
+                    .chain(source)
+                    .collect()
+            }
             Self::Unseen(_) => Vec::new(),
         }
     }
@@ -82,6 +107,7 @@ pub enum FileSyscall {
     OpenHow,
     Creat,
     Truncate(PathOperand),
+    Allocate,
     Remove(PathOperand),
     Rename(PathOperand, PathOperand, Option<usize>),
     Link(PathOperand, PathOperand, Option<usize>),
@@ -114,6 +140,7 @@ impl FileSyscall {
             Self::OpenHow => PathOperand::At(0),
             Self::Creat => PathOperand::Path(0),
             Self::Truncate(_)
+            | Self::Allocate
             | Self::Remove(_)
             | Self::Rename(..)
             | Self::Link(..)
@@ -160,11 +187,18 @@ fn vacant(place: Place) -> Result<Place, Unresolved> {
         .ok_or(Unresolved::NoFile)
 }
 
-fn written(file: Place, only_appends: bool) -> Result<FileCall, Unresolved> {
+fn created(name: Place) -> Result<FileCall, Unresolved> {
+    Ok(FileCall::Create {
+        name: vacant(name)?,
+        link_to: None,
+    })
+}
+
+fn written(file: Place, how: Writing) -> Result<FileCall, Unresolved> {
     match file.file_type() {
-        Some(FileType::RegularFile) => Ok(FileCall::Write { file, only_appends }),
+        Some(FileType::RegularFile) => Ok(FileCall::Write { file, how }),
         None | Some(FileType::Directory | FileType::Symlink) => Err(Unresolved::NoFile),
-        Some(_) => Ok(FileCall::Touch(vec![file])),
+        Some(_) => Ok(FileCall::Open(file)),
     }
 }
 
@@ -176,7 +210,8 @@ impl Arguments<'_> {
             FileSyscall::Open(file, at) => self.open(file, self.call.int(at), false)?,
             FileSyscall::OpenHow => self.open_how()?,
             FileSyscall::Creat => self.open(PathOperand::Path(0), CHANGING_FLAGS, false)?,
-            FileSyscall::Truncate(file) => written(self.place(file, 0)?, false)?,
+            FileSyscall::Truncate(file) => written(self.place(file, 0)?, Writing::Truncates)?,
+            FileSyscall::Allocate => self.allocate()?,
             FileSyscall::Remove(file) => FileCall::Remove(existing(self.place(file, NO_FOLLOW)?)?),
             FileSyscall::Rename(from, to, at) => {
                 let flags = flags(at).cast_unsigned();
@@ -187,32 +222,32 @@ impl Arguments<'_> {
                     from: existing(from)?,
                     to: if replaces { to } else { vacant(to)? }.into(),
                     exchanges: flags & libc::RENAME_EXCHANGE != 0,
+                    leaves_whiteout: flags & libc::RENAME_WHITEOUT != 0,
                 }
             }
-            // The source counts too, or a protected file could be written by its new name.
             FileSyscall::Link(from, to, at) => {
                 let flags = flags(at);
                 let follows = flags & libc::AT_SYMLINK_FOLLOW != 0;
                 let mut to = vacant(self.place(to, NO_FOLLOW)?)?;
                 let from = self.place(from, if follows { flags } else { flags | NO_FOLLOW });
                 to.becomes_symlink = from.as_ref().is_ok_and(is_symlink);
-                FileCall::Touch([to].into_iter().chain(from).collect())
+                FileCall::Create {
+                    name: to,
+                    link_to: from.and_then(existing).ok().map(Box::new),
+                }
             }
             FileSyscall::Symlink(file) => {
-                let mut link = vacant(self.place(file, NO_FOLLOW)?)?;
+                let mut link = self.place(file, NO_FOLLOW)?;
                 link.becomes_symlink = true;
-                FileCall::Touch(vec![link])
+                created(link)?
             }
-            FileSyscall::Make(file) => FileCall::Touch(vec![vacant(self.place(file, NO_FOLLOW)?)?]),
-            FileSyscall::Chmod(file, at) => {
-                FileCall::ChangeMode(existing(self.place(file, flags(at))?)?)
+            FileSyscall::Make(file) => created(self.place(file, NO_FOLLOW)?)?,
+            FileSyscall::Chmod(file, at) | FileSyscall::Chown(file, at) => {
+                FileCall::ChangeAccess(existing(self.place(file, flags(at))?)?)
             }
-            FileSyscall::Chown(file, at) => {
-                FileCall::Touch(vec![existing(self.place(file, flags(at))?)?])
+            FileSyscall::Lchown => {
+                FileCall::ChangeAccess(existing(self.place(PathOperand::Path(0), NO_FOLLOW)?)?)
             }
-            FileSyscall::Lchown => FileCall::Touch(vec![existing(
-                self.place(PathOperand::Path(0), NO_FOLLOW)?,
-            )?]),
             FileSyscall::SetUpRing if self.is_libuv_control_ring() => {
                 return Err(Unresolved::NoFile);
             }
@@ -225,6 +260,15 @@ impl Arguments<'_> {
     /// size that only ever carries `epoll_ctl`. Its ring for files has 64 entries.
     fn is_libuv_control_ring(&self) -> bool {
         self.call.int(0) == 256 && process::has_empty_epoll(self.resolver.pid)
+    }
+
+    fn allocate(&mut self) -> Result<FileCall, Unresolved> {
+        const CUTTING: i32 = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_COLLAPSE_RANGE;
+        let how = match self.call.int(1) & CUTTING {
+            0 => Writing::Allocates(self.call.allocated_length()),
+            _ => Writing::Truncates,
+        };
+        written(self.place(PathOperand::Descriptor, 0)?, how)
     }
 
     fn open_how(&mut self) -> Result<FileCall, Unresolved> {
@@ -263,13 +307,12 @@ impl Arguments<'_> {
         let follows = !is_exclusive && !has(libc::O_NOFOLLOW);
         let file = self.resolver.path(start, path, follows)?;
         match file.status {
-            None if has(libc::O_CREAT) => Ok(FileCall::Touch(vec![file])),
+            None if has(libc::O_CREAT) => created(file),
             _ if is_exclusive || flags & WRITING_FLAGS == 0 => Err(Unresolved::NoFile),
+            _ if has(libc::O_TRUNC) => written(file, Writing::Truncates),
             // A descriptor that can read too can be mapped, and written anywhere.
-            _ => written(
-                file,
-                flags & (WRITING_FLAGS | libc::O_APPEND) == libc::O_WRONLY | libc::O_APPEND,
-            ),
+            _ if has(libc::O_APPEND) && !has(libc::O_RDWR) => written(file, Writing::Appends),
+            _ => written(file, Writing::MayWrite),
         }
     }
 

@@ -1,9 +1,11 @@
 //! Finds in our own mounts what a process in another mount namespace knows by another path.
 
 use std::ffi::OsString;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use nix::sys::statfs::{self, FsType, fstatfs};
 use nix::unistd::Pid;
 
 use super::process;
@@ -56,6 +58,19 @@ pub fn own_paths(pid: Pid, path: &Path) -> Vec<PathBuf> {
         }
     }
     paths
+}
+
+/// Whether a file lies on a file system that has no disk behind it. A devtmpfs reads as a tmpfs.
+pub fn is_in_memory(file: impl AsFd) -> bool {
+    const MQUEUE: FsType = FsType(0x1980_0202);
+    const KINDS: [FsType; 5] = [
+        statfs::TMPFS_MAGIC,
+        statfs::PROC_SUPER_MAGIC,
+        statfs::SYSFS_MAGIC,
+        statfs::DEVPTS_SUPER_MAGIC,
+        MQUEUE,
+    ];
+    fstatfs(file).is_ok_and(|system| KINDS.contains(&system.filesystem_type()))
 }
 
 #[cfg(test)]

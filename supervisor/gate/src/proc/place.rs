@@ -32,6 +32,9 @@ pub struct Place {
     pub status: Option<Statx>,
     /// False if only the caller's mount namespace has this file, and `path` means another to us.
     pub is_shared: bool,
+    /// Whether it lies on a tmpfs, proc, sysfs or devtmpfs that only the caller's mount namespace
+    /// has, so that it goes with the sandbox.
+    pub is_volatile: bool,
     /// Whether the caller has it open already.
     pub(crate) is_descriptor: bool,
     /// Whether it is about to become a symlink, which gives every path below it a new meaning.
@@ -82,6 +85,7 @@ struct Folder {
     pinned: Arc<OwnedFd>,
     path: Arc<Path>,
     is_shared: bool,
+    is_volatile: bool,
 }
 
 struct LastFolder {
@@ -330,6 +334,7 @@ impl PathResolver {
             }
         }
         Ok(Folder {
+            is_volatile: !is_shared && self.is_volatile(&pinned),
             pinned: pinned.into(),
             path: path.into(),
             is_shared,
@@ -341,6 +346,7 @@ impl PathResolver {
             pinned: folder,
             path,
             is_shared,
+            is_volatile,
         } = folder;
         let status = match status(&folder, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW) {
             // Nothing is made there. A link in it can name a pipe.
@@ -352,6 +358,7 @@ impl PathResolver {
             path: path.join(name),
             status,
             is_shared,
+            is_volatile,
             is_descriptor: false,
             becomes_symlink: false,
             folder: Some(folder),
@@ -367,6 +374,7 @@ impl PathResolver {
         let own = self.own_path(file, &theirs);
         Ok(Place {
             is_shared: own.is_some(),
+            is_volatile: own.is_none() && self.is_volatile(file),
             path: own.unwrap_or(theirs),
             status: Some(status),
             is_descriptor: false,
@@ -396,6 +404,12 @@ impl PathResolver {
             self.private_device = Some((id.0, id.1));
         }
         fs::canonicalize(candidates.into_iter().find(|path| is_it(path))?).ok()
+    }
+
+    /// For a file that [`Self::own_path`] has just failed to find.
+    fn is_volatile(&self, file: &OwnedFd) -> bool {
+        let device = id_at(file, "", AtFlags::EMPTY_PATH).map(|id| (id.0, id.1));
+        device.is_some() && device == self.private_device && mounts::is_in_memory(file)
     }
 
     /// An error that we met stops the caller too, unless it can have rights that we lack.

@@ -7,6 +7,8 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
+use nix::sys::signal::kill;
 use nix::sys::statfs::{DEVPTS_SUPER_MAGIC, FsType, fstatfs};
 use nix::unistd::Pid;
 use procfs::FromRead;
@@ -146,6 +148,20 @@ pub fn lineage(thread: Pid) -> Option<Vec<Snapshot>> {
         (all.last()?.parent == top).then_some(all)
     };
     (0..MAX_WALKS).find_map(walk)
+}
+
+/// Like [`lineage`], but quicker for a sibling of a process in `earlier`, which is another lineage.
+pub fn lineage_beside(thread: Pid, earlier: &[Snapshot]) -> Option<Vec<Snapshot>> {
+    let from_earlier = || {
+        let own = Snapshot::of(of_thread(thread))?;
+        let ancestors = &earlier[earlier.iter().position(|known| known.pid == own.parent)?..];
+        // A process gets another parent only when its own exits.
+        let exists = |ancestor: &Snapshot| kill(ancestor.pid, None) != Err(Errno::ESRCH);
+        let holds =
+            ancestors[0].now()?.parent == ancestors[0].parent && ancestors.iter().all(exists);
+        holds.then(|| [&[own], ancestors].concat())
+    };
+    from_earlier().or_else(|| lineage(thread))
 }
 
 fn numbered(folder: PathBuf) -> impl Iterator<Item = Pid> {

@@ -40,6 +40,15 @@ impl Syscall {
         let [a, b, c, d, ..] = self.args[index].to_le_bytes();
         i32::from_le_bytes([a, b, c, d])
     }
+
+    /// The length in an `fallocate`. A 32-bit program passes it in two halves, the lower first.
+    pub fn allocated_length(&self) -> u64 {
+        let half = |index| u64::from(self.int(index).cast_unsigned());
+        match self.audit_arch & AUDIT_ARCH_64BIT {
+            0 => half(5) << 32 | half(4),
+            _ => self.args[3],
+        }
+    }
 }
 
 /// Marks a system call number as belonging to the x32 ABI.

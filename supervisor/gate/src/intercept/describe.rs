@@ -8,7 +8,7 @@ use super::Gate;
 use super::pipeline::{CallStage, HeldCall};
 use super::tracees::TraceeState;
 use crate::decide::{Decider, DescribedAction, Sink, shells};
-use crate::proc::file_call::FileSyscall;
+use crate::proc::file_syscall::FileSyscall;
 use crate::proc::image::{ExecCall, LoadedImage};
 use crate::proc::memory::Memory;
 use crate::proc::privileges::{FileIds, with_file_ids};

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use nix::unistd::Pid;
 
 use crate::decide::{Author, Decider};
-use crate::proc::file_call::{FileCall, FileSyscall};
+use crate::proc::file_call::FileCall;
+use crate::proc::file_syscall::FileSyscall;
 use crate::proc::place::PathResolver;
 use crate::proc::privileges::with_file_ids;
 use crate::proc::{files, process};

@@ -5,7 +5,7 @@ use libc::sock_filter;
 
 use super::filter::{ArgumentTest, FilterRule, NO, Numbers, compose};
 use crate::nesting::MARKER;
-use crate::proc::file_call::{CHANGING_FLAGS, FileSyscall, PathOperand};
+use crate::proc::file_syscall::{CHANGING_FLAGS, FileSyscall, PathOperand};
 use crate::proc::privileges::Privileges;
 use crate::sys::{Convention, Syscall, arch};
 

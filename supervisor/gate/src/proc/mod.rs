@@ -1,6 +1,7 @@
 //! Looking at processes through `/proc`: their ancestry, memory, files and loaded image.
 
 pub mod file_call;
+pub(crate) mod file_syscall;
 pub mod files;
 pub mod image;
 pub mod memory;

@@ -1,0 +1,274 @@
+//! Reads a [`FileCall`] from a system call's arguments.
+
+use std::os::fd::RawFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use nix::unistd::Pid;
+use rustix::fs::FileType;
+
+use super::file_call::{FileCall, Writing};
+use super::place::{PathResolver, Place, Unresolved};
+use super::{memory, process};
+use crate::sys::Syscall;
+
+/// An `open` with none of these flags changes nothing.
+pub const CHANGING_FLAGS: i32 = WRITING_FLAGS | libc::O_CREAT;
+const WRITING_FLAGS: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_TRUNC;
+
+/// The arguments of a system call that name a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PathOperand {
+    /// A path, in the argument with this index.
+    Path(usize),
+    /// A folder's descriptor, and a path in the next argument.
+    At(usize),
+    /// A descriptor, in the first argument.
+    Descriptor,
+}
+
+/// How a system call changes files. Flags are given by the index of their argument.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FileSyscall {
+    Open(PathOperand, usize),
+    /// `openat2`, whose flags are in memory.
+    OpenHow,
+    Creat,
+    Truncate(PathOperand),
+    Allocate,
+    Remove(PathOperand),
+    Rename(PathOperand, PathOperand, Option<usize>),
+    Link(PathOperand, PathOperand, Option<usize>),
+    /// `mkdir` or `mknod`.
+    Make(PathOperand),
+    Symlink(PathOperand),
+    Chmod(PathOperand, Option<usize>),
+    Chown(PathOperand, Option<usize>),
+    Lchown,
+    /// After these two, files can change unseen.
+    SetUpRing,
+    OpenByHandle,
+}
+
+impl FileSyscall {
+    /// None if the call can change no file.
+    pub fn describe(self, call: &Syscall, resolver: &mut PathResolver) -> Option<FileCall> {
+        resolver.begin_call();
+        match (Arguments { call, resolver }).describe(self) {
+            Ok(described) => Some(described),
+            Err(Unresolved::NoFile) => None,
+            Err(Unresolved::OutOfSight) => Some(FileCall::Unseen("a path could not be followed")),
+        }
+    }
+
+    /// Whether the call may be opening a FIFO, and so wait for its other end.
+    pub fn may_open_fifo(self, call: &Syscall, caller: Pid) -> bool {
+        let file = match self {
+            Self::Open(file, _) => file,
+            Self::OpenHow => PathOperand::At(0),
+            Self::Creat => PathOperand::Path(0),
+            Self::Truncate(_)
+            | Self::Allocate
+            | Self::Remove(_)
+            | Self::Rename(..)
+            | Self::Link(..)
+            | Self::Make(_)
+            | Self::Symlink(_)
+            | Self::Chmod(..)
+            | Self::Chown(..)
+            | Self::Lchown
+            | Self::SetUpRing
+            | Self::OpenByHandle => return false,
+        };
+        let Ok(resolver) = &mut PathResolver::open(caller, None) else {
+            return true;
+        };
+        match (Arguments { call, resolver }).place(file, 0) {
+            Ok(place) => place.file_type() == Some(FileType::Fifo),
+            Err(why) => why == Unresolved::OutOfSight,
+        }
+    }
+}
+
+struct Arguments<'a> {
+    call: &'a Syscall,
+    resolver: &'a mut PathResolver,
+}
+
+fn is_symlink(place: &Place) -> bool {
+    place.file_type() == Some(FileType::Symlink)
+}
+
+fn existing(place: Place) -> Result<Place, Unresolved> {
+    place
+        .status
+        .is_some()
+        .then_some(place)
+        .ok_or(Unresolved::NoFile)
+}
+
+fn vacant(place: Place) -> Result<Place, Unresolved> {
+    place
+        .status
+        .is_none()
+        .then_some(place)
+        .ok_or(Unresolved::NoFile)
+}
+
+fn created(name: Place) -> Result<FileCall, Unresolved> {
+    Ok(FileCall::Create {
+        name: vacant(name)?,
+        link_to: None,
+    })
+}
+
+fn written(file: Place, how: Writing) -> Result<FileCall, Unresolved> {
+    match file.file_type() {
+        Some(FileType::RegularFile) => Ok(FileCall::Write { file, how }),
+        None | Some(FileType::Directory | FileType::Symlink) => Err(Unresolved::NoFile),
+        Some(_) => Ok(FileCall::Open(file)),
+    }
+}
+
+impl Arguments<'_> {
+    fn describe(&mut self, syscall: FileSyscall) -> Result<FileCall, Unresolved> {
+        const NO_FOLLOW: i32 = libc::AT_SYMLINK_NOFOLLOW;
+        let flags = |index: Option<usize>| index.map_or(0, |index| self.call.int(index));
+        Ok(match syscall {
+            FileSyscall::Open(file, at) => self.open(file, self.call.int(at), false)?,
+            FileSyscall::OpenHow => self.open_how()?,
+            FileSyscall::Creat => self.open(PathOperand::Path(0), CHANGING_FLAGS, false)?,
+            FileSyscall::Truncate(file) => written(self.place(file, 0)?, Writing::Truncates)?,
+            FileSyscall::Allocate => self.allocate()?,
+            FileSyscall::Remove(file) => FileCall::Remove(existing(self.place(file, NO_FOLLOW)?)?),
+            FileSyscall::Rename(from, to, at) => {
+                let flags = flags(at).cast_unsigned();
+                let (from, mut to) = (self.place(from, NO_FOLLOW)?, self.place(to, NO_FOLLOW)?);
+                to.becomes_symlink = is_symlink(&from);
+                let replaces = flags & libc::RENAME_NOREPLACE == 0;
+                FileCall::Move {
+                    from: existing(from)?,
+                    to: if replaces { to } else { vacant(to)? }.into(),
+                    exchanges: flags & libc::RENAME_EXCHANGE != 0,
+                    leaves_whiteout: flags & libc::RENAME_WHITEOUT != 0,
+                }
+            }
+            FileSyscall::Link(from, to, at) => {
+                let flags = flags(at);
+                let follows = flags & libc::AT_SYMLINK_FOLLOW != 0;
+                let mut to = vacant(self.place(to, NO_FOLLOW)?)?;
+                let from = self.place(from, if follows { flags } else { flags | NO_FOLLOW });
+                to.becomes_symlink = from.as_ref().is_ok_and(is_symlink);
+                FileCall::Create {
+                    name: to,
+                    link_to: from.and_then(existing).ok().map(Box::new),
+                }
+            }
+            FileSyscall::Symlink(file) => {
+                let mut link = self.place(file, NO_FOLLOW)?;
+                link.becomes_symlink = true;
+                created(link)?
+            }
+            FileSyscall::Make(file) => created(self.place(file, NO_FOLLOW)?)?,
+            FileSyscall::Chmod(file, at) | FileSyscall::Chown(file, at) => {
+                FileCall::ChangeAccess(existing(self.place(file, flags(at))?)?)
+            }
+            FileSyscall::Lchown => {
+                FileCall::ChangeAccess(existing(self.place(PathOperand::Path(0), NO_FOLLOW)?)?)
+            }
+            FileSyscall::SetUpRing if self.is_libuv_control_ring() => {
+                return Err(Unresolved::NoFile);
+            }
+            FileSyscall::SetUpRing => FileCall::Unseen("a program used io_uring"),
+            FileSyscall::OpenByHandle => FileCall::Unseen("a file was opened by its handle"),
+        })
+    }
+
+    /// Every event loop of libuv, and so every start of Node, makes an epoll and then a ring of this
+    /// size that only ever carries `epoll_ctl`. Its ring for files has 64 entries.
+    fn is_libuv_control_ring(&self) -> bool {
+        self.call.int(0) == 256 && process::has_empty_epoll(self.resolver.pid)
+    }
+
+    fn allocate(&mut self) -> Result<FileCall, Unresolved> {
+        const CUTTING: i32 = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_COLLAPSE_RANGE;
+        let how = match self.call.int(1) & CUTTING {
+            0 => Writing::Allocates(self.call.allocated_length()),
+            _ => Writing::Truncates,
+        };
+        written(self.place(PathOperand::Descriptor, 0)?, how)
+    }
+
+    fn open_how(&mut self) -> Result<FileCall, Unresolved> {
+        let mut how = [0; size_of::<libc::open_how>()];
+        let read = self
+            .resolver
+            .memory
+            .read_exact_at(&mut how, self.call.args[2]);
+        read.map_err(|_| Unresolved::NoFile)?;
+        let flags = i32::try_from(memory::word(&how[..8])).map_err(|_| Unresolved::NoFile)?;
+        let is_rooted = memory::word(&how[16..]) & libc::RESOLVE_IN_ROOT != 0;
+        self.open(PathOperand::At(0), flags, is_rooted)
+    }
+
+    /// With `is_rooted`, the folder stands for `/`.
+    fn open(
+        &mut self,
+        file: PathOperand,
+        flags: i32,
+        is_rooted: bool,
+    ) -> Result<FileCall, Unresolved> {
+        let has = |wanted: i32| flags & wanted == wanted;
+        if flags & CHANGING_FLAGS == 0 || has(libc::O_PATH) || has(libc::O_DIRECTORY) {
+            return Err(Unresolved::NoFile);
+        }
+        let (start, path) = self.path(file)?;
+        if path.as_os_str() == "/dev/null" && !is_rooted {
+            return Err(Unresolved::NoFile);
+        }
+        let path = path
+            .strip_prefix("/")
+            .ok()
+            .filter(|_| is_rooted)
+            .unwrap_or(&path);
+        let is_exclusive = has(libc::O_CREAT | libc::O_EXCL);
+        let follows = !is_exclusive && !has(libc::O_NOFOLLOW);
+        let file = self.resolver.path(start, path, follows)?;
+        match file.status {
+            None if has(libc::O_CREAT) => created(file),
+            _ if is_exclusive || flags & WRITING_FLAGS == 0 => Err(Unresolved::NoFile),
+            _ if has(libc::O_TRUNC) => written(file, Writing::Truncates),
+            // A descriptor that can read too can be mapped, and written anywhere.
+            _ if has(libc::O_APPEND) && !has(libc::O_RDWR) => written(file, Writing::Appends),
+            _ => written(file, Writing::MayWrite),
+        }
+    }
+
+    /// `flags` are the `AT_` ones.
+    fn place(&mut self, file: PathOperand, flags: i32) -> Result<Place, Unresolved> {
+        match self.path(file)? {
+            (_, path)
+                if path.as_os_str().is_empty()
+                    && file != PathOperand::Descriptor
+                    && flags & libc::AT_EMPTY_PATH == 0 =>
+            {
+                Err(Unresolved::NoFile)
+            }
+            (fd, path) if path.as_os_str().is_empty() => self.resolver.descriptor(fd),
+            (start, path) => {
+                self.resolver
+                    .path(start, &path, flags & libc::AT_SYMLINK_NOFOLLOW == 0)
+            }
+        }
+    }
+
+    fn path(&self, file: PathOperand) -> Result<(RawFd, Box<Path>), Unresolved> {
+        let (start, index) = match file {
+            PathOperand::Path(index) => (libc::AT_FDCWD, index),
+            PathOperand::At(index) => (self.call.int(index), index + 1),
+            PathOperand::Descriptor => return Ok((self.call.int(0), Path::new("").into())),
+        };
+        let path = memory::read_path(&self.resolver.memory, self.call.args[index]);
+        Ok((start, path.ok_or(Unresolved::NoFile)?.into()))
+    }
+}

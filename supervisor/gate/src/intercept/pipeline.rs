@@ -11,7 +11,7 @@ use crate::decide::{
     Answer, DescribedAction, Judgement, Keeping, Responder, Sink, UNKEPT_RULE, contained,
 };
 use crate::nesting::Enforcement;
-use crate::proc::file_call::FileCall;
+use crate::proc::file_call::{FileCall, SUBVOLUME_DELETED};
 use crate::proc::process;
 use crate::sys::ptrace;
 use crate::sys::seccomp::CallResult;
@@ -136,6 +136,7 @@ impl Gate {
 
     fn keep(&mut self, call: HeldCall, judgement: &Judgement, sink: &mut dyn Sink) -> Keeping {
         let change = match &judgement.action {
+            DescribedAction::File(change) if change.deletes_subvolume() => &SUBVOLUME_DELETED,
             DescribedAction::File(change) => change,
             DescribedAction::Exec(_)
             | DescribedAction::Signal { .. }

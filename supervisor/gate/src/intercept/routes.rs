@@ -5,8 +5,9 @@ use libc::sock_filter;
 
 use super::filter::{ArgumentTest, FilterRule, NO, Numbers, compose};
 use crate::nesting::MARKER;
-use crate::proc::file_syscall::{CHANGING_FLAGS, FileSyscall, PathOperand};
+use crate::proc::file_syscall::{CHANGING_FLAGS, FileSyscall, LastLink, PathOperand};
 use crate::proc::privileges::Privileges;
+use crate::proc::subvolumes;
 use crate::sys::{Convention, Syscall, arch};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,11 +57,13 @@ impl Route {
 #[rustfmt::skip]
 static ROUTES: &[Route] = {
     use FileSyscall::*;
+    use LastLink::*;
     use PathOperand::*;
     use Routed::*;
     &[
         route("openat",             [257, 295, 257, 56, 322],   File(Open(At(0), 2))).when(CHANGES_BY_THIRD),
         route("open",               [2, 5, 2, NO, 5],           File(Open(Path(0), 1))).when(CHANGES_BY_SECOND),
+        route("ioctl",              [16, 54, 514, 29, 54],      File(Subvolume)).when(ON_SUBVOLUME),
         route("rt_sigaction",       [13, 174, 512, 134, 174],   SetHandler).when(UNASKED_SIGNAL),
         route("kill",               [62, 37, 62, 129, 37],      Kill),
         route("prctl",              [157, 172, 157, 167, 172],  Undumpable).when(CLEARS_DUMPABLE),
@@ -88,15 +91,25 @@ static ROUTES: &[Route] = {
         route("mkdirat",            [258, 296, 258, 34, 323],   File(Make(At(0)))),
         route("mknod",              [133, 14, 133, NO, 14],     File(Make(Path(0)))),
         route("mknodat",            [259, 297, 259, 33, 324],   File(Make(At(0)))),
-        route("chmod",              [90, 15, 90, NO, 15],       File(Chmod(Path(0), None))),
-        route("fchmod",             [91, 94, 91, 52, 94],       File(Chmod(Descriptor, None))),
-        route("fchmodat",           [268, 306, 268, 53, 333],   File(Chmod(At(0), None))),
-        route("fchmodat2",          [452, 452, 452, 452, 452],  File(Chmod(At(0), Some(3)))),
-        route("chown",              [92, 182, 92, NO, 182],     File(Chown(Path(0), None))),
-        route("chown32",            [NO, 212, NO, NO, 212],     File(Chown(Path(0), None))),
-        route("lchown",             [94, 16, 94, NO, 16],       File(Lchown)),
-        route("lchown32",           [NO, 198, NO, NO, 198],     File(Lchown)),
-        route("fchownat",           [260, 298, 260, 54, 325],   File(Chown(At(0), Some(4)))),
+        route("chmod",              [90, 15, 90, NO, 15],       File(SetAccess(Path(0), Followed))),
+        route("fchmod",             [91, 94, 91, 52, 94],       File(SetAccess(Descriptor, Followed))),
+        route("fchmodat",           [268, 306, 268, 53, 333],   File(SetAccess(At(0), Followed))),
+        route("fchmodat2",          [452, 452, 452, 452, 452],  File(SetAccess(At(0), ByFlags(3)))),
+        route("chown",              [92, 182, 92, NO, 182],     File(SetAccess(Path(0), Followed))),
+        route("chown32",            [NO, 212, NO, NO, 212],     File(SetAccess(Path(0), Followed))),
+        route("lchown",             [94, 16, 94, NO, 16],       File(SetAccess(Path(0), NotFollowed))),
+        route("lchown32",           [NO, 198, NO, NO, 198],     File(SetAccess(Path(0), NotFollowed))),
+        route("fchown",             [93, 95, 93, 55, 95],       File(SetAccess(Descriptor, Followed))),
+        route("fchown32",           [NO, 207, NO, NO, 207],     File(SetAccess(Descriptor, Followed))),
+        route("fchownat",           [260, 298, 260, 54, 325],   File(SetAccess(At(0), ByFlags(4)))),
+        route("setxattr",           [188, 226, 188, 5, 226],    File(SetAttribute(Path(0), Followed, 1))),
+        route("lsetxattr",          [189, 227, 189, 6, 227],    File(SetAttribute(Path(0), NotFollowed, 1))),
+        route("fsetxattr",          [190, 228, 190, 7, 228],    File(SetAttribute(Descriptor, Followed, 1))),
+        route("setxattrat",         [463, 463, 463, 463, 463],  File(SetAttribute(At(0), ByFlags(2), 3))),
+        route("removexattr",        [197, 235, 197, 14, 235],   File(SetAttribute(Path(0), Followed, 1))),
+        route("lremovexattr",       [198, 236, 198, 15, 236],   File(SetAttribute(Path(0), NotFollowed, 1))),
+        route("fremovexattr",       [199, 237, 199, 16, 237],   File(SetAttribute(Descriptor, Followed, 1))),
+        route("removexattrat",      [466, 466, 466, 466, 466],  File(SetAttribute(At(0), ByFlags(2), 3))),
         route("io_uring_setup",     [425, 425, 425, 425, 425],  File(SetUpRing)),
         route("open_by_handle_at",  [304, 342, 304, 265, 371],  File(OpenByHandle)),
         route("unshare",            [272, 310, 272, 97, 337],   ChangeRoot),
@@ -155,6 +168,10 @@ const fn any_bit(argument: usize, bits: i32) -> ArgumentTest {
 
 const CHANGES_BY_SECOND: &[ArgumentTest] = &[any_bit(1, CHANGING_FLAGS)];
 const CHANGES_BY_THIRD: &[ArgumentTest] = &[any_bit(2, CHANGING_FLAGS)];
+const ON_SUBVOLUME: &[ArgumentTest] = &[ArgumentTest {
+    mask: subvolumes::REQUEST_BITS,
+    ..one_of(1, subvolumes::REQUESTS)
+}];
 const TO_EVERYONE: &[ArgumentTest] = &[one_of(0, &[-1])];
 const CLEARS_DUMPABLE: &[ArgumentTest] = &[one_of(0, &[libc::PR_SET_DUMPABLE]), one_of(1, &[0])];
 /// `PTRACE_TRACEME`, `PTRACE_ATTACH` and `PTRACE_SEIZE`.

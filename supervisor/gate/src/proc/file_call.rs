@@ -43,7 +43,14 @@ pub enum Writing {
     Allocates(u64),
 }
 
+/// All that is in it goes at once, so that nothing of it can be kept.
+pub(crate) const SUBVOLUME_DELETED: FileCall = FileCall::Unseen("a subvolume was deleted");
+
 impl FileCall {
+    pub(crate) fn deletes_subvolume(&self) -> bool {
+        matches!(self, Self::Remove(place) if place.is_subvolume)
+    }
+
     pub fn moves_folder(&self) -> bool {
         let is_folder = |place: &Place| place.file_type() == Some(FileType::Directory);
         matches!(self, Self::Move { from, to, exchanges, .. } if is_folder(from) || *exchanges && is_folder(to))
@@ -52,10 +59,8 @@ impl FileCall {
     /// Each place that it changes, and whether all that is below it goes along.
     pub fn places(&self) -> Vec<(&Place, bool)> {
         match self {
-            Self::Remove(place)
-            | Self::Write { file: place, .. }
-            | Self::ChangeAccess(place)
-            | Self::Open(place) => {
+            Self::Remove(place) => vec![(place, place.is_subvolume)],
+            Self::Write { file: place, .. } | Self::ChangeAccess(place) | Self::Open(place) => {
                 vec![(place, false)]
             }
             Self::Move { from, to, .. } => {
@@ -67,7 +72,7 @@ impl FileCall {
             // A link's source counts too, or a protected file could be written by its new name.
             Self::Create { name, link_to } => {
                 let source = link_to.as_deref().map(|source| (source, false));
-                [(name, name.becomes_symlink)]
+                [(name, name.becomes_symlink || name.is_subvolume)]
                     .into_iter()
                     .chain(source)
                     .collect()

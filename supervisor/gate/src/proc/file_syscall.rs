@@ -1,20 +1,25 @@
 //! Reads a [`FileCall`] from a system call's arguments.
 
+use std::mem::offset_of;
 use std::os::fd::RawFd;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use nix::unistd::Pid;
 use rustix::fs::FileType;
 
-use super::file_call::{FileCall, Writing};
+use super::file_call::{FileCall, SUBVOLUME_DELETED, Writing};
 use super::place::{PathResolver, Place, Unresolved};
+use super::subvolumes::{self, SubvolumeCall};
 use super::{memory, process};
 use crate::sys::Syscall;
 
 /// An `open` with none of these flags changes nothing.
 pub const CHANGING_FLAGS: i32 = WRITING_FLAGS | libc::O_CREAT;
 const WRITING_FLAGS: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_TRUNC;
+/// The flags of `openat2` whose meaning we know: all up to `O_TMPFILE`, `O_EMPTYPATH`, and
+/// `OPENAT2_REGULAR`.
+const KNOWN_OPEN_FLAGS: u64 = ((1 << 23) - 1) | 1 << 26 | 1 << 32;
+const NO_FOLLOW: i32 = libc::AT_SYMLINK_NOFOLLOW;
 
 /// The arguments of a system call that name a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +30,15 @@ pub enum PathOperand {
     At(usize),
     /// A descriptor, in the first argument.
     Descriptor,
+}
+
+/// Whether a symlink at the end of a path stands for what it leads to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LastLink {
+    Followed,
+    NotFollowed,
+    /// As the `AT_` flags in the argument with this index say.
+    ByFlags(usize),
 }
 
 /// How a system call changes files. Flags are given by the index of their argument.
@@ -42,9 +56,12 @@ pub enum FileSyscall {
     /// `mkdir` or `mknod`.
     Make(PathOperand),
     Symlink(PathOperand),
-    Chmod(PathOperand, Option<usize>),
-    Chown(PathOperand, Option<usize>),
-    Lchown,
+    /// `chmod` or `chown`.
+    SetAccess(PathOperand, LastLink),
+    /// An extended attribute is set or removed. Its name is in the argument with this index.
+    SetAttribute(PathOperand, LastLink, usize),
+    /// An ioctl of [`subvolumes::REQUESTS`].
+    Subvolume,
     /// After these two, files can change unseen.
     SetUpRing,
     OpenByHandle,
@@ -74,9 +91,9 @@ impl FileSyscall {
             | Self::Link(..)
             | Self::Make(_)
             | Self::Symlink(_)
-            | Self::Chmod(..)
-            | Self::Chown(..)
-            | Self::Lchown
+            | Self::SetAccess(..)
+            | Self::SetAttribute(..)
+            | Self::Subvolume
             | Self::SetUpRing
             | Self::OpenByHandle => return false,
         };
@@ -132,7 +149,6 @@ fn written(file: Place, how: Writing) -> Result<FileCall, Unresolved> {
 
 impl Arguments<'_> {
     fn describe(&mut self, syscall: FileSyscall) -> Result<FileCall, Unresolved> {
-        const NO_FOLLOW: i32 = libc::AT_SYMLINK_NOFOLLOW;
         let flags = |index: Option<usize>| index.map_or(0, |index| self.call.int(index));
         Ok(match syscall {
             FileSyscall::Open(file, at) => self.open(file, self.call.int(at), false)?,
@@ -170,12 +186,18 @@ impl Arguments<'_> {
                 created(link)?
             }
             FileSyscall::Make(file) => created(self.place(file, NO_FOLLOW)?)?,
-            FileSyscall::Chmod(file, at) | FileSyscall::Chown(file, at) => {
-                FileCall::ChangeAccess(existing(self.place(file, flags(at))?)?)
+            FileSyscall::SetAttribute(_, _, name) if !self.names_access_list(name) => {
+                return Err(Unresolved::NoFile);
             }
-            FileSyscall::Lchown => {
-                FileCall::ChangeAccess(existing(self.place(PathOperand::Path(0), NO_FOLLOW)?)?)
+            FileSyscall::SetAccess(file, link) | FileSyscall::SetAttribute(file, link, _) => {
+                let flags = match link {
+                    LastLink::Followed => 0,
+                    LastLink::NotFollowed => NO_FOLLOW,
+                    LastLink::ByFlags(at) => self.call.int(at),
+                };
+                FileCall::ChangeAccess(existing(self.place(file, flags)?)?)
             }
+            FileSyscall::Subvolume => self.subvolume()?,
             FileSyscall::SetUpRing if self.is_libuv_control_ring() => {
                 return Err(Unresolved::NoFile);
             }
@@ -190,6 +212,29 @@ impl Arguments<'_> {
         self.call.int(0) == 256 && process::has_empty_epoll(self.resolver.pid)
     }
 
+    /// Access lists, which also set the mode, are the attributes under `system.`, such as
+    /// `system.posix_acl_access` and `system.nfs4_acl`.
+    fn names_access_list(&self, argument: usize) -> bool {
+        let name = memory::read_path(&self.resolver.memory, self.call.args[argument]);
+        name.is_some_and(|name| name.as_os_str().as_encoded_bytes().starts_with(b"system."))
+    }
+
+    fn subvolume(&mut self) -> Result<FileCall, Unresolved> {
+        let call = subvolumes::read(self.call, &self.resolver.memory).ok_or(Unresolved::NoFile)?;
+        let mut place = |start, path: &Path| {
+            let mut place = self.resolver.path(start, path, false)?;
+            place.is_subvolume = true;
+            Ok(place)
+        };
+        match call {
+            SubvolumeCall::Create(start, path) => created(place(start, &path)?),
+            SubvolumeCall::Delete(start, path) => {
+                Ok(FileCall::Remove(existing(place(start, &path)?)?))
+            }
+            SubvolumeCall::DeleteById => Ok(SUBVOLUME_DELETED),
+        }
+    }
+
     fn allocate(&mut self) -> Result<FileCall, Unresolved> {
         const CUTTING: i32 = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_COLLAPSE_RANGE;
         let how = match self.call.int(1) & CUTTING {
@@ -200,14 +245,18 @@ impl Arguments<'_> {
     }
 
     fn open_how(&mut self) -> Result<FileCall, Unresolved> {
-        let mut how = [0; size_of::<libc::open_how>()];
-        let read = self
-            .resolver
-            .memory
-            .read_exact_at(&mut how, self.call.args[2]);
-        read.map_err(|_| Unresolved::NoFile)?;
-        let flags = i32::try_from(memory::word(&how[..8])).map_err(|_| Unresolved::NoFile)?;
-        let is_rooted = memory::word(&how[16..]) & libc::RESOLVE_IN_ROOT != 0;
+        let field = |offset: usize| {
+            let address = self.call.args[2].wrapping_add(offset as u64);
+            memory::read_word(&self.resolver.memory, address).ok_or(Unresolved::NoFile)
+        };
+        let all_flags = field(offset_of!(libc::open_how, flags))?;
+        let is_rooted = field(offset_of!(libc::open_how, resolve))? & libc::RESOLVE_IN_ROOT != 0;
+        let [a, b, c, d, ..] = all_flags.to_le_bytes();
+        let mut flags = i32::from_le_bytes([a, b, c, d]);
+        // A flag of a later kernel may do anything to the file.
+        if all_flags & !KNOWN_OPEN_FLAGS != 0 {
+            flags = flags & !(libc::O_PATH | libc::O_DIRECTORY) | libc::O_RDWR;
+        }
         self.open(PathOperand::At(0), flags, is_rooted)
     }
 
@@ -219,21 +268,21 @@ impl Arguments<'_> {
         is_rooted: bool,
     ) -> Result<FileCall, Unresolved> {
         let has = |wanted: i32| flags & wanted == wanted;
-        if flags & CHANGING_FLAGS == 0 || has(libc::O_PATH) || has(libc::O_DIRECTORY) {
+        // Before Linux 6.4, `O_DIRECTORY` did not keep `O_CREAT` from making a file.
+        let only_finds = has(libc::O_PATH) || has(libc::O_DIRECTORY) && !has(libc::O_CREAT);
+        if flags & CHANGING_FLAGS == 0 || only_finds {
             return Err(Unresolved::NoFile);
         }
         let (start, path) = self.path(file)?;
         if path.as_os_str() == "/dev/null" && !is_rooted {
             return Err(Unresolved::NoFile);
         }
-        let path = path
-            .strip_prefix("/")
-            .ok()
-            .filter(|_| is_rooted)
-            .unwrap_or(&path);
         let is_exclusive = has(libc::O_CREAT | libc::O_EXCL);
         let follows = !is_exclusive && !has(libc::O_NOFOLLOW);
-        let file = self.resolver.path(start, path, follows)?;
+        let file = match is_rooted {
+            true => self.resolver.path_in_root(start, &path, follows)?,
+            false => self.resolver.path(start, &path, follows)?,
+        };
         match file.status {
             None if has(libc::O_CREAT) => created(file),
             _ if is_exclusive || flags & WRITING_FLAGS == 0 => Err(Unresolved::NoFile),
@@ -246,6 +295,13 @@ impl Arguments<'_> {
 
     /// `flags` are the `AT_` ones.
     fn place(&mut self, file: PathOperand, flags: i32) -> Result<Place, Unresolved> {
+        if let PathOperand::At(index) = file
+            && flags & libc::AT_EMPTY_PATH != 0
+            && self.call.args[index + 1] == 0
+        {
+            // The newer calls take a null path for an empty one.
+            return self.resolver.descriptor(self.call.int(index));
+        }
         match self.path(file)? {
             (_, path)
                 if path.as_os_str().is_empty()

@@ -56,6 +56,13 @@ pub fn read_path(memory: &File, address: u64) -> Option<PathBuf> {
     read(&mut [0; 256]).or_else(|| read(&mut [0; libc::PATH_MAX as usize]))
 }
 
+/// The 64-bit number at `address` in `memory`.
+pub fn read_word(memory: &File, address: u64) -> Option<u64> {
+    let mut bytes = [0; 8];
+    memory.read_exact_at(&mut bytes, address).ok()?;
+    Some(word(&bytes))
+}
+
 pub fn word(bytes: &[u8]) -> u64 {
     let mut word = [0; 8];
     word[..bytes.len()].copy_from_slice(bytes);

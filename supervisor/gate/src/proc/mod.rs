@@ -11,4 +11,5 @@ pub mod privileges;
 pub mod process;
 pub mod rights;
 pub mod roles;
+pub(crate) mod subvolumes;
 pub mod view;

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
+use std::iter::repeat_with;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileExt;
@@ -21,6 +22,7 @@ use super::view::{MAX_SYMLINKS, ProcessView};
 use super::{mounts, process};
 
 const MAX_NAME_BYTES: usize = 255;
+const MAX_TRIES: usize = 64;
 /// A process outside the tree can move a folder unseen, so its path is trusted only this long.
 const REMEMBERED: Duration = Duration::from_millis(2);
 
@@ -39,6 +41,8 @@ pub struct Place {
     pub(crate) is_descriptor: bool,
     /// Whether it is about to become a symlink, which gives every path below it a new meaning.
     pub(crate) becomes_symlink: bool,
+    /// Whether it is made or deleted as a subvolume, together with all that is below it.
+    pub(crate) is_subvolume: bool,
     folder: Option<Arc<OwnedFd>>,
 }
 
@@ -130,6 +134,16 @@ fn pin(folder: impl AsFd, name: impl AsRef<Path>, flags: OFlags) -> Result<Owned
     rustix::fs::openat(folder, name.as_ref(), flags, Mode::empty())
 }
 
+fn pin_in_root(root: &OwnedFd, path: &Path) -> Result<OwnedFd, Errno> {
+    let (path, flags) = (Path::new(".").join(path), OFlags::PATH | OFlags::CLOEXEC);
+    // The kernel gives up on a `..` if anything on the machine was renamed meanwhile.
+    let tries = repeat_with(|| openat2(root, &path, flags, Mode::empty(), ResolveFlags::IN_ROOT));
+    let mut settled = tries
+        .take(MAX_TRIES)
+        .filter(|tried| !matches!(tried, Err(Errno::AGAIN)));
+    settled.next().unwrap_or(Err(Errno::AGAIN))
+}
+
 fn mount_view(proc: impl AsFd) -> Option<[FileId; 2]> {
     let id = |name| id_at(&proc, name, AtFlags::empty());
     Some([id("ns/mnt")?, id("root")?])
@@ -187,15 +201,19 @@ impl PathResolver {
 
     /// The file that the caller has open as `fd`.
     pub fn descriptor(&mut self, fd: RawFd) -> Result<Place, Unresolved> {
-        let link = match fd {
-            libc::AT_FDCWD => "cwd".to_owned(),
-            _ => format!("fd/{fd}"),
-        };
-        let file = pin(&self.proc, link, OFlags::empty()).map_err(|e| self.failure(e))?;
+        let file = self.pin_descriptor(fd)?;
         Ok(Place {
             is_descriptor: true,
             ..self.opened(&file)?
         })
+    }
+
+    fn pin_descriptor(&self, fd: RawFd) -> Result<OwnedFd, Unresolved> {
+        let link = match fd {
+            libc::AT_FDCWD => "cwd".to_owned(),
+            _ => format!("fd/{fd}"),
+        };
+        pin(&self.proc, link, OFlags::empty()).map_err(|error| self.failure(error))
     }
 
     /// What `path` means, from the caller's folder `start`. With `follows`, a symlink at its end
@@ -218,13 +236,35 @@ impl PathResolver {
         }
     }
 
+    /// Like [`Self::path`], where the folder `root` stands for `/`, as with `RESOLVE_IN_ROOT`.
+    pub fn path_in_root(
+        &mut self,
+        root: RawFd,
+        path: &Path,
+        follows: bool,
+    ) -> Result<Place, Unresolved> {
+        let root = self.pin_descriptor(root)?;
+        self.find(path.to_owned(), follows, |path| pin_in_root(&root, path))
+    }
+
     /// Goes part by part, since the kernel would read an absolute symlink from our root.
-    fn walk(&mut self, mut path: PathBuf, follows: bool) -> Result<Place, Unresolved> {
+    fn walk(&mut self, path: PathBuf, follows: bool) -> Result<Place, Unresolved> {
         if self.sight == Sight::AbsolutePathsOnly {
             return Err(Unresolved::OutOfSight);
         }
         let view = ProcessView::of(self.pid);
-        let pinned = |path: &Path| pin(CWD, view.follow(path)?.access, OFlags::empty());
+        self.find(path, follows, |path| {
+            pin(CWD, view.follow(path)?.access, OFlags::empty())
+        })
+    }
+
+    /// `pinned` opens what a path leads to, following every symlink.
+    fn find(
+        &mut self,
+        mut path: PathBuf,
+        follows: bool,
+        pinned: impl Fn(&Path) -> Result<OwnedFd, Errno>,
+    ) -> Result<Place, Unresolved> {
         // The call fails for that too. A path that is too long only for us leads out of sight.
         if path.iter().any(|name| name.len() > MAX_NAME_BYTES) {
             return Err(Unresolved::NoFile);
@@ -361,6 +401,7 @@ impl PathResolver {
             is_volatile,
             is_descriptor: false,
             becomes_symlink: false,
+            is_subvolume: false,
             folder: Some(folder),
         })
     }
@@ -379,6 +420,7 @@ impl PathResolver {
             status: Some(status),
             is_descriptor: false,
             becomes_symlink: false,
+            is_subvolume: false,
             folder: None,
         })
     }
@@ -415,7 +457,9 @@ impl PathResolver {
     /// An error that we met stops the caller too, unless it can have rights that we lack.
     fn failure(&self, error: Errno) -> Unresolved {
         match error {
-            Errno::NOENT | Errno::NOTDIR | Errno::LOOP => Unresolved::NoFile,
+            Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::XDEV | Errno::NOSYS => {
+                Unresolved::NoFile
+            }
             Errno::ACCESS if self.sight == Sight::Shared => Unresolved::NoFile,
             _ => Unresolved::OutOfSight,
         }

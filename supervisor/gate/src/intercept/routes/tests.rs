@@ -70,7 +70,21 @@ fn a_filter_routes_exactly_what_is_classified() {
         privileges: Privileges::ROOT_IN_A_CONTAINER,
     };
     let program = routing.for_notify();
-    let values = [0, 1, 2, 4, 8, 16, 17, 0o100, 0o1000, 0x4206, u64::MAX];
+    let values = [
+        0,
+        1,
+        2,
+        4,
+        8,
+        16,
+        17,
+        0o100,
+        0o1000,
+        0x4206,
+        0x5000_940f,
+        0x4004_9409,
+        u64::MAX,
+    ];
     let mut routed = 0;
     for &convention in arch::CONVENTIONS {
         let numbers = (0..600).filter_map(|number| Numbers([number; 5]).of(convention));

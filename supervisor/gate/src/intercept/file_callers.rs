@@ -20,7 +20,6 @@ static MAX_KNOWN: LazyLock<usize> = LazyLock::new(|| files::cache_size(16));
 /// We are not told when a move that we have allowed takes place.
 const MOVING_TIME: Duration = Duration::from_secs(5);
 const HOLDING_TIME: Duration = Duration::from_millis(250);
-const UNREADABLE: FileCall = FileCall::Unseen("a process could not be inspected");
 
 struct FileCaller {
     /// None if the thread cannot be read.
@@ -49,7 +48,7 @@ impl FileCaller {
             Some(resolver) => {
                 with_file_ids(self.decider.ids, || syscall.describe(arguments, resolver))?
             }
-            None => UNREADABLE,
+            None => syscall.unseen("a process could not be inspected")?,
         };
         Some((change, self.decider.clone()))
     }

@@ -143,6 +143,10 @@ impl Gate {
             | DescribedAction::Command(_)
             | DescribedAction::Unreadable(_) => return Keeping::Done,
         };
+        // The call of a thread that has been killed meanwhile never takes place.
+        if change.is_out_of_reach() && !self.is_waiting(call) {
+            return Keeping::Done;
+        }
         let author = self
             .file_callers
             .author(call.thread, || self.tree.author(call.thread, sink));

@@ -63,6 +63,7 @@ static ROUTES: &[Route] = {
     &[
         route("openat",             [257, 295, 257, 56, 322],   File(Open(At(0), 2))).when(CHANGES_BY_THIRD),
         route("open",               [2, 5, 2, NO, 5],           File(Open(Path(0), 1))).when(CHANGES_BY_SECOND),
+        route("open_by_handle_at",  [304, 342, 304, 265, 371],  File(OpenByHandle)).when(CHANGES_BY_THIRD),
         route("ioctl",              [16, 54, 514, 29, 54],      File(Subvolume)).when(ON_SUBVOLUME),
         route("rt_sigaction",       [13, 174, 512, 134, 174],   SetHandler).when(UNASKED_SIGNAL),
         route("kill",               [62, 37, 62, 129, 37],      Kill),
@@ -111,7 +112,6 @@ static ROUTES: &[Route] = {
         route("fremovexattr",       [199, 237, 199, 16, 237],   File(SetAttribute(Descriptor, Followed, 1))),
         route("removexattrat",      [466, 466, 466, 466, 466],  File(SetAttribute(At(0), ByFlags(2), 3))),
         route("io_uring_setup",     [425, 425, 425, 425, 425],  File(SetUpRing)),
-        route("open_by_handle_at",  [304, 342, 304, 265, 371],  File(OpenByHandle)),
         route("unshare",            [272, 310, 272, 97, 337],   ChangeRoot),
         route("setns",              [308, 346, 308, 268, 375],  ChangeRoot),
         route("chroot",             [161, 61, 161, 51, 61],     ChangeRoot),

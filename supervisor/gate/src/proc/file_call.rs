@@ -51,6 +51,11 @@ impl FileCall {
         matches!(self, Self::Remove(place) if place.is_subvolume)
     }
 
+    /// Whether it leaves a gap in what is kept. A caller that is killed while it is read gives that too.
+    pub(crate) fn is_out_of_reach(&self) -> bool {
+        matches!(self, Self::Unseen(_)) || self.places().iter().any(|(place, _)| !place.is_shared)
+    }
+
     pub fn moves_folder(&self) -> bool {
         let is_folder = |place: &Place| place.file_type() == Some(FileType::Directory);
         matches!(self, Self::Move { from, to, exchanges, .. } if is_folder(from) || *exchanges && is_folder(to))

@@ -74,8 +74,18 @@ impl FileSyscall {
         match (Arguments { call, resolver }).describe(self) {
             Ok(described) => Some(described),
             Err(Unresolved::NoFile) => None,
-            Err(Unresolved::OutOfSight) => Some(FileCall::Unseen("a path could not be followed")),
+            Err(Unresolved::OutOfSight) => self.unseen("a path could not be followed"),
         }
+    }
+
+    /// What to make of the call when its file cannot be found out.
+    pub fn unseen(self, why: &'static str) -> Option<FileCall> {
+        // These need a descriptor that is open for writing, so they do no more than a `write` does.
+        let was_opened = matches!(
+            self,
+            Self::Truncate(PathOperand::Descriptor) | Self::Allocate
+        );
+        (!was_opened).then_some(FileCall::Unseen(why))
     }
 
     /// Whether the call may be opening a FIFO, and so wait for its other end.

@@ -60,8 +60,9 @@ pub fn own_paths(pid: Pid, path: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Whether a file lies on a file system that has no disk behind it. A devtmpfs reads as a tmpfs.
-pub fn is_in_memory(file: impl AsFd) -> bool {
+/// Whether a file on `device` goes with a sandbox: no disk is behind it, and we have no mount of it.
+pub fn is_volatile(file: impl AsFd, (major, minor): (u32, u32)) -> bool {
+    // A devtmpfs reads as a tmpfs.
     const MQUEUE: FsType = FsType(0x1980_0202);
     const KINDS: [FsType; 5] = [
         statfs::TMPFS_MAGIC,
@@ -70,7 +71,9 @@ pub fn is_in_memory(file: impl AsFd) -> bool {
         statfs::DEVPTS_SUPER_MAGIC,
         MQUEUE,
     ];
+    let device = format!("{major}:{minor}").into_bytes();
     fstatfs(file).is_ok_and(|system| KINDS.contains(&system.filesystem_type()))
+        && mounts(Pid::this()).iter().all(|own| own.device != device)
 }
 
 #[cfg(test)]

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 use rustix::fs::{
-    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags, openat2, readlinkat,
-    statx,
+    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Statx, StatxAttributes, StatxFlags,
+    openat2, readlinkat, statx,
 };
 use rustix::io::Errno;
 
@@ -78,8 +78,8 @@ pub struct PathResolver {
     /// `/proc/PID`, which stops answering when the thread ends, whoever gets its id.
     proc: OwnedFd,
     sight: Sight,
-    /// The last file system that was found in the caller's mounts alone.
-    private_device: Option<(u32, u32)>,
+    /// The last file system that was found in the caller's mounts alone, and whether it is volatile.
+    private_device: Option<((u32, u32), bool)>,
     last: Option<LastFolder>,
     remembers_from: Instant,
 }
@@ -127,6 +127,11 @@ fn status(folder: impl AsFd, name: &Path, flags: AtFlags) -> Result<Statx, Errno
 fn id_at(folder: impl AsFd, name: impl AsRef<Path>, flags: AtFlags) -> Option<FileId> {
     let file = status(folder, name.as_ref(), flags).ok()?;
     Some((file.stx_dev_major, file.stx_dev_minor, file.stx_ino))
+}
+
+fn is_mount_point(folder: impl AsFd, name: &OsStr) -> bool {
+    status(folder, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW)
+        .is_ok_and(|file| file.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 fn pin(folder: impl AsFd, name: impl AsRef<Path>, flags: OFlags) -> Result<OwnedFd, Errno> {
@@ -282,6 +287,11 @@ impl PathResolver {
             let pinned = pinned(folder).map_err(|error| self.failure(error))?;
             match readlinkat(&pinned, name, Vec::new()) {
                 Ok(target) if follows => path = folder.join(OsStr::from_bytes(target.as_bytes())),
+                // A sandbox can have a file of ours mounted in a folder of its own.
+                _ if self.sight == Sight::Foreign && is_mount_point(&pinned, name) => {
+                    let file = pin(&pinned, name, OFlags::NOFOLLOW);
+                    return self.opened(&file.map_err(|error| self.failure(error))?);
+                }
                 _ => {
                     return self
                         .own_folder(pinned)
@@ -319,14 +329,17 @@ impl PathResolver {
         if !rest.as_os_str().is_empty() {
             // Through `/proc/self`, a path would lead to the supervisor's folders.
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-            pinned = match openat2(
-                &pinned,
-                rest,
-                flags,
-                Mode::empty(),
-                ResolveFlags::NO_MAGICLINKS,
-            ) {
+            let open = |how| openat2(&pinned, rest, flags, Mode::empty(), how);
+            let is_missing = || {
+                matches!(
+                    open(ResolveFlags::NO_SYMLINKS),
+                    Err(Errno::NOENT | Errno::NOTDIR)
+                )
+            };
+            pinned = match open(ResolveFlags::NO_MAGICLINKS) {
                 Ok(pinned) => pinned,
+                // With no symlink on the way, it is missing for the caller too.
+                Err(_) if is_missing() => return Err(Unresolved::NoFile),
                 Err(_) => return Ok(None),
             };
         }
@@ -391,6 +404,7 @@ impl PathResolver {
         let status = match status(&folder, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW) {
             // Nothing is made there. A link in it can name a pipe.
             Err(Errno::NOENT) if path.starts_with("/proc") => return Err(Unresolved::NoFile),
+            Err(Errno::NAMETOOLONG) => return Err(Unresolved::NoFile),
             Err(Errno::NOENT) => None,
             status => Some(status.map_err(|error| self.failure(error))?),
         };
@@ -432,7 +446,11 @@ impl PathResolver {
         if is_it(theirs) {
             return Some(theirs.to_owned());
         }
-        if self.private_device == Some((id.0, id.1)) {
+        let device = (id.0, id.1);
+        if self
+            .private_device
+            .is_some_and(|(known, _)| known == device)
+        {
             return None;
         }
         let candidates = mounts::own_paths(self.pid, theirs);
@@ -440,18 +458,18 @@ impl PathResolver {
             let mut ids = path
                 .ancestors()
                 .filter_map(|up| id_at(CWD, up, AtFlags::empty()));
-            ids.next().is_some_and(|up| (up.0, up.1) == (id.0, id.1))
+            ids.next().is_some_and(|up| (up.0, up.1) == device)
         };
         if !candidates.iter().any(is_on_device) {
-            self.private_device = Some((id.0, id.1));
+            self.private_device = Some((device, mounts::is_volatile(file, device)));
         }
         fs::canonicalize(candidates.into_iter().find(|path| is_it(path))?).ok()
     }
 
     /// For a file that [`Self::own_path`] has just failed to find.
     fn is_volatile(&self, file: &OwnedFd) -> bool {
-        let device = id_at(file, "", AtFlags::EMPTY_PATH).map(|id| (id.0, id.1));
-        device.is_some() && device == self.private_device && mounts::is_in_memory(file)
+        id_at(file, "", AtFlags::EMPTY_PATH)
+            .is_some_and(|id| self.private_device == Some(((id.0, id.1), true)))
     }
 
     /// An error that we met stops the caller too, unless it can have rights that we lack.
@@ -461,6 +479,11 @@ impl PathResolver {
                 Unresolved::NoFile
             }
             Errno::ACCESS if self.sight == Sight::Shared => Unresolved::NoFile,
+            Errno::ACCESS
+                if self.sight == Sight::Foreign && process::has_only_our_rights(self.pid) =>
+            {
+                Unresolved::NoFile
+            }
             _ => Unresolved::OutOfSight,
         }
     }

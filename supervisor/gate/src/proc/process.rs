@@ -90,6 +90,13 @@ pub fn status(pid: Pid) -> Option<Status> {
     Status::from_read(String::from_utf8_lossy(&text).as_bytes()).ok()
 }
 
+/// Whether a thread has our user and groups, and no capability even in a namespace of its own.
+pub fn has_only_our_rights(thread: Pid) -> bool {
+    let ids = |status: Status| (status.fuid, status.fgid, status.groups);
+    let theirs = status(thread).filter(|status| status.capeff == 0);
+    theirs.is_some() && theirs.map(ids) == status(Pid::this()).map(ids)
+}
+
 /// The process that a thread belongs to.
 pub fn of_thread(thread: Pid) -> Pid {
     if crate::sys::process::is_leader(thread) {

@@ -215,6 +215,16 @@ impl ProgramIndex {
         }
     }
 
+    /// Lets the indexed files be unmounted. Their fingerprints then stand in for them.
+    pub fn close_files(&mut self) {
+        for guarded in self.by_size.values_mut().flatten() {
+            if let Some(file) = guarded.held.take() {
+                let read = || fingerprint(&file, guarded.stamp.size);
+                self.fingerprints.entry(guarded.stamp).or_insert_with(read);
+            }
+        }
+    }
+
     /// Whether this file is in the index under the name that ends `path`.
     pub fn knows(&self, stamp: Stamp, path: &Path) -> bool {
         let mut same_size = self.by_size.get(&stamp.size).into_iter().flatten();

@@ -98,6 +98,11 @@ impl Gate {
                 self.file_callers.forget_all();
                 CallStage::Answered(CallResult::Proceed)
             }
+            Some(Routed::Unmount) => {
+                self.file_callers.forget_all();
+                self.tree.close_programs();
+                CallStage::Answered(CallResult::Proceed)
+            }
             Some(Routed::Undumpable | Routed::ChangeIds) => {
                 self.file_callers
                     .on_losing_sight(process::of_thread(call.thread));

@@ -19,8 +19,10 @@ pub enum Routed {
     Request,
     Kill,
     File(FileSyscall),
-    /// After it paths can mean other files, and it fails if we hold one of its folders.
+    /// After it paths can mean other files.
     ChangeRoot,
+    /// The same, and it fails if we hold one of the mount's files or folders.
+    Unmount,
     /// After these two, a supervisor without `CAP_SYS_PTRACE` could no longer attach.
     Undumpable,
     ChangeIds,
@@ -116,7 +118,8 @@ static ROUTES: &[Route] = {
         route("setns",              [308, 346, 308, 268, 375],  ChangeRoot),
         route("chroot",             [161, 61, 161, 51, 61],     ChangeRoot),
         route("pivot_root",         [155, 217, 155, 41, 218],   ChangeRoot),
-        route("umount2",            [166, 52, 166, 39, 52],     ChangeRoot),
+        route("umount2",            [166, 52, 166, 39, 52],     Unmount),
+        route("umount",             [NO, 22, NO, NO, NO],       Unmount),
         route("setuid",             [105, 23, 105, 146, 23],    ChangeIds),
         route("setgid",             [106, 46, 106, 144, 46],    ChangeIds),
         route("setreuid",           [113, 70, 113, 145, 70],    ChangeIds),
@@ -246,7 +249,11 @@ impl Routing {
 
     fn rules(self, action: u32) -> Vec<FilterRule> {
         let is_wanted = |route: &&Route| match route.routed {
-            Routed::Exec { .. } | Routed::Request | Routed::File(_) | Routed::ChangeRoot => true,
+            Routed::Exec { .. }
+            | Routed::Request
+            | Routed::File(_)
+            | Routed::ChangeRoot
+            | Routed::Unmount => true,
             Routed::Kill => self.signals != WatchedSignals::None,
             Routed::Undumpable => self.privileges.loses_undumpable(),
             Routed::ChangeIds => self.privileges.loses_other_users(),

@@ -390,6 +390,12 @@ impl Tree {
         incident.line
     }
 
+    /// Closes the guarded programs that each policy's index holds open.
+    pub(crate) fn close_programs(&self) {
+        let policies = self.scopes.all().filter_map(|scope| scope.policy.as_ref());
+        policies.for_each(|active| active.index().close_files());
+    }
+
     /// Writes what inner execgates have not yet been able to take. Returns whether more is left.
     pub(crate) fn flush_events(&mut self) -> bool {
         self.scopes.inner.iter_mut().for_each(InnerScope::flush);

@@ -43,6 +43,12 @@ fn unescaped(field: &[u8]) -> PathBuf {
     OsString::from_vec(bytes).into()
 }
 
+/// Whether `pid` has our root and our mounts. This can be read even of a non-dumpable process.
+pub fn are_ours(pid: Pid) -> bool {
+    let table = |pid| process::read(pid, "mountinfo").ok();
+    table(pid).is_some_and(|theirs| Some(theirs) == table(Pid::this()))
+}
+
 /// The paths at which we may see what `pid` sees at `path`.
 pub fn own_paths(pid: Pid, path: &Path) -> Vec<PathBuf> {
     let ours = mounts(Pid::this());

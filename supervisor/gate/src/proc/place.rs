@@ -330,15 +330,15 @@ impl PathResolver {
             // Through `/proc/self`, a path would lead to the supervisor's folders.
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
             let open = |how| openat2(&pinned, rest, flags, Mode::empty(), how);
+            // With no symlink on the way, and the same mounts, it is missing for the caller too.
             let is_missing = || {
                 matches!(
                     open(ResolveFlags::NO_SYMLINKS),
                     Err(Errno::NOENT | Errno::NOTDIR)
-                )
+                ) && (self.sight == Sight::Shared || mounts::are_ours(self.pid))
             };
             pinned = match open(ResolveFlags::NO_MAGICLINKS) {
                 Ok(pinned) => pinned,
-                // With no symlink on the way, it is missing for the caller too.
                 Err(_) if is_missing() => return Err(Unresolved::NoFile),
                 Err(_) => return Ok(None),
             };

@@ -63,6 +63,16 @@ fn action(program: &[sock_filter], call: &Syscall) -> u32 {
     }
 }
 
+/// Composing panics at a jump that is too long.
+#[test]
+fn the_largest_ptrace_filter_can_be_loaded() {
+    let routing = Routing {
+        signals: WatchedSignals::ToEveryone,
+        privileges: Privileges::ROOT_IN_A_CONTAINER,
+    };
+    assert!(routing.for_ptrace().len() <= libc::BPF_MAXINSNS as usize);
+}
+
 #[test]
 fn a_filter_routes_exactly_what_is_classified() {
     let routing = Routing {

@@ -6,18 +6,20 @@ use std::path::PathBuf;
 
 use execgate_tests::{Scratch, each_backend, everywhere};
 
-use super::{bare, each_row, expect_same_as_bare, gated, is_refused_by, require};
+use super::{ZAP_RULE, bare, each_row, expect_same_as_bare, gated, is_refused_by, require};
 
 const POLICY: &str = "[files]\nprotect = ['vault/**', '.env']";
 const VAULT_RULE: &str = "protect:vault/**";
 const FILES: &str = "rm -rf vault .env other moved alias; mkdir -p vault/empty
     echo secret > vault/key; echo secret > .env; echo plain > other; ln -s vault/key alias";
 
+const RARE_CALLS: &str = include_str!("rare_calls.py");
+
 fn python(code: &str) -> String {
     format!("python3 -S -c 'import os, shutil, ctypes; {code}'")
 }
 
-/// The names, contents, modes and link counts of what is protected.
+/// The names, contents, modes, owners and link counts of what is protected.
 fn protected(s: &Scratch) -> Vec<String> {
     let vault = fs::read_dir(s.path("vault")).into_iter().flatten();
     let paths = vault
@@ -25,7 +27,8 @@ fn protected(s: &Scratch) -> Vec<String> {
         .chain([s.path(".env")]);
     let describe = |path: PathBuf| {
         let content = path.is_file().then(|| fs::read(&path).ok());
-        let status = fs::symlink_metadata(&path).map(|file| (file.mode(), file.nlink()));
+        let status =
+            fs::symlink_metadata(&path).map(|file| (file.mode(), file.uid(), file.nlink()));
         format!("{path:?} {:?} {content:?}", status.ok())
     };
     let mut all: Vec<_> = paths.map(describe).collect();
@@ -78,6 +81,66 @@ fn no_way_of_changing_a_protected_file_works() {
                 &python(openat2),
             ],
         );
+    });
+}
+
+#[test]
+fn rare_calls_change_no_protected_file() {
+    everywhere(|s| {
+        s.write("calls.py", RARE_CALLS);
+        expect_protected(
+            s,
+            VAULT_RULE,
+            &[
+                "python3 -S calls.py empty_in_root vault /../key",
+                "ln -s /vault/key moved; python3 -S calls.py empty_in_root . moved",
+                "ln -s /vault moved; python3 -S calls.py empty_in_root . /../moved/key",
+                "ln -s /vault/new moved; python3 -S calls.py empty_in_root . moved",
+                "python3 -S calls.py set_access_list path alias",
+                "python3 -S calls.py set_access_list link vault/key",
+                "python3 -S calls.py set_access_list descriptor vault/key",
+                "mkdir -p moved/empty; chmod 700 moved/empty; cp -a moved/empty vault",
+            ],
+        );
+    });
+}
+
+/// The gate answers before the kernel does, so these need no kernel or file system that has them.
+#[test]
+fn calls_that_only_some_hosts_have_are_refused_too() {
+    each_backend(|s| {
+        s.block_with(&[], "[files]\nprotect = ['vault/key', 'vault/new']");
+        s.write("calls.py", RARE_CALLS);
+        s.bash(FILES).output().expect_code(0);
+        let calls = [
+            "empty_regular vault/key",
+            "open_with_unknown_flag vault/key",
+            "set_access_list at vault/key",
+            "set_access_list at-descriptor vault/key",
+            "remove_access_list path alias",
+            "remove_access_list link vault/key",
+            "remove_access_list descriptor vault/key",
+            "remove_access_list at vault/key",
+            "remove_access_list at-descriptor vault/key",
+            "move_with_whiteout vault/key moved",
+            "subvolume btrfs-delete . vault",
+            "subvolume btrfs-delete-v2 . vault",
+            "subvolume bcachefs-delete . vault",
+            "subvolume btrfs-create vault new",
+            "subvolume btrfs-create-v2 vault new",
+            "subvolume bcachefs-create vault new",
+        ];
+        each_row(&calls, |call| {
+            let output = gated(s, &format!("python3 -S calls.py {call}")).output();
+            let is_refused = ["protect:vault/key", "protect:vault/new"]
+                .iter()
+                .any(|rule| is_refused_by(rule, &output));
+            require(
+                is_refused && output.stderr.contains("PermissionError"),
+                "no refusal",
+                &output,
+            )
+        });
     });
 }
 
@@ -151,9 +214,13 @@ fn reading_and_calls_that_change_nothing_are_left_alone() {
     everywhere(|s| {
         s.block_with(&[], POLICY);
         s.bash(FILES).output().expect_code(0);
+        s.write("calls.py", RARE_CALLS);
         expect_same_as_bare(
             s,
             &[
+                "python3 -S calls.py read_regular vault/key",
+                "mkdir -p root/vault; python3 -S calls.py empty_in_root root /../vault/key",
+                &python("os.setxattr(\"vault/key\", \"user.note\", b\"x\")"),
                 "cat vault/key .env; cp .env moved; rm moved",
                 "mkdir -p vault/empty",
                 "rm -f vault/absent; rm vault/absent",
@@ -216,8 +283,45 @@ fn execgates_own_files_are_protected_under_any_policy() {
     });
 }
 
+mod needs_root {
+    use super::*;
+
+    #[test]
+    fn a_protected_file_keeps_its_owner() {
+        each_backend(|s| {
+            let by_descriptor = python("os.fchown(os.open(\"vault/key\", os.O_RDONLY), 1, 1)");
+            expect_protected(
+                s,
+                VAULT_RULE,
+                &["chown -R 1 vault", "chown 1 alias", &by_descriptor],
+            );
+        });
+    }
+}
+
 mod needs_namespaces {
     use super::*;
+
+    #[test]
+    fn a_file_system_with_a_guarded_program_can_be_unmounted() {
+        each_backend(|s| {
+            let zap = s.decoy("zap");
+            s.block(&["zap"]);
+            s.write(
+                "agent.sh",
+                "cp disk/zap copy; chmod 700 copy; umount disk; ./copy",
+            );
+            // The decoy is then only on the mount, so the copy has to be known without it.
+            s.bash(
+                "mkdir disk; unshare -rm sh -ec 'mount -t tmpfs none disk; mv $(command -v zap) disk
+                PATH=$PWD/disk:$PATH execgate run -- bash -e agent.sh'",
+            )
+            .output()
+            .expect_code(126)
+            .expect_stderr(ZAP_RULE);
+            assert!(!zap.ran());
+        });
+    }
 
     #[test]
     fn a_file_system_that_was_written_to_can_be_unmounted() {
@@ -241,6 +345,8 @@ mod needs_namespaces {
                     "unshare -rm rm vault/key",
                     "mkdir moved; unshare -rm sh -c 'mount --bind vault moved; rm moved/key'",
                     "mkdir moved; unshare -rm sh -c 'mount --bind vault moved; echo x > moved/new'",
+                    "mkdir moved; unshare -rm sh -c 'mount -t tmpfs none moved; : > moved/f
+                        mount --bind vault/key moved/f; dd if=other of=moved/f oflag=nofollow'",
                 ],
             );
             s.bash(FILES).output().expect_code(0);

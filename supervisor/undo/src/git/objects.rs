@@ -29,7 +29,7 @@ pub fn is_whole(git_folder: &Path, rights: &Rights, value: &RefValue) -> bool {
         "rev-list",
         "--objects",
         "--quiet",
-        "--missing=allow-promisor",
+        "--exclude-promisor-objects",
         "--stdin",
         "--not",
         "--all",

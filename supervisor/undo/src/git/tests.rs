@@ -155,8 +155,11 @@ fn refs_go_back_and_forth(options: &str) {
         ("", "git switch -qc new feat"),
         ("", "git switch -q --detach feat"),
         ("git switch -q --detach", "git reset -q --hard feat"),
-        ("", "git switch -q --orphan unborn"),
-        ("git switch -q --orphan x", "git commit -qm x --allow-empty"),
+        ("", "git checkout -q --orphan unborn"),
+        (
+            "git checkout -q --orphan x",
+            "git commit -qm x --allow-empty",
+        ),
         ("", &format!("{origin}; {origin_head}")),
         ("", "git bisect start main feat"),
         ("", "stash first 'the second'"),
@@ -240,6 +243,15 @@ fn a_value_is_whole_until_anything_below_it_goes() {
         assert!(!is_whole(&repository.git(), &FULL, &tip), "{gone}");
         fs::rename(repository.root.join("aside"), &file).unwrap();
     }
+}
+
+#[test]
+fn what_a_partial_clone_was_promised_is_not_missing() {
+    let repository = Repository::new("");
+    repository.sh("git config uploadpack.allowFilter true
+        git clone -q --bare --filter=blob:none file://$PWD part; git -C part branch -f main feat");
+    let (clone, tip) = (repository.root.join("part"), repository.object("main"));
+    assert!(is_whole(&clone, &FULL, &tip));
 }
 
 #[test]

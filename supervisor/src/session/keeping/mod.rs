@@ -1,450 +1,333 @@
-//! Keeps what the tree's commands destroy: which step a call belongs to, and when a step ends.
+//! Keeps what the tree destroys: which step a call belongs to, and when a step ends.
 //!
-//! A command's step ends with its first process, and the harness's own when a command starts or
-//! ends. One whose files are still open for writing is sealed only once they are closed.
+//! ```text
+//! the harness writes a.py      step 1, the harness's; it ends when a command starts
+//! sed -i ... a.py; server &    step 2, the command's; it ends with the command's first process
+//! the server writes db         step 3, in the background; it ends with the server
+//! ```
+//!
+//! What the server did before its command ended is handed over from step 2 to step 3. A step also
+//! ends early, and goes on as another, when someone else has changed one of its files or an undo
+//! asks for it.
 
-mod clock;
+mod actors;
+mod calls;
+mod ending;
+mod exits;
 mod open_files;
-mod open_step;
+mod places;
 mod requests;
+mod space;
+mod temp_files;
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use execgate_gate::decide::{AgentCommand, Author, Keeping, Responder};
-use execgate_gate::proc::file_call::FileCall;
+use execgate_gate::decide::{AgentCommand, Author, Keeping};
+use execgate_gate::proc::file_call::{FileCall, Writing};
+use execgate_gate::proc::process::Snapshot;
 use execgate_gate::proc::rights::Rights;
 use execgate_policy::Unkept;
-use rustix::fs::CWD;
+use execgate_undo::capture::{Caller, Intent, Kept, Recorder, Target};
+use execgate_undo::log::{Budget, Store};
+use execgate_undo::model::{Actor, Header};
+use nix::unistd::Pid;
 
 use crate::config::paths::resolve;
 use crate::config::setup::Setup;
-use crate::report::changes::{self, StepRequest};
+use crate::report::changes::{self, Changed, StepRequest};
 use crate::report::command_text;
-use crate::store::steps::{
-    Budget, ChangeCounts, FileState, Kept, Nanos, OpenFiles, Openness, SkipSettings, StepHeader,
-    StepKeeper, StepStore, StepWriter, TargetFile, VERSION, now,
-};
-use clock::{Wakeups, is_readable, moment_between_births};
-use open_files::OpenFile;
-use open_step::OpenStep;
+use crate::store::steps;
+use actors::{HARNESS, Origin, OriginId, Origins};
+use calls::{Call, target_of};
+use exits::Exits;
+use open_files::Writers;
+use places::{Family, PlaceSettings, Places, Worth};
 use requests::Protection;
+use space::SpaceWatch;
+use temp_files::TempFiles;
 
-const OPENED_EARLIER: &str = "a file was written through a descriptor that was opened before it";
+/// What a step has left is noted so soon after a call, or as soon as its share of the time allows.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+/// Looking for open files takes at most one part in so many of the time.
+const LOOKING_SHARE: u32 = 50;
+/// An undo that has claimed a step waits at most so long to be noticed.
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const MAX_KNOWN_CALLERS: usize = 256;
 
-/// When a step began, by both clocks.
-#[derive(Clone, Copy)]
-struct Moment(Nanos, Instant);
-
-impl Moment {
-    fn now() -> Self {
-        Self(moment_between_births(), Instant::now())
-    }
+/// A step that calls may still be added to.
+struct OpenStep {
+    origin: OriginId,
+    recorder: Recorder,
+    /// It takes no more calls, and ends once its files are closed.
+    is_closing: bool,
 }
 
-struct RunningCommand {
-    command: Arc<AgentCommand>,
-    started: Moment,
-    /// A file born later is its own.
-    born_after: Nanos,
-    /// None for the supervisor's only command, whose end the supervisor tells.
-    exit: Option<OwnedFd>,
+/// What has been worked out about a thread, until it execs.
+struct KnownCaller {
+    author: Arc<Author>,
+    origin: OriginId,
+    family: Rc<Family>,
+    /// Its index in the origin's `families`.
+    process: Option<u32>,
 }
 
 /// Only the outermost supervisor is given file calls and requests.
 pub struct TreeSteps {
-    store: StepStore,
+    store: Store,
     budget: Budget,
     is_enabled: bool,
     refuses_unkept: bool,
-    skip: SkipSettings,
     protection: Protection,
-    /// On whose behalf a command acts until its first call tells more.
-    default_author: Author,
     is_one_command: bool,
     is_inner: bool,
-    wakeups: Option<Wakeups>,
-    commands: Vec<RunningCommand>,
+    /// The task, workspace and rights of a command until its first call tells more.
+    default_header: Header,
+    place_settings: PlaceSettings,
+    places: HashMap<PathBuf, Places>,
+    temp: TempFiles,
+    origins: Origins,
     steps: Vec<OpenStep>,
-    /// When a command last started or ended.
-    boundary: Moment,
-    /// The command that made the last call.
-    last_caller: Option<String>,
-    /// What was open for writing when a step last ended.
-    open: Vec<OpenFile>,
-    open_numbers: OpenFiles,
-    sealed: ChangeCounts,
+    callers: HashMap<Pid, KnownCaller>,
+    last_origin: OriginId,
+    exits: Exits,
+    space: SpaceWatch,
+    next_round: Option<Instant>,
+    pause: Duration,
+    least_pause: Duration,
+    /// All that the tree's ended steps have changed, and what nobody has been told of it.
+    pub changed: Changed,
 }
 
 impl TreeSteps {
-    pub fn new(setup: &Setup, rights: Rights, is_one_command: bool) -> Self {
+    /// `command` is the text of the supervisor's only command, if it has no agent.
+    pub fn new(setup: &Setup, rights: Rights, command: Option<&str>) -> Self {
         let settings = &setup.policy.settings().undo;
-        let temp = std::env::var_os("TMPDIR")
-            .map(PathBuf::from)
-            .filter(|folder| folder.is_absolute());
-        let own = [setup.state_dir.clone(), setup.audit_file.clone()];
-        // What the enclosing command has done so far is not this one's.
-        if is_one_command
-            && setup
-                .enclosing
-                .as_ref()
-                .is_some_and(|around| around.inside_command)
-        {
-            changes::end_step();
+        let temp = std::env::var_os("TMPDIR").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        if let Some(text) = command.filter(|_| setup.enclosing.is_some()) {
+            changes::tell::<()>(&StepRequest::Begin(text.to_owned()));
         }
+        let own = [setup.state_dir.clone(), setup.audit_file.clone(), setup.inner_state_dir()];
         Self {
-            store: StepStore::new(&setup.state_dir),
-            budget: settings.into(),
-            is_enabled: settings.enabled,
+            store: steps::store(&setup.state_dir),
+            budget: steps::budget(settings),
+            is_enabled: settings.enabled && setup.enclosing.is_none(),
             refuses_unkept: settings.unkept == Unkept::Refuse,
-            skip: SkipSettings {
+            protection: Protection::of(setup),
+            is_one_command: command.is_some(),
+            is_inner: setup.enclosing.is_some(),
+            default_header: Header {
+                task: setup.task.clone(),
+                workspace: setup.workspace.to_string_lossy().into_owned(),
+                rights,
+                ..Header::default()
+            },
+            place_settings: PlaceSettings {
                 home: setup.home.clone(),
-                folders: own
-                    .into_iter()
-                    .chain(temp.as_deref().map(resolve))
-                    .collect(),
+                own: own.into(),
+                temp: temp.as_deref().map(resolve),
                 globs: settings.skip.clone(),
             },
-            protection: Protection::of(setup),
-            default_author: Author {
-                command: None,
-                task: setup.task.clone(),
-                workspace: setup.workspace.clone(),
-                rights,
-            },
-            is_one_command,
-            is_inner: setup.enclosing.is_some(),
-            wakeups: None,
-            commands: Vec::new(),
+            places: HashMap::new(),
+            temp: TempFiles::new(&setup.state_dir, setup.task.as_deref().filter(|_| command.is_some())),
+            origins: Origins::new(),
             steps: Vec::new(),
-            boundary: Moment::now(),
-            last_caller: None,
-            open: Vec::new(),
-            open_numbers: OpenFiles::new(),
-            sealed: ChangeCounts::default(),
+            callers: HashMap::new(),
+            last_origin: HARNESS,
+            exits: Exits::default(),
+            space: SpaceWatch::default(),
+            next_round: None,
+            pause: FIRST_PAUSE,
+            least_pause: FIRST_PAUSE,
+            changed: Changed::default(),
         }
     }
 
     pub fn on_command(&mut self, command: &Arc<AgentCommand>) {
-        if self.is_inner || !self.is_enabled {
+        if !self.is_enabled {
             return;
         }
-        let mut exit = None;
-        if !self.is_one_command {
-            self.end_exited_commands();
-            self.end_steps(|step| step.command_key.is_none());
-            self.boundary = Moment::now();
-            exit = self
-                .wakeups()
-                .and_then(|wakeups| wakeups.watch(command.pid));
+        self.on_exits();
+        self.close_harness_steps();
+        let first = (!self.is_one_command).then(|| Snapshot::of(command.pid)).flatten();
+        let mut origin = Origin::new(Some(command.text.clone()), Some(Arc::clone(command)), first);
+        origin.is_running = self.is_one_command || self.exits.watch(command.pid);
+        let id = self.origins.add(origin);
+        for path in open_files::inherited(command.pid) {
+            self.keep_inherited(id, &Target::at(&path));
         }
-        if exit.is_some() || self.is_one_command {
-            let (command, started) = (Arc::clone(command), self.boundary);
-            self.commands.push(RunningCommand {
-                command,
-                started,
-                born_after: started.0,
-                exit,
-            });
-        }
-        self.keep_inherited(command);
+        self.look_at_space(0);
     }
 
-    /// Keeps the files that a command was handed open, at a place where a write destroys.
-    fn keep_inherited(&mut self, command: &Arc<AgentCommand>) {
-        let inherited = open_files::of_process(command.pid);
-        for file in inherited.filter(|file| file.overwrites && file.survives_exec) {
-            let Ok(Some(state)) = FileState::at(CWD, &file.path) else {
-                continue;
-            };
-            let subject = TargetFile {
-                path: &file.path,
-                folder: CWD,
-                name: &file.path,
-                state,
-                disk_bytes: state.size,
-            };
-            let at = self.step_of(&self.author_of(command));
-            self.steps[at].on_call();
-            if let Kept::Slow(copy) = self.steps[at]
-                .keeper
-                .keep_inherited(subject, Openness::Writing)
-            {
-                let _ = copy.finish();
-            }
+    /// Keeps a file that a command was given open, and can write with no call that is routed.
+    fn keep_inherited(&mut self, origin: OriginId, target: &Target) {
+        let Header { workspace, rights, .. } = self.default_header.clone();
+        let at = self.step_of(origin, Actor::Command, workspace.as_ref(), &rights);
+        let (step, mut kept) = (&mut self.steps[at].recorder, Kept::default());
+        let places = self.places.entry(workspace.into()).or_insert_with_key(|at| Places::new(&self.place_settings, at));
+        if target.status.is_some() && places.worth(target, &Family::new(Vec::new()), step, &mut self.temp) != Worth::LeftOut {
+            step.keep(target, Intent::Write(Writing::MayWrite), &mut kept);
+            kept.slow.iter().for_each(|copy| drop(copy.wait()));
+            self.ask_for_round();
         }
     }
 
-    fn author_of(&self, command: &Arc<AgentCommand>) -> Author {
-        Author {
-            command: Some(Arc::clone(command)),
-            ..self.default_author.clone()
-        }
-    }
-
-    pub fn keep(&mut self, call: &FileCall, author: &Author) -> Keeping {
-        if !self.is_enabled {
+    pub fn keep(&mut self, call: &FileCall, author: &Arc<Author>) -> Keeping {
+        if !self.is_enabled || matches!(call, FileCall::Open(_)) {
             return Keeping::Done;
         }
-        let caller = author.command.as_ref().map(|command| &command.key);
-        if caller != self.last_caller.as_ref() {
-            // The last caller may have ended, and must not be blamed for this call.
-            self.last_caller = caller.cloned();
-            self.end_exited_commands();
+        let (origin, family, caller) = self.identify(author);
+        let actor = self.origins.get(origin).actor_of(&author.lineage);
+        if actor == Actor::Background {
+            self.adopt(origin, &family.processes, &[]);
         }
-        if caller.is_none() && self.steps.iter_mut().any(OpenStep::is_overtaken) {
-            self.end_steps(|step| step.command_key.is_none());
-            self.boundary = Moment::now();
+        let mut at = self.step_of(origin, actor, &author.workspace, &author.rights);
+        self.steps[at].recorder.on_call(caller);
+        if call.places().iter().any(|(place, _)| self.steps[at].recorder.is_overtaken(&target_of(place))) {
+            at = self.cut(at, &Writers::of_tree());
+            self.steps[at].recorder.on_call(caller);
         }
-        let at = self.step_of(author);
-        let step = &mut self.steps[at];
-        step.on_call();
-        let kept = step.keeper.keep(call, &self.open_numbers);
-        if step.has_journal() {
-            self.wakeups().map(Wakeups::ask_for_tick);
+        if !self.places.contains_key(&author.workspace) {
+            self.places.insert(author.workspace.clone(), Places::new(&self.place_settings, &author.workspace));
         }
+        let (step, temp, kept) = (&mut self.steps[at].recorder, &mut self.temp, Kept::default());
+        let Some(places) = self.places.get_mut(&author.workspace) else {
+            return Keeping::Done;
+        };
+        let (family, held) = (&*family, step.stored_bytes >> 20);
+        let mut recording = Call { step, places, temp, family, kept };
+        recording.record(call);
+        let (Kept { loss, slow }, has_more) = (recording.kept, step.stored_bytes >> 20 != held);
+        if !step.is_settled() {
+            self.pause = self.least_pause;
+            self.ask_for_round();
+        }
+        match call {
+            FileCall::Write { how: Writing::Allocates(bytes), .. } => self.look_at_space(*bytes),
+            _ if has_more => self.look_at_space(0),
+            _ => {}
+        }
+
         let refuses = self.refuses_unkept;
         let reason = |loss| format!("The old file cannot be kept for undo: {loss}.");
-        match kept {
-            Kept::Lost(loss) if refuses => Keeping::Refuse(reason(loss)),
-            Kept::Done | Kept::Lost(_) => Keeping::Done,
-            Kept::Slow(copy) => Keeping::Slow(Box::new(move || match copy.finish() {
-                Err(loss) if refuses => Err(reason(loss)),
-                _ => Ok(()),
+        match loss {
+            Some(loss) if refuses => Keeping::Refuse(reason(loss)),
+            _ if slow.is_empty() => Keeping::Done,
+            _ => Keeping::Slow(Box::new(move || {
+                let losses = Vec::from_iter(slow.iter().filter_map(|copy| copy.wait().err()));
+                losses.first().filter(|_| refuses).map_or(Ok(()), |&loss| Err(reason(loss)))
             })),
         }
     }
 
-    /// The index of the step that `author`'s calls belong to, which is begun if need be.
-    fn step_of(&mut self, author: &Author) -> usize {
-        if let Some(at) = self.steps.iter().position(|step| step.is_of(author)) {
-            if !self.steps[at].is_claimed() {
-                return at;
-            }
-            let mut writer = self.steps.remove(at).keeper.writer;
-            let survey = writer.survey(&self.open_numbers);
-            writer.seal(survey);
-            self.restart(author);
+    fn identify(&mut self, author: &Arc<Author>) -> (OriginId, Rc<Family>, Caller) {
+        let known = self.callers.remove(&author.thread).filter(|known| Arc::ptr_eq(&known.author, author));
+        let mut known = known.unwrap_or_else(|| {
+            let origin = self.origins.of(author);
+            let family = Family::new(self.origins.get(origin).family(&author.lineage).to_vec()).into();
+            KnownCaller { author: Arc::clone(author), origin, family, process: None }
+        });
+        // The last caller's command may have ended, and must not be blamed for this call.
+        if std::mem::replace(&mut self.last_origin, known.origin) != known.origin {
+            self.on_exits();
         }
-        let command = author.command.as_deref();
-        let running = self
-            .commands
-            .iter()
-            .find(|one| command.is_some_and(|command| command.key == one.command.key));
-        let Moment(started, since) = running.map_or(self.boundary, |running| running.started);
-        let born_after = running.map_or(started, |running| running.born_after);
-        let header = StepHeader {
-            version: VERSION,
-            started,
-            workspace: author.workspace.to_string_lossy().into_owned(),
-            task: author.task.clone(),
-            command: command.map(|command| command_text::for_people(&command.text)),
-            command_key: command.map(|command| command.key.clone()),
-            rights: author.rights.clone(),
-            undoes: Vec::new(),
-            is_redo: false,
+        let origin = self.origins.get(known.origin);
+        origin.command = origin.command.take().or_else(|| author.command.clone());
+        if known.process.is_none() && origin.is_running && known.origin != HARNESS {
+            known.process = u32::try_from(origin.families.len()).ok();
+            origin.families.push(known.family.processes.clone());
+        }
+        let caller = Caller { thread: author.thread.as_raw(), process: known.process.unwrap_or(u32::MAX) };
+        let found = (known.origin, Rc::clone(&known.family), caller);
+        if self.callers.len() >= MAX_KNOWN_CALLERS {
+            self.callers.clear();
+        }
+        self.callers.insert(author.thread, known);
+        found
+    }
+
+    /// The index of the step for such calls, which is begun if need be.
+    fn step_of(&mut self, id: OriginId, actor: Actor, workspace: &std::path::Path, rights: &Rights) -> usize {
+        let workspace = workspace.to_string_lossy();
+        let is_it = |step: &OpenStep| {
+            let header = &step.recorder.header;
+            (step.origin, header.actor, &*header.workspace, &header.rights) == (id, actor, &*workspace, rights) && !step.is_closing
         };
-        let writer = StepWriter::new(self.store.clone(), header, self.budget);
-        let keeper = StepKeeper::new(writer, &author.workspace, self.skip.clone(), born_after);
-        let mut step = OpenStep::new(keeper, author, since);
-        // What a command left running has no end to wait for.
-        step.is_over = command.is_some() && running.is_none();
-        self.steps.push(step);
-        self.steps.len() - 1
+        self.steps.iter().position(is_it).unwrap_or_else(|| {
+            let origin = self.origins.get(id);
+            let header = Header {
+                actor,
+                workspace: workspace.into_owned(),
+                command: origin.text.as_deref().map(command_text::for_people),
+                command_key: origin.command.as_ref().map(|command| command.key.clone()),
+                owner: (id != HARNESS).then(|| format!("{}-{actor:?}", origin.name)),
+                rights: rights.clone(),
+                ..self.default_header.clone()
+            };
+            let mut recorder = Recorder::new(self.store.clone(), header, self.budget);
+            origin.leader(actor).into_iter().for_each(|(leader, job)| recorder.note_leader(leader, job));
+            self.steps.push(OpenStep { origin: id, recorder, is_closing: false });
+            self.steps.len() - 1
+        })
     }
 
-    /// Lets `author`'s next step begin now.
-    fn restart(&mut self, author: &Author) {
-        self.boundary = Moment::now();
-        let key = author.command.as_ref().map(|command| &command.key);
-        for running in self
-            .commands
-            .iter_mut()
-            .filter(|one| Some(&one.command.key) == key)
-        {
-            (running.started, running.born_after) = (self.boundary, self.boundary.0);
-        }
-    }
-
-    fn wakeups(&mut self) -> Option<&mut Wakeups> {
-        if self.wakeups.is_none() {
-            self.wakeups = Wakeups::new().ok();
-        }
-        self.wakeups.as_mut()
-    }
-
-    /// Readable when [`Self::on_ready`] is due.
+    /// Readable when [`Self::on_exits`] is due.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.wakeups.as_ref().map(Wakeups::descriptor)
+        self.exits.descriptor()
     }
 
-    pub fn on_ready(&mut self) {
-        self.end_exited_commands();
-        if !self.wakeups.as_mut().is_some_and(Wakeups::take_tick) {
-            return;
-        }
-        self.steps
-            .iter_mut()
-            .for_each(|step| step.keeper.writer.yield_space());
-        // The harness's step may last for hours, and what a person does meanwhile is not its work.
-        let awaits_survey =
-            |step: &OpenStep| step.is_stale && (step.is_over || step.command_key.is_none());
-        self.survey(|step| awaits_survey(step) && step.has_journal() && step.is_at_rest());
-        let is_active = |step: &OpenStep| step.has_journal() && step.is_stale;
-        if self.steps.iter().any(is_active) {
-            self.wakeups().map(Wakeups::ask_for_tick);
-        }
+    /// When [`Self::on_time`] is due.
+    pub fn next_look(&self) -> Option<Instant> {
+        self.next_round.into_iter().chain(self.space.next_look).min()
     }
 
-    fn end_exited_commands(&mut self) {
-        let has_exited = |one: &mut RunningCommand| one.exit.as_ref().is_some_and(is_readable);
-        while let Some(at) = self.commands.iter_mut().position(has_exited) {
-            self.note_unseen_writes(at);
-            let RunningCommand {
-                command,
-                started,
-                exit,
-                ..
-            } = self.commands.remove(at);
-            self.wakeups
-                .iter()
-                .zip(exit)
-                .for_each(|(wakeups, exit)| wakeups.unwatch(exit));
-            self.look_at_open_files();
-            self.end_steps(|step| {
-                step.command_key
-                    .as_ref()
-                    .is_none_or(|key| *key == command.key)
-            });
-            self.boundary = Moment::now();
-            // What it made is not the work of a command that had started before it.
-            let now = self.boundary.0;
-            let keepers = self.steps.iter_mut().map(|step| &mut step.keeper);
-            keepers
-                .filter(|keeper| keeper.writer.started() < started.0)
-                .for_each(|keeper| keeper.born_after = now);
-            for earlier in &mut self.commands[..at] {
-                earlier.born_after = now;
-            }
+    fn ask_for_round(&mut self) {
+        let at = Instant::now() + self.pause;
+        self.next_round = Some(self.next_round.map_or(at, |planned| planned.min(at)));
+    }
+
+    fn look_at_space(&mut self, coming: u64) {
+        let mut steps: Vec<_> = self.steps.iter_mut().map(|step| &mut step.recorder).collect();
+        self.space.look(&self.store, &mut steps, coming);
+    }
+
+    pub fn on_time(&mut self, now: Instant) {
+        if self.space.next_look.is_some_and(|at| at <= now) {
+            self.look_at_space(0);
+        }
+        if self.next_round.take_if(|at| *at <= now).is_some() {
+            self.settle();
         }
     }
 
-    /// Marks a command's step as incomplete if a file that was open before it has been overwritten.
-    fn note_unseen_writes(&mut self, command: usize) {
-        let RunningCommand {
-            command, started, ..
-        } = &self.commands[command];
-        let is_written = |file: &&OpenFile| {
-            let now = FileState::at(CWD, &file.path).ok().flatten();
-            now.is_some_and(|now| now.is_same_file(&file.state) && now.modified > started.0)
+    /// Notes what the open steps have left, and ends those that are due.
+    fn settle(&mut self) {
+        self.on_exits();
+        let (writers, mut has_progress) = (std::cell::OnceCell::new(), false);
+        let mut find = || {
+            writers.get_or_init(|| {
+                let (start, found) = (Instant::now(), Writers::of_tree());
+                self.least_pause = (start.elapsed() * LOOKING_SHARE).clamp(FIRST_PAUSE, LONGEST_PAUSE * 5);
+                found
+            })
         };
-        let written = self
-            .open
-            .iter()
-            .filter(|file| file.overwrites)
-            .filter(is_written);
-        let written: Vec<_> = written
-            .map(|file| (file.path.clone(), file.state))
-            .collect();
-        let author = self.author_of(command);
-        for (path, state) in written {
-            let at = self.step_of(&author);
-            let keeper = &mut self.steps[at].keeper;
-            if keeper.writer.known_birth(&state).is_none() && !keeper.is_skipped(&path) {
-                keeper.note_gap(OPENED_EARLIER);
-            }
+        for step in self.steps.iter_mut().filter(|step| !step.recorder.is_settled()) {
+            has_progress |= step.recorder.settle(|| Some(find()).filter(|it| it.is_complete).map(Writers::files));
         }
-    }
-
-    fn look_at_open_files(&mut self) {
-        self.open = open_files::of_tree();
-        self.open_numbers = self.open.iter().map(|file| file.state.number()).collect();
-    }
-
-    /// Ends the steps that `is_meant`, and returns what they changed.
-    fn end_steps(&mut self, is_meant: impl Fn(&OpenStep) -> bool) -> ChangeCounts {
-        for step in self.steps.iter_mut().filter(|step| is_meant(step)) {
-            step.is_over = true;
+        if self.steps.iter().any(|step| step.is_closing) {
+            self.end_closed_steps();
         }
-        self.survey(|step| step.is_over && !is_meant(step));
-        self.survey(is_meant)
-    }
-
-    /// Notes what some steps have left, seals those that are over, and returns what they changed.
-    fn survey(&mut self, is_meant: impl Fn(&OpenStep) -> bool) -> ChangeCounts {
-        if self
-            .steps
-            .iter()
-            .any(|step| is_meant(step) && step.has_journal())
-        {
-            self.look_at_open_files();
+        while let Some(at) = self.steps.iter().position(|step| step.recorder.is_claimed()) {
+            self.cut(at, &Writers::of_tree());
         }
-        let mut counts = ChangeCounts::default();
-        let meant: Vec<_> = self.steps.extract_if(.., |step| is_meant(step)).collect();
-        for mut step in meant {
-            let survey = step.survey(&self.open_numbers);
-            let changed = Some(&step.counts).filter(|counts| counts.total() > 0);
-            changed.inspect(|changed| counts.merge(changed));
-            match survey.filter(|survey| step.is_over && survey.open_files.is_empty()) {
-                Some(survey) => {
-                    changed.inspect(|changed| self.sealed.merge(changed));
-                    step.keeper.writer.seal(survey);
-                }
-                None => self.steps.push(step),
-            }
+        if self.steps.iter().any(|step| step.recorder.id().is_some()) {
+            let next = if has_progress { self.least_pause } else { self.pause * 2 };
+            self.pause = next.min(LONGEST_PAUSE).max(self.least_pause);
+            self.ask_for_round();
         }
-        counts
-    }
-
-    pub fn serve(&mut self, request: &str, author: &Author, reply: Responder<String>) {
-        // The asker is to see all that it has done so far.
-        self.end_exited_commands();
-        let key = author.command.as_ref().map(|command| &command.key);
-        self.end_steps(|step| step.command_key.is_none());
-        let counts = self.end_steps(|step| key.is_some() && step.command_key.as_ref() == key);
-        self.restart(author);
-        let (store, protection, author) =
-            (self.store.clone(), self.protection.clone(), author.clone());
-        match serde_json::from_str(request) {
-            Ok(StepRequest::EndStep) => requests::send(reply, Ok(counts)),
-            Ok(StepRequest::List(request)) => {
-                protection.serve(author, reply, move |asker| {
-                    store.list(&request, Some(asker))
-                });
-            }
-            Ok(StepRequest::Undo(request)) => {
-                protection.serve(author, reply, move |asker| {
-                    store.undo(&request, Some(asker), &mut |_, _| {})
-                });
-            }
-            Err(_) => requests::send::<()>(
-                reply,
-                Err(anyhow::anyhow!(
-                    "the enclosing execgate is of another version"
-                )),
-            ),
-        }
-    }
-
-    /// Ends every step, since the main process has ended, and returns all that the tree changed.
-    pub fn end_all(&mut self) -> Option<ChangeCounts> {
-        if self.is_inner {
-            let counts = self.is_one_command.then(changes::end_step).flatten();
-            counts
-                .filter(|counts| counts.total() > 0)
-                .inspect(|counts| self.sealed.merge(counts));
-        } else {
-            self.commands.retain(|command| command.exit.is_some());
-            self.end_exited_commands();
-            self.end_steps(|_| true);
-            self.boundary = Moment(now(), Instant::now());
-        }
-        let mut counts = self.sealed.clone();
-        self.steps
-            .iter()
-            .for_each(|step| counts.merge(&step.counts));
-        (counts.total() > 0).then_some(counts)
     }
 }

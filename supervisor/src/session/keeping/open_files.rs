@@ -1,51 +1,70 @@
-//! The files that processes hold open for writing, and so can change with no call that is routed.
+//! The files that processes can write to with no call that is routed.
 
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use execgate_gate::proc::process;
+use execgate_gate::proc::process::{self, Snapshot};
+use execgate_undo::capture::OpenFiles;
 use nix::unistd::Pid;
-use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
 
-use crate::store::steps::FileState;
-
-pub struct OpenFile {
-    pub path: PathBuf,
-    pub state: FileState,
-    /// Whether the next write would land on what is there.
-    pub overwrites: bool,
-    pub survives_exec: bool,
+/// A process that has each file open for writing, or mapped so, by device and inode.
+#[derive(Default)]
+pub struct Writers {
+    pub of_file: HashMap<(u64, u64), Vec<Snapshot>>,
+    /// False if a process began meanwhile, and may have taken a descriptor along unseen.
+    pub is_complete: bool,
 }
 
-pub fn of_tree() -> Vec<OpenFile> {
-    let processes = process::descendants(&[]).into_iter();
-    processes
-        .flat_map(|process| of_process(process.pid))
-        .collect()
+impl Writers {
+    pub fn of_tree() -> Self {
+        let (all, mut of_file) = (process::descendants(&[]), HashMap::<_, Vec<_>>::new());
+        for &one in &all {
+            let numbers = writable(one.pid).map(|(_, number, _)| number);
+            numbers.chain(mapped(one.pid)).for_each(|number| of_file.entry(number).or_default().push(one));
+        }
+        let is_known = |one: &Snapshot| all.iter().any(|known| known.pid == one.pid);
+        let is_complete = all.is_empty() || process::descendants(&[]).iter().all(is_known);
+        Self { of_file, is_complete }
+    }
+
+    pub fn files(&self) -> OpenFiles {
+        self.of_file.keys().copied().collect()
+    }
 }
 
-pub fn of_process(pid: Pid) -> impl Iterator<Item = OpenFile> {
+/// Each regular file that is open for writing: its link in `/proc`, its number, and its `fdinfo`.
+fn writable(pid: Pid) -> impl Iterator<Item = (PathBuf, (u64, u64), impl Fn() -> Option<String>)> {
     process::descriptors(pid).filter_map(|(link, info)| {
         // The link's own mode tells how the file was opened.
-        link.symlink_metadata()
-            .ok()
-            .filter(|link| link.mode() & libc::S_IWUSR != 0)?;
-        let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME;
-        let status = statx(CWD, &link, AtFlags::STATX_DONT_SYNC, wanted).ok()?;
-        let state = Some(FileState::from(&status)).filter(FileState::is_regular)?;
+        link.symlink_metadata().ok().filter(|link| link.mode() & libc::S_IWUSR != 0)?;
+        let file = statx(CWD, &link, AtFlags::STATX_DONT_SYNC, StatxFlags::BASIC_STATS).ok()?;
+        let number = (makedev(file.stx_dev_major, file.stx_dev_minor), file.stx_ino);
+        (u32::from(file.stx_mode) & libc::S_IFMT == libc::S_IFREG).then_some((link, number, info))
+    })
+}
+
+/// A linker maps its output and closes the descriptor.
+fn mapped(pid: Pid) -> Vec<(u64, u64)> {
+    let maps = process::read(pid, "maps").unwrap_or_default();
+    let shared = memchr::memmem::find_iter(&maps, b" rw-s ");
+    let path = |at: usize| {
+        let line = maps[at..].split(|&byte| byte == b'\n').next()?;
+        Some(execgate_undo::model::paths::from_bytes(&line[memchr::memchr(b'/', line)?..]))
+    };
+    let files = shared.filter_map(|at| path(at)?.symlink_metadata().ok());
+    files.map(|file| (file.dev(), file.ino())).collect()
+}
+
+/// The files that a new command was handed open, at a place where a write would destroy.
+pub fn inherited(pid: Pid) -> impl Iterator<Item = PathBuf> {
+    writable(pid).filter_map(|(link, _, info)| {
         let info = info()?;
-        let field = |name| {
-            info.lines()
-                .find_map(|line| Some(line.strip_prefix(name)?.trim()))
-        };
+        let field = |name| info.lines().find_map(|line| Some(line.strip_prefix(name)?.trim()));
         let flags = i32::from_str_radix(field("flags:")?, 8).ok()?;
-        let is_at_end = field("pos:")?.parse::<u64>().ok()? >= state.size;
-        Some(OpenFile {
-            path: fs::read_link(&link).ok()?,
-            state,
-            overwrites: flags & libc::O_APPEND == 0 && !is_at_end,
-            survives_exec: flags & libc::O_CLOEXEC == 0,
-        })
+        let is_at_end = field("pos:")?.parse::<u64>().ok()? >= link.metadata().ok()?.len();
+        (flags & (libc::O_APPEND | libc::O_CLOEXEC) == 0 && !is_at_end).then(|| fs::read_link(&link).ok())?
     })
 }

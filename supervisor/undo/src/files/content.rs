@@ -6,11 +6,12 @@ use std::os::unix::fs::FileExt;
 
 use rustix::fs::{SeekFrom, ioctl_ficlone, seek};
 use rustix::io::Errno;
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::model::Digest;
 
-const CHUNK: u64 = 64 << 10;
+const CHUNK_BYTES: usize = 64 << 10;
+const CHUNK: u64 = CHUNK_BYTES as u64;
 /// A larger file is no text to merge or to show.
 pub const MAX_TEXT_BYTES: u64 = 4 << 20;
 
@@ -32,6 +33,23 @@ fn chunks(file: &File, length: u64) -> impl Iterator<Item = (u64, usize)> {
     })
 }
 
+/// Chunks of zeros count as holes, so that a digest does not depend on how the file is stored.
+#[derive(Default)]
+struct Digester(Xxh3Default);
+
+impl Digester {
+    fn add(&mut self, start: u64, chunk: &[u8]) {
+        if chunk.iter().any(|&byte| byte != 0) {
+            self.0.update(&start.to_le_bytes());
+            self.0.update(chunk);
+        }
+    }
+
+    fn finish(&self) -> Digest {
+        self.0.digest128().to_le_bytes()
+    }
+}
+
 /// Reads the first `length` bytes, shows `each` the chunks with data, and returns their digest.
 fn read(
     file: &File,
@@ -41,26 +59,23 @@ fn read(
     if length > CHUNK && file.metadata()?.len() < length {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    let (mut hasher, mut buffer) = (None, Vec::new());
+    let (mut digester, mut buffer) = (Digester::default(), Vec::new());
     for (start, size) in chunks(file, length) {
         buffer.resize(size, 0);
         file.read_exact_at(&mut buffer, start)?;
         each(start, &buffer)?;
-        if length <= CHUNK {
-            break;
-        }
-        // Zeros count as a hole, so that the digest does not depend on how the file is stored.
-        if buffer.iter().any(|&byte| byte != 0) {
-            let hasher = hasher.get_or_insert_with(Xxh3Default::new);
-            hasher.update(&start.to_le_bytes());
-            hasher.update(&buffer);
-        }
+        digester.add(start, &buffer);
     }
-    let digest = match length {
-        ..=CHUNK => xxh3_128(&buffer),
-        _ => hasher.map_or(0, |hasher| hasher.digest128()),
-    };
-    Ok(digest.to_le_bytes())
+    Ok(digester.finish())
+}
+
+/// The digest that a file with these bytes has.
+pub fn digest_of(bytes: &[u8]) -> Digest {
+    let mut digester = Digester::default();
+    for (start, chunk) in (0..).step_by(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES)) {
+        digester.add(start, chunk);
+    }
+    digester.finish()
 }
 
 /// The digest of the first `length` bytes. It is only ever compared with one of the same length.

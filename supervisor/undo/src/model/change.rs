@@ -1,8 +1,10 @@
 //! What a step did to one file, or to one of git's refs.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Tick, Version, paths};
 
@@ -49,6 +51,21 @@ pub enum Role {
     GitHistory,
     /// Git's other files, such as `MERGE_HEAD` and `config`.
     GitState,
+    /// A git folder that the step made, with a digest of its refs. It stands for all that is in it.
+    GitRepository(Option<u64>),
+}
+
+impl Role {
+    pub fn is_database(self) -> bool {
+        matches!(self, Self::Database | Self::UnchangedDatabase)
+    }
+
+    pub fn is_gits(self) -> bool {
+        match self {
+            Self::GitIndex(..) | Self::GitHistory | Self::GitState | Self::GitRepository(_) => true,
+            Self::Ordinary | Self::Remakeable | Self::Database | Self::UnchangedDatabase => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -107,6 +124,11 @@ pub struct RefChange {
     pub name: String,
     pub before: Option<RefValue>,
     pub after: Option<RefValue>,
+}
+
+/// One number for all the refs of a repository.
+pub fn refs_digest(refs: &BTreeMap<String, RefValue>) -> u64 {
+    xxh3_64(&postcard::to_stdvec(refs).unwrap_or_default())
 }
 
 impl RefChange {

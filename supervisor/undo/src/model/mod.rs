@@ -3,10 +3,13 @@
 //! The order of variants and fields in these types is part of the journal's format.
 
 mod change;
+mod counts;
+pub mod database;
 pub mod paths;
 mod step;
 mod version;
 
-pub use change::{Change, ChangeKind, RefChange, RefValue, Role};
-pub use step::{Actor, Header, Outcome, Process, StepId, Tick};
+pub use change::{Change, ChangeKind, RefChange, RefValue, Role, refs_digest};
+pub use counts::ChangeCounts;
+pub use step::{Actor, Header, Outcome, Process, StepId, TICK, Tick};
 pub use version::{Content, Digest, Kind, Loss, Nanos, SECOND, Status, Version};

@@ -6,10 +6,12 @@ use std::str::FromStr;
 use execgate_gate::proc::rights::Rights;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Nanos, RefChange};
+use super::{Change, Nanos, RefChange, Version};
 
 /// A sequence number. It counts 10 µs of the store's own clock, which never goes back.
 pub type Tick = u64;
+
+pub const TICK: Nanos = 10_000;
 
 const ID_LENGTH: usize = 10;
 const ID_RADIX: u32 = 36;
@@ -72,6 +74,8 @@ pub enum Actor {
     Undo,
     /// An undo of undos, which makes the agent's changes again.
     Redo,
+    /// Nobody. The step is empty, and its `command` names the moment.
+    Mark,
 }
 
 impl Actor {
@@ -90,8 +94,10 @@ pub struct Header {
     pub task: Option<String>,
     /// Redacted. None for what the harness did by itself.
     pub command: Option<String>,
-    /// The gate's key for the command. All steps of one command share it.
+    /// The gate's key for the command.
     pub command_key: Option<String>,
+    /// What all steps of one command share, or all steps of what it left running.
+    pub owner: Option<String>,
     pub rights: Rights,
     /// The steps that this one sets out to take back.
     pub undoes: Vec<StepId>,
@@ -124,6 +130,12 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The versions that have a file in the step's folder.
+    pub fn stored(&self) -> impl Iterator<Item = &Version> {
+        let sides = self.changes.iter().flat_map(|one| [&one.before, &one.after]);
+        sides.flatten().filter(|one| one.stored_as().is_some())
+    }
+
     pub fn items(&self) -> std::ops::Range<u32> {
         0..u32::try_from(self.changes.len() + self.refs.len()).unwrap_or(u32::MAX)
     }

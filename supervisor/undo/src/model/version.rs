@@ -31,7 +31,8 @@ pub struct Status {
     /// 0 where the file system does not tell.
     pub born: Nanos,
     pub modified: Nanos,
-    /// The inode's change time, which no program can set.
+    /// The inode's change time, which no program can set. If the log does not know it, it is 0,
+    /// and size and modification time have to do.
     pub changed: Nanos,
     pub size: u64,
     /// With the file's type.
@@ -74,10 +75,16 @@ impl Status {
         (self.device, self.inode)
     }
 
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        (self.inode, self.born, self.kind()) == (other.inode, other.born, other.kind())
+    }
+
     /// Whether it is the same file, and nothing has happened to it. A device's number can change
     /// with a restart, so it is left out.
     pub fn is_untouched_since(&self, earlier: &Self) -> bool {
-        (self.inode, self.changed) == (earlier.inode, earlier.changed) && self.looks_like(earlier)
+        let is_unknown = self.changed == 0 || earlier.changed == 0;
+        self.looks_like(earlier)
+            && (is_unknown || (self.inode, self.changed) == (earlier.inode, earlier.changed))
     }
 
     /// False proves that the two differ. True proves nothing.

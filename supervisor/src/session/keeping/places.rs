@@ -1,0 +1,217 @@
+//! Which changes are worth recording: all but a tool's churn and a task's own temp files.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use execgate_gate::proc::process::{self, Snapshot};
+use execgate_gate::proc::view::OwnView;
+use execgate_policy::{Context, PathGlobs};
+use execgate_undo::capture::{Recorder, Target};
+use execgate_undo::model::Actor;
+use execgate_undo::model::paths::{bytes, lies_in, names};
+use serde::Deserialize;
+
+use super::temp_files::TempFiles;
+use crate::config::data::built_in;
+use crate::config::paths::{expand, resolve};
+
+static LISTS: LazyLock<Lists> = LazyLock::new(|| built_in!("unkept"));
+
+#[derive(Deserialize)]
+struct Lists {
+    never: Vec<PathBuf>,
+    temp: Vec<PathBuf>,
+    caches: Vec<PathBuf>,
+    cache_tools: Vec<String>,
+    harness_state: Vec<String>,
+    mount_points: Vec<String>,
+    interpreters: Vec<String>,
+    tool_folders: Vec<ToolFolder>,
+}
+
+#[derive(Deserialize)]
+struct ToolFolder {
+    names: Vec<String>,
+    #[serde(default)]
+    holds: Vec<String>,
+    #[serde(default)]
+    beside: Vec<String>,
+    tools: Vec<String>,
+}
+
+/// The places of one supervisor that the lists are read against.
+pub struct PlaceSettings {
+    pub home: Option<PathBuf>,
+    /// execgate's own files.
+    pub own: Vec<PathBuf>,
+    /// `$TMPDIR`.
+    pub temp: Option<PathBuf>,
+    /// `[undo] skip`.
+    pub globs: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Ordinary,
+    Never,
+    Temp,
+    Cache,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Worth {
+    LeftOut,
+    Remakeable,
+    Ordinary,
+}
+
+/// A caller and its ancestors within its command.
+pub struct Family {
+    pub processes: Vec<Snapshot>,
+    programs: OnceCell<Vec<String>>,
+}
+
+impl Family {
+    pub fn new(processes: Vec<Snapshot>) -> Self {
+        let programs = OnceCell::new();
+        Self { processes, programs }
+    }
+
+    fn programs(&self) -> &[String] {
+        self.programs.get_or_init(|| {
+            let name = |word: &str| word.split(' ').next().and_then(|it| it.rsplit('/').next()).map(str::to_owned);
+            let mut all = Vec::new();
+            for words in self.processes.iter().map(|one| process::argv(one.pid)) {
+                all.extend(words.first().and_then(|word| name(word)));
+                let is_interpreter = all.last().is_some_and(|it| is_among(it, &LISTS.interpreters));
+                // The text after `-c` or `-e` is the agent's own program.
+                let script = words.iter().skip(1).find(|word| !word.starts_with('-') || ["-c", "-e"].contains(&word.as_str()));
+                all.extend(script.filter(|_| is_interpreter).and_then(|word| name(word)));
+            }
+            all
+        })
+    }
+
+    fn has_any(&self, tools: &[String]) -> bool {
+        self.programs().iter().any(|program| is_among(program, tools))
+    }
+}
+
+fn is_among(name: &str, patterns: &[String]) -> bool {
+    patterns.iter().any(|it| it.strip_suffix('*').map_or(it == name, |start| name.starts_with(start)))
+}
+
+/// The lists, for one workspace.
+pub struct Places {
+    /// Nearest first.
+    listed: Vec<(PathBuf, Place)>,
+    harness_state: Vec<PathBuf>,
+    globs: PathGlobs,
+    /// Remembered, since deleting such a folder deletes the file that tells what it is.
+    tool_folders: HashSet<PathBuf>,
+}
+
+impl Places {
+    pub fn new(settings: &PlaceSettings, workspace: &Path) -> Self {
+        let home = settings.home.as_deref();
+        let place = |path: &PathBuf| match path.starts_with("~") {
+            true => home.map(|home| expand(path, home, Some(home))),
+            false => Some(resolve(path)),
+        };
+        let ordinary = home.into_iter().chain([workspace]).map(|path| (path.to_owned(), Place::Ordinary));
+        let lists = [(&LISTS.never, Place::Never), (&LISTS.temp, Place::Temp), (&LISTS.caches, Place::Cache)];
+        let mut listed: Vec<_> = ordinary
+            .chain(settings.own.iter().map(|path| (path.clone(), Place::Never)))
+            .chain(settings.temp.clone().map(|path| (path, Place::Temp)))
+            .chain(lists.into_iter().flat_map(|(all, kind)| all.iter().filter_map(place).map(move |path| (path, kind))))
+            .collect();
+        listed.sort_by_key(|(path, _)| std::cmp::Reverse(path.as_os_str().len()));
+        let start = |text: &String| match text.strip_prefix("~/") {
+            Some(rest) => Some(home?.join(rest)),
+            None => Some(text.into()),
+        };
+        let context = Context {
+            workspace,
+            home,
+            protected: &[],
+            host: &OwnView { cwd: None },
+        };
+        Self {
+            listed,
+            // A harness may keep the workspace itself among its state.
+            harness_state: LISTS.harness_state.iter().filter_map(start).filter(|start| !bytes(workspace).starts_with(bytes(start))).collect(),
+            globs: PathGlobs::new(&settings.globs, &context),
+            tool_folders: HashSet::new(),
+        }
+    }
+
+    pub fn worth(&mut self, target: &Target, family: &Family, step: &Recorder, temp: &mut TempFiles) -> Worth {
+        let path = target.path;
+        let nearest = self.listed.iter().find(|(folder, _)| lies_in(path, folder));
+        let (top, place) = nearest.map_or((0, Place::Ordinary), |(folder, place)| (folder.as_os_str().len(), *place));
+        if place == Place::Never || self.globs.covers(path) || step.header.actor == Actor::Harness && self.is_harness_state(target, step) {
+            return if step.has_old_at(path) { Worth::Ordinary } else { Worth::LeftOut };
+        }
+        let below = OsStr::from_bytes(&bytes(path)[top..]).as_ref();
+        let tool_folder = self.tool_folder(target, below, family);
+        let is_churn = match (tool_folder, place) {
+            // Where the step has made the folder above, it has to know of this one to take it away.
+            (Some((folder, tools)), _) => {
+                family.has_any(tools) && !step.has_been_in(folder) && !(folder == path && step.follows(path))
+            }
+            (None, Place::Cache) => {
+                let owner = names(below).next().unwrap_or_default().to_string_lossy();
+                let is_owner = family.programs().iter().any(|program| program.len() > 2 && owner.starts_with(&**program));
+                (is_owner || family.has_any(&LISTS.cache_tools)) && !step.follows(path)
+            }
+            (None, Place::Ordinary | Place::Never | Place::Temp) => false,
+        };
+        if place != Place::Ordinary && !step.follows(path) && temp.is_own(target) || is_churn {
+            Worth::LeftOut
+        } else if tool_folder.is_some() || place == Place::Cache {
+            Worth::Remakeable
+        } else {
+            Worth::Ordinary
+        }
+    }
+
+    fn is_harness_state(&self, target: &Target, step: &Recorder) -> bool {
+        let is_mount_point = LISTS.mount_points.iter().any(|name| target.path.ends_with(name))
+            && target.status.is_none_or(|found| found.is_folder())
+            && !step.has_been_in(target.path);
+        // With a slash, so that the state's own folder counts too.
+        let path = [bytes(target.path), b"/"].concat();
+        is_mount_point || self.harness_state.iter().any(|start| path.starts_with(bytes(start)))
+    }
+
+    /// The tool's folder that the target is or lies in, with the tools that own it. Of several, one
+    /// that is the family's own comes first, as `__pycache__` in `.venv` is Python's.
+    fn tool_folder<'p>(&mut self, target: &Target<'p>, below: &Path, family: &Family) -> Option<(&'p Path, &'static [String])> {
+        let mut found = None;
+        for (name, folder) in names(below).rev().zip(target.path.ancestors()) {
+            let Some(rule) = LISTS.tool_folders.iter().find(|rule| rule.names.iter().any(|it| **it == *name)) else {
+                continue;
+            };
+            let inside = rule.holds.iter().map(|file| folder.join(file));
+            let mut signs = inside.chain(rule.beside.iter().map(|file| folder.with_file_name(file))).peekable();
+            let is_it = self.tool_folders.contains(folder)
+                || match folder.symlink_metadata() {
+                    Ok(there) => there.is_dir() && (signs.peek().is_none() || signs.any(|sign| sign.exists())),
+                    // A `mkdir` that a tool's script runs could be making anything.
+                    Err(_) => Family::new(family.processes.iter().copied().take(1).collect()).has_any(&rule.tools),
+                };
+            if is_it && !self.tool_folders.contains(folder) {
+                self.tool_folders.insert(folder.to_owned());
+            }
+            if is_it && family.has_any(&rule.tools) {
+                return Some((folder, &rule.tools));
+            }
+            found = is_it.then_some((folder, &rule.tools[..])).or(found);
+        }
+        found
+    }
+}

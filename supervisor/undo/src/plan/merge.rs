@@ -1,0 +1,50 @@
+//! Three-way merges, which take a step's edit out of a file and leave later ones in.
+
+use super::disk::Source;
+use super::revert::Reverter;
+use super::{Pick, Why};
+use crate::files::now;
+use crate::model::{Role, Status, Version, paths};
+
+const NEVER_MERGED: &str = include_str!("../../data/never-merged.txt");
+
+/// The text of `current` without the edit of `pick`.
+pub fn text(reverter: &Reverter, pick: Pick, current: &Source) -> Result<Source, Why> {
+    let (versions, step) = (reverter.versions, pick.step);
+    let change = pick.change().ok_or(Why::Changed)?;
+    let mut ends = NEVER_MERGED.lines().filter(|line| !line.starts_with('#'));
+    let is_tools = ends.any(|end| paths::bytes(&change.path).ends_with(end.as_bytes()))
+        || !matches!(change.role, Role::Ordinary | Role::Remakeable)
+        || step.is_servers();
+    if reverter.request.is_forced || is_tools {
+        return Err(Why::Changed);
+    }
+    let side = |version: &Option<Version>| versions.text_of(step, change, version.as_ref()?);
+    let texts = || Some((versions.text(current)?, side(&change.before)?, side(&change.after)?));
+    let (current, old, left) = texts().ok_or(Why::Changed)?;
+    let merged = diffy::merge_bytes(&left, &current, &old).or(Err(Why::Overlaps))?;
+    Ok(Source::Text(merged.into()))
+}
+
+/// The version that a merge makes of `current`.
+pub fn version(current: &Version, text: &Source) -> Version {
+    Version::of(Status {
+        size: text.length().unwrap_or_default(),
+        modified: now(),
+        changed: -1,
+        ..current.status
+    })
+}
+
+/// The mode, user and group for a file that had `old`, was left with `left` and has `now`. Also
+/// returns whether no two changes have met.
+pub fn access(old: &Status, left: &Status, now: &Status, is_forced: bool) -> ((u32, u32, u32), bool) {
+    let mut is_clean = true;
+    let mut merged = |part: fn(&Status) -> u32| {
+        let (old, left, now) = (part(old), part(left), part(now));
+        is_clean &= old == left || now == left || now == old;
+        if old == left && !is_forced { now } else { old }
+    };
+    let all = (merged(|it| it.mode), merged(|it| it.user), merged(|it| it.group));
+    (all, is_clean)
+}

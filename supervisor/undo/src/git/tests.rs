@@ -386,9 +386,10 @@ fn another_thread_may_reap_git() {
 mod needs_toolchain {
     use super::*;
 
-    /// These need git 2.45 or later, which `scripts/test` provides.
     #[test]
     fn refs_in_a_reftable() {
+        Repository::new("").sh("git init -q --ref-format=reftable probe ||
+            { echo this test needs git 2.45 or later, which scripts/test provides; false; }");
         refs_go_back_and_forth("--ref-format=reftable");
         a_worktree_has_only_its_own_refs("--ref-format=reftable", &["ORIG_HEAD"]);
     }

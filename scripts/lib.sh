@@ -109,3 +109,22 @@ need_conda() {
     fi
     PATH=$folder/bin:$PATH
 }
+
+# Puts a git on PATH that has reftables and can migrate to them, if the distribution's is too old.
+# It is installed for root, since execgate runs no git that another user could have changed.
+need_recent_git() {
+    local oldest=2.46 folder=/opt/execgate-test-git version
+    read -r _ _ version _ < <(git --version)
+    if printf '%s\n' "$oldest" "$version" | sort --version-sort --check=quiet; then return; fi
+    if [[ ! -x $folder/bin/git ]]; then
+        if ! have micromamba; then
+            step "The reftable tests will fail: install git $oldest, or micromamba to fetch it"
+            return
+        fi
+        step "Installing git from conda-forge in $folder"
+        as_root "$(type -P micromamba)" create --quiet --yes --always-copy --prefix "$folder" \
+            --channel conda-forge "git>=$oldest" >&2
+        as_root chmod -R go-w "$folder"
+    fi
+    PATH=$folder/bin:$PATH
+}

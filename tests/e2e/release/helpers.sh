@@ -56,3 +56,33 @@ mcp() (
 tool() {
     mcp tools/call "{\"name\":\"$1\",\"arguments\":{$2}}"
 }
+
+# Like block_zap, and the policy asks a person before ponder, which only prints a word.
+ask_about_ponder() {
+    printf '#!/bin/sh\necho pondered\n' >../bin/ponder
+    chmod +x ../bin/ponder
+    block_zap '[approvals]' 'unattended = "refuse"' \
+        '[[rule]]' 'id = "ponder"' 'action = "ask"' 'message = "Think first."' 'program = "ponder"' \
+        '[[rule]]' 'id = "uname"' 'action = "warn"' 'message = "Noted."' 'program = "uname"' "$@"
+}
+
+# Runs `ponder $1` in the task "asking". An answer holds for one folder, so it is one that all machines have.
+ponder() {
+    env -C / execgate exec --json --workspace "$PWD" --task asking -c "ponder $1"
+}
+
+# Prints the id of the question that `ponder $1` raises.
+question() {
+    ponder "$1" | sed -n 's/.*"approval": *"\([^"]*\)".*/\1/p'
+}
+
+# Makes the files a and b, and has the task t run the command $1 on them.
+accident() {
+    echo one >a
+    seq 1000 >b
+    execgate exec --task t -c "$1" &>/dev/null
+}
+
+newest_step() {
+    basename "$(printf '%s\n' "$EXECGATE_STATE_DIR"/steps/*/ | tail -n 1)"
+}

@@ -1,8 +1,11 @@
-//! What 0.1.0 stored still opens whole, and what it accepted and answered still holds.
+//! What each release stored still opens whole, and what it accepted and answered still holds.
 //!
-//! `0.1.0/` is that release's own output, taken by `record.py`. Never edit it to pass a test.
+//! `0.1.0/` and `55c36f5/` are those releases' own output, taken by `record.py`. Never edit one to
+//! pass a test.
 
 mod interface;
+mod layout;
+mod steps;
 mod stored;
 
 use execgate_tests::{Output, Scratch};
@@ -12,12 +15,38 @@ use serde_json::Value;
 /// The name of the recording's scratch folder in what it saved.
 const RECORDED_ROOT: &str = "/scratch";
 
-/// Built in, because the guests of `vagrant/` get the test program alone.
-static RECORDED: Dir = include_dir!("$CARGO_MANIFEST_DIR/e2e/release/0.1.0");
+/// One release's folder. It is built in, because the guests of `vagrant/` get the test program alone.
+struct Recording {
+    name: &'static str,
+    files: Dir<'static>,
+}
 
-fn recorded_text(name: &str) -> &'static str {
-    let text = RECORDED.get_file(name).and_then(File::contents_utf8);
-    text.filter(|text| !text.is_empty()).expect(name)
+static BEFORE_UNDO: Recording = Recording {
+    name: "0.1.0",
+    files: include_dir!("$CARGO_MANIFEST_DIR/e2e/release/0.1.0"),
+};
+
+static WITH_JOURNAL_1: Recording = Recording {
+    name: "55c36f5",
+    files: include_dir!("$CARGO_MANIFEST_DIR/e2e/release/55c36f5"),
+};
+
+impl Recording {
+    fn text(&self, name: &str) -> &'static str {
+        let text = self.files.get_file(name).and_then(File::contents_utf8);
+        text.filter(|text| !text.is_empty()).expect(name)
+    }
+}
+
+fn each_release(test: impl Fn(&Recording)) {
+    for release in [&BEFORE_UNDO, &WITH_JOURNAL_1] {
+        eprintln!("with the recording of {}", release.name);
+        test(release);
+    }
+}
+
+fn moved_into(s: &Scratch, text: &str) -> String {
+    text.replace(RECORDED_ROOT, &s.root().to_string_lossy())
 }
 
 fn json_lines(text: &str) -> Vec<Value> {

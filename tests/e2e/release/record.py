@@ -4,12 +4,17 @@
 Run it once for each release: record.py FOLDER_OF_ITS_PROGRAMS tests/e2e/release/VERSION
 """
 
+import io
 import json
 import re
 import shlex
+import shutil
+import socket
+import struct
 import subprocess
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -100,6 +105,44 @@ CALLS = [
         ]
     ),
     """mcp resources/read '{"uri":"execgate://jobs/'"$(sleeping_job)"'"}'""",
+    "execgate rules --json",
+    "ask_about_ponder; execgate rules --json ponder",
+    "execgate rules --json absent",
+    (
+        """echo '{"permissions":{"deny":["Bash(zap:*)","WebFetch"]}}' >settings.json;"""
+        " execgate import claude --json settings.json"
+    ),
+    "ask_about_ponder; execgate check --json -c ponder",
+    "ask_about_ponder; ponder it",
+    "ask_about_ponder; question it >/dev/null; execgate approvals list --json",
+    'ask_about_ponder; execgate approve "$(question it)" >&2; ponder it',
+    'ask_about_ponder; execgate deny "$(question it)" >&2; ponder it',
+    "execgate approve absent",
+    "accident true; execgate exec --json -c 'rm a'",
+    *(
+        f"accident '{command}'; execgate changes --json --diff"
+        for command in ("rm a", "echo two >a", "mv a c")
+    ),
+    "accident 'rm a'; execgate changes prune --json --all",
+    "execgate changes --json --step absent",
+    "execgate undo --json",
+    "accident 'rm a'; execgate undo --json --dry-run",
+    "accident 'rm a b'; execgate undo --json a; execgate undo --json --task t",
+    "accident 'echo two >a'; echo three >a; execgate undo --json",
+    "accident 'echo two >a'; echo three >a; execgate undo --json --force",
+    (
+        "block_zap '[undo]' 'max_copy_bytes = 1000'; accident 'echo two | tee a b';"
+        " execgate changes --json; execgate undo --json"
+    ),
+    (
+        "ask_about_ponder; accident 'rm a; $(echo uname); $(echo zap)';"
+        " execgate undo >&2; sleeping_job --task t >/dev/null;"
+        " execgate report --json --task t"
+    ),
+    "ask_about_ponder; question it >/dev/null; execgate report --json --task asking",
+    "execgate report --json --task absent",
+    """accident 'rm a'; EXECGATE_TASK=t tool list_changes ''""",
+    """accident 'rm a'; EXECGATE_TASK=t tool undo '"dry_run":true'""",
 ]
 
 END_JOBS = """
@@ -116,10 +159,11 @@ class Scratch:
             (self.root / name).mkdir()
         for name in ("execgate", "execgate-bash"):
             (self.root / "bin" / name).symlink_to(programs / name)
+        shutil.copy(HERE / "helpers.sh", self.root)
 
     def bash(self, script: str) -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(
-            ["bash", "-c", 'source "$0"; eval "$SCRIPT"', HERE / "helpers.sh"],
+            ["bash", "-c", 'source "$0"; eval "$SCRIPT"', self.root / "helpers.sh"],
             cwd=self.root / "work",
             env={
                 "SCRIPT": script,
@@ -139,13 +183,43 @@ class Scratch:
         for own, plain in [
             (str(self.root), "/scratch"),
             (str(self.programs), "/usr/bin"),
-            (str(HERE), "/scratch"),
+            (f'"host":"{socket.gethostname()}"', '"host":"host"'),
             (Path("/proc/sys/kernel/random/boot_id").read_text().strip(), "0" * 32),
             (Path("/proc/sys/kernel/osrelease").read_text().strip(), "6.1.0"),
             (str(Path("/proc/self/ns/pid").readlink()), "pid:[1]"),
         ]:
             data = data.replace(own.encode(), plain.encode())
-        return data
+        # A question names the processes that it came from, and those above bash are ours.
+        return re.sub(rb'(/scratch/helpers\.sh"),".*?"\]', rb"\1]", data)
+
+    def neutral_journal(self, journal: bytes) -> bytes:
+        """The same for a step's journal, whose records have lengths and checksums."""
+        source = io.BytesIO(journal)
+        out = self.neutral(source.readline())
+        root = bytes(self.root)
+
+        def shorten(path: re.Match[bytes]) -> bytes:
+            assert path[1][0] < 128, "the path's length takes more than one byte"
+            return bytes([path[1][0] - len(root) + len(b"/scratch")]) + b"/scratch"
+
+        while frame := source.read(8):
+            body = source.read(struct.unpack("<II", frame)[0])
+            body = re.sub(b"(?s)(.)" + re.escape(root), shorten, body)
+            out += struct.pack("<II", len(body), zlib.crc32(body)) + body
+        return out
+
+    def describe(self, path: Path) -> dict[str, Any]:
+        """What git would not keep of a file."""
+        status = path.lstat()
+        born = subprocess.check_output(["stat", "--format=%.9W", path], text=True)
+        return {
+            "path": str(path.relative_to(self.root)),
+            "mode": status.st_mode,
+            "modified": status.st_mtime_ns,
+            "inode": status.st_ino,
+            "born": int(born.replace(".", "")),
+            "target": str(path.readlink()) if path.is_symlink() else None,
+        }
 
     def call(self, script: str, before: str = "") -> dict[str, Any]:
         done = self.bash(before + script)
@@ -194,8 +268,45 @@ def save(path: Path, lines: list[Any]) -> None:
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))
 
 
+def save_tree(scratch: Scratch, paths: list[Path], out: Path) -> None:
+    """Saves the files' contents below `out`, and all else about them in a list beside it."""
+    for path in paths:
+        if path.is_file() and not path.is_symlink():
+            # git refuses to hold a folder that is named .git.
+            copy = out / str(path.relative_to(scratch.root)).replace(".git", "dot-git")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            is_journal = path.name == "journal"
+            neutral = scratch.neutral_journal if is_journal else scratch.neutral
+            copy.write_bytes(neutral(path.read_bytes()))
+    save(out.with_suffix(".jsonl"), [scratch.describe(path) for path in sorted(paths)])
+
+
+def record_steps(scratch: Scratch, out: Path) -> None:
+    """Saves a workspace before steps.sh, and afterwards with what execgate has stored of it."""
+    work, state = scratch.root / "work", scratch.root / "state"
+    scratch.bash((HERE / "workspace.sh").read_text()).check_returncode()
+    files = [path for path in work.rglob("*") if ".git" not in path.parts]
+    save_tree(scratch, files, out / "before")
+    scratch.bash((HERE / "steps.sh").read_text()).check_returncode()
+    files = [state, *work.rglob("*")]
+    for name in ("steps", "approvals", "history"):
+        files += [state / name, *(state / name).rglob("*")]
+    save_tree(scratch, files, out / "after")
+    steps = scratch.call("execgate changes --json --limit 100")["replies"][0]
+    save(out / "changes.jsonl", steps)
+    tasks = sorted({step["task"] for step in steps} | {"asking"})
+    calls = [scratch.call(f"execgate report --json --task {task}") for task in tasks]
+    for call in calls:
+        # Those are in changes.jsonl.
+        call["replies"][0]["changes"] = []
+    calls.append(scratch.call("execgate approvals list --json"))
+    save(out / "readings.jsonl", calls)
+
+
 def main() -> None:
     programs, out = (Path(word).resolve() for word in sys.argv[1:])
+    with tempfile.TemporaryDirectory() as root:
+        record_steps(Scratch(root, programs), out / "undo")
     with tempfile.TemporaryDirectory() as root:
         scratch = Scratch(root, programs)
         scratch.bash((HERE / "store.sh").read_text())

@@ -36,4 +36,19 @@ execgate run -- env sh -c 'zap --password secret'
 hook claude 'zap hooked'
 execgate run --task traced -- strace -o /dev/null true
 execgate exec --audit /dev/stdout -c "zap $(seq -s ' ' 2000)" >>"$log"
-execgate run -- sh -c 'z=$(echo zap); $z; mv "$0" kept; mkdir "$0"; $z; rmdir "$0"; mv kept "$0"; $z' "$log"
+# No command may move the log, so this script does it between three refusals.
+coproc execgate run -- sh -c 'z=$(echo zap); while read -r _; do $z; echo; done'
+refusal() {
+    echo >&"${COPROC[1]}"
+    read -r _ <&"${COPROC[0]}"
+}
+refusal
+mv "$log" kept
+mkdir "$log"
+refusal
+rmdir "$log"
+mv kept "$log"
+refusal
+input=${COPROC[1]}
+exec {input}>&-
+wait

@@ -1,9 +1,9 @@
 //! What is kept, what is not, and that the report says which.
 
-use execgate_tests::{Backend, Scratch, User, each_backend, each_user, everywhere};
+use execgate_tests::{Backend, Scratch, each_backend, each_user, everywhere};
 use serde_json::json;
 
-use super::{changes, expect_as, files_of, newest_files, prepare, step, undo};
+use super::{changes, expect_as, files_of, newest_files, prepare, step, undo, unprivileged};
 
 #[test]
 fn replies_and_listings_tell_what_changed() {
@@ -14,7 +14,7 @@ fn replies_and_listings_tell_what_changed() {
         let listed = &changes(s)[0];
         assert_eq!(
             counts,
-            json!({"step": listed["step"], "deleted": 3, "modified": 1, "moved": 1, "unkept": 0})
+            json!({"step": listed["step"], "deleted": 3, "modified": 1, "moved": 1, "created": 0, "unkept": 0})
         );
         assert_eq!(
             files_of(s, listed),
@@ -87,7 +87,7 @@ fn a_job_reports_its_changes_when_it_ends() {
 }
 
 #[test]
-fn calls_that_change_nothing_old_leave_no_step() {
+fn calls_that_change_nothing_leave_no_step() {
     let commands = [
         "true",
         "exec 3<> f 4>> f",
@@ -95,12 +95,14 @@ fn calls_that_change_nothing_old_leave_no_step() {
         "mv f g; mv g f",
         "chmod 600 f; chmod 644 f",
         "sleep 0.05; mkdir new; echo 1 > new/x; echo 2 > new/x; mv new newer; rm -r newer",
-        "rm -r $TMPDIR/old ~/.cache/x node_modules d/__pycache__ rust/target skipped/x.log",
+        "rm skipped/x.log",
     ];
     each_backend(|s| {
         s.block_with(&[], "[undo]\nskip = ['**/*.log']");
-        prepare(s, "mkdir -p d/__pycache__ e ~/.cache node_modules/x rust/target/debug skipped; echo x > f; chmod 644 f
-            touch {d,d/__pycache__,e,~/.cache,node_modules/x,rust/target/debug}/x $TMPDIR/old rust/target/CACHEDIR.TAG skipped/x.log");
+        prepare(
+            s,
+            "mkdir d e skipped; echo x > f; chmod 644 f; touch d/x e/x skipped/x.log",
+        );
         for command in commands {
             assert!(
                 s.exec(command).output().json().get("changes").is_none(),
@@ -162,14 +164,7 @@ fn a_file_that_cannot_be_kept_is_listed_or_refused() {
 
 #[test]
 fn an_unreadable_file_is_still_written() {
-    let s = Scratch::with(
-        Backend::Auto,
-        if execgate_tests::is_root() {
-            User::Nobody
-        } else {
-            User::Current
-        },
-    );
+    let s = unprivileged();
     prepare(&s, "echo x | tee written deleted; chmod 200 *");
     step(&s, "echo new > written; rm deleted");
     assert_eq!(

@@ -1,20 +1,31 @@
-//! Keeping what commands destroy, `changes` and `undo`.
+//! Keeping what commands destroy, and `changes`, `show`, `undo` and `redo`.
 
+mod background;
+mod budget;
+mod created;
+mod disturbance;
+mod exactness;
+mod going_back;
 mod keeping;
-mod random;
+mod losses;
+mod merging;
+mod places;
 mod reporting;
 mod restoring;
 mod rights;
+mod servers;
+mod sqlite;
 mod store;
 mod tools;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, thread};
 
-use execgate_tests::{Output, Scratch, wait_until};
+use execgate_tests::{Backend, Output, Scratch, User, is_root, wait_until};
 use serde_json::Value;
 
 /// What an undo promises to bring back of one name.
@@ -56,7 +67,7 @@ fn picture(folder: &Path) -> Picture {
     all
 }
 
-/// The names of `before` that are not as they were.
+/// The names that are not as in `before`, and those that are new.
 fn differences(before: &Picture, folder: &Path) -> Vec<String> {
     let now = picture(folder);
     let differing = before
@@ -75,6 +86,7 @@ fn differences(before: &Picture, folder: &Path) -> Vec<String> {
                 .collect::<String>()
         )
     };
+    let strays = now.keys().filter(|path| !before.contains_key(*path));
     differing
         .map(|(path, item)| {
             format!(
@@ -83,13 +95,38 @@ fn differences(before: &Picture, folder: &Path) -> Vec<String> {
                 now.get(path).map(brief)
             )
         })
+        .chain(strays.map(|path| format!("{path:?} is new")))
         .collect()
 }
 
 #[track_caller]
 fn expect_as(before: &Picture, s: &Scratch) {
-    let differences = differences(before, &s.workspace());
-    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    expect_as_but_for(before, s, &[]);
+}
+
+/// The workspace is as before, except that it also has exactly these new names.
+#[track_caller]
+fn expect_as_but_for(before: &Picture, s: &Scratch, new: &[&str]) {
+    let expected = new.iter().map(|name| format!("{:?} is new", s.path(name)));
+    assert_eq!(
+        differences(before, &s.workspace()),
+        Vec::from_iter(expected)
+    );
+}
+
+/// A scratch whose user is not root, whoever runs the suite.
+fn unprivileged() -> Scratch {
+    let user = if is_root() {
+        User::Nobody
+    } else {
+        User::Current
+    };
+    Scratch::with(Backend::Auto, user)
+}
+
+/// Leaves the gap that lies between a program's write and a person's save of the same file.
+fn pause_like_a_person() {
+    thread::sleep(Duration::from_millis(1500));
 }
 
 /// Waits until new files are born later than those made so far.
@@ -121,14 +158,86 @@ fn step(s: &Scratch, command: &str) -> Value {
     s.exec(command).output().expect_code(0).json()["changes"].clone()
 }
 
+/// Like [`step`], in a task.
+#[track_caller]
+fn step_in(s: &Scratch, task: &str, command: &str) -> Value {
+    let reply = s.exec(command).args(["--task", task]).output();
+    reply.expect_code(0).json()["changes"].clone()
+}
+
+/// The step's id in a reply's `changes`, in a listed step or in the result of an undo.
+#[track_caller]
+fn id_of(step: &Value) -> &str {
+    step["step"].as_str().expect("a step")
+}
+
 fn undo(s: &Scratch, options: &[&str]) -> Output {
     s.execgate(["undo"]).args(options).output()
 }
 
+fn redo(s: &Scratch) -> Output {
+    s.execgate(["redo"]).output()
+}
+
+/// The paths in one list of `undo --json`, sorted, and from the workspace.
+#[track_caller]
+fn paths_in(s: &Scratch, list: &Value) -> Vec<String> {
+    let relative = |entry: &Value| {
+        let path = Path::new(entry.get("path").unwrap_or(entry).as_str().unwrap());
+        let inside = path.strip_prefix(s.workspace()).unwrap();
+        inside.display().to_string()
+    };
+    let mut paths = Vec::from_iter(list.as_array().expect("a list").iter().map(relative));
+    paths.sort();
+    paths
+}
+
+/// Runs shell text that may mount, with a `/dev/shm` of its own. All of it has to succeed.
+#[track_caller]
+fn with_own_mounts(s: &Scratch, script: &str) -> Output {
+    let script = format!("set -e; mount -t tmpfs none /dev/shm\n{script}");
+    let call = s.command("unshare").args(["-rm", "bash", "-c", &script]);
+    call.output().expect_code(0)
+}
+
+/// Like [`with_own_mounts`], with a disk of 20 MiB at `folder`.
+#[track_caller]
+fn on_small_disk(s: &Scratch, folder: &str, script: &str) -> Output {
+    let mount = format!("mkdir -p {folder}; mount -t tmpfs -o size=20m none {folder}");
+    with_own_mounts(s, &format!("{mount}\n{script}"))
+}
+
+/// Like [`on_small_disk`], with the current folder `disk/work` and the store both on it.
+#[track_caller]
+fn sharing_a_small_disk(s: &Scratch, script: &str) -> Output {
+    let enter = "cd disk; export EXECGATE_STATE_DIR=$PWD/state; mkdir work; cd work";
+    on_small_disk(s, "disk", &format!("{enter}\n{script}"))
+}
+
+fn folder_of(s: &Scratch, step: &Value) -> PathBuf {
+    s.state().join("steps").join(id_of(step))
+}
+
+/// Overwrites the file in which a step keeps this content.
+#[track_caller]
+fn damage_kept_file(s: &Scratch, step: &Value, content: &str, damaged: &str) {
+    let files = picture(&folder_of(s, step));
+    let kept = files
+        .iter()
+        .find(|(_, item)| item.content == content.as_bytes());
+    fs::write(kept.expect("a kept file").0, damaged).unwrap();
+}
+
 #[track_caller]
 fn changes(s: &Scratch) -> Vec<Value> {
+    changes_with(s, &[])
+}
+
+#[track_caller]
+fn changes_with(s: &Scratch, options: &[&str]) -> Vec<Value> {
     let listed = s
         .execgate(["changes", "--json"])
+        .args(options)
         .output()
         .expect_code(0)
         .json();
@@ -157,6 +266,11 @@ fn files_of(s: &Scratch, step: &Value) -> Vec<String> {
         .iter()
         .map(describe)
         .collect()
+}
+
+/// The files of all these steps, as in [`files_of`].
+fn all_files(s: &Scratch, steps: &[Value]) -> Vec<String> {
+    steps.iter().flat_map(|step| files_of(s, step)).collect()
 }
 
 #[track_caller]

@@ -4,7 +4,10 @@ use std::fs;
 
 use execgate_tests::Scratch;
 
-use super::{changes, expect_as, let_the_clock_move, newest_files, picture, prepare, step, undo};
+use super::{
+    damage_kept_file, expect_as, expect_as_but_for, folder_of, let_the_clock_move, newest_files,
+    picture, prepare, step, undo,
+};
 
 #[test]
 fn a_later_file_in_a_folder_that_is_in_the_way_is_a_conflict() {
@@ -24,8 +27,10 @@ fn a_later_file_in_a_folder_that_is_in_the_way_is_a_conflict() {
         if code == 1 {
             assert_eq!(picture(&s.workspace()), edited);
             undo(&s, &["--force"]).expect_code(0);
+            expect_as(&before, &s);
+        } else {
+            expect_as_but_for(&before, &s, &[later]);
         }
-        expect_as(&before, &s);
     }
 }
 
@@ -88,12 +93,11 @@ fn steps_begun_in_other_folders_of_the_repository_count_unless_those_lie_beside(
 fn a_damaged_copy_is_not_restored_and_a_damaged_step_is_pointed_out() {
     let s = Scratch::new();
     prepare(&s, "echo old > a");
-    step(&s, "echo new > a");
+    let damaged = step(&s, "echo new > a");
     let_the_clock_move(&s);
-    let id = changes(&s)[0]["step"].clone();
-    let folder = s.state().join("steps").join(id.as_str().unwrap());
+    let folder = folder_of(&s, &damaged);
     let journal = fs::read(folder.join("journal")).unwrap();
-    fs::write(folder.join("0.copy"), "bad\n").unwrap();
+    damage_kept_file(&s, &damaged, "old\n", "bad\n");
     assert_eq!(newest_files(&s), ["unkept modified a"]);
 
     let header = journal.split_inclusive(|&byte| byte == b'\n').next();

@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use execgate_tests::{Backend, Scratch, each_backend, each_user, is_alive, wait_until};
 
 use super::{
-    changes, expect_as, expect_undone, let_the_clock_move, newest_files, picture, prepare, step,
-    undo,
+    changes, expect_as, expect_as_but_for, expect_undone, let_the_clock_move, newest_files,
+    paths_in, pause_like_a_person, picture, prepare, step, undo,
 };
 
 #[test]
@@ -38,7 +38,7 @@ fn links_holes_odd_names_and_closed_folders() {
 }
 
 #[test]
-fn a_deleted_file_is_the_same_file_again_and_a_folder_has_its_time() {
+fn two_names_of_a_file_are_one_file_again_and_a_folder_has_its_time() {
     let s = Scratch::new();
     prepare(
         &s,
@@ -47,11 +47,7 @@ fn a_deleted_file_is_the_same_file_again_and_a_folder_has_its_time() {
     let facts = || {
         ["d", "d/e", "d/e/a", "d/b", "d/c"].map(|path| {
             let found = fs::metadata(s.path(path)).unwrap();
-            (
-                found.mtime(),
-                found.nlink(),
-                found.is_file().then_some(found.ino()),
-            )
+            (found.mtime(), found.nlink())
         })
     };
     let before = facts();
@@ -60,6 +56,7 @@ fn a_deleted_file_is_the_same_file_again_and_a_folder_has_its_time() {
         .expect_code(0)
         .expect_stdout("restored 3 files that `rm -r d` deleted or changed");
     assert_eq!(facts(), before);
+    s.bash("[ d/e/a -ef d/b ]").output().expect_code(0);
 }
 
 #[test]
@@ -90,15 +87,15 @@ fn a_path_longer_than_the_kernel_takes_is_restored_or_admitted() {
 }
 
 #[test]
-fn created_files_stay_unless_they_are_in_the_way() {
+fn keep_new_leaves_created_files_unless_they_are_in_the_way() {
     let s = Scratch::new();
     let before = prepare(&s, "mkdir d; echo old > d/f; echo old > g");
     step(
         &s,
         "mv d e; mkdir d; echo new | tee d/f d/new new; rm g; mkdir g; echo inner > g/x",
     );
-    let own = undo(&s, &["--json"]).expect_code(0).json()["step"].clone();
-    expect_as(&before, &s);
+    let own = undo(&s, &["--keep-new", "--json"]).expect_code(0).json()["step"].clone();
+    expect_as_but_for(&before, &s, &["d/new", "new"]);
     assert_eq!(s.read("d/new") + &s.read("new"), "new\nnew\n");
     assert_eq!(picture(&s.workspace()).len(), 5);
     undo(&s, &["--step", own.as_str().unwrap()]).expect_code(0);
@@ -115,7 +112,6 @@ fn a_later_change_is_a_conflict_until_it_is_left_out_or_forced() {
         "echo mine > gone",
         "echo mine >> to",
         "echo mine > from",
-        "chmod 600 a",
     ] {
         let s = Scratch::new();
         let before = prepare(&s, "for f in a b gone from; do echo $f > $f; done");
@@ -128,8 +124,10 @@ fn a_later_change_is_a_conflict_until_it_is_left_out_or_forced() {
         assert_eq!(picture(&s.workspace()), edited);
         undo(&s, &["b"]).expect_code(0);
         assert_eq!(s.read("b"), "b\n");
-        let own = undo(&s, &["--force", "--json"]).expect_code(0).json()["step"].clone();
+        let forced = undo(&s, &["--force", "--json"]).expect_code(0).json();
+        let own = &forced["step"];
         if name == "to" {
+            assert_eq!(paths_in(&s, &forced["merged"]), ["from"]);
             assert_eq!(s.read("from"), "from\nmine\n");
             continue;
         }
@@ -370,17 +368,7 @@ fn edit_while_the_harness_idles(s: &Scratch, then: &str) {
         format!("open('f', 'w').write('agent'); print('ready', flush=True); input(); {then}");
     let mut running = s.run(["python3", "-c", &agent]).open_stdin().start();
     running.wait_for("ready");
-    let journal = s
-        .state()
-        .join("steps")
-        .join(changes(s)[0]["step"].as_str().unwrap())
-        .join("journal");
-    let mentions = || {
-        String::from_utf8_lossy(&fs::read(&journal).unwrap())
-            .matches("work/f")
-            .count()
-    };
-    wait_until("the file's new state is noted", || mentions() == 2);
+    pause_like_a_person();
     s.write("f", "mine");
     running.send("\n");
     running.finish().expect_code(0);

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use execgate_tests::{Backend, Scratch, User, each_backend, everywhere};
 use serde_json::Value;
 
-use super::{changes, expect_as, files_of, newest_files, prepare, step, undo};
+use super::{all_files, changes, expect_as, prepare, step, undo};
 
 #[test]
 fn an_agent_sees_and_undoes_only_its_own_task() {
@@ -27,7 +27,7 @@ fn an_agent_sees_and_undoes_only_its_own_task() {
             1
         );
         in_task("own", &format!("execgate undo --step {theirs}")).expect_code(125);
-        in_task("own", "execgate undo --task other").expect_code(1);
+        in_task("own", "execgate undo --task other").expect_code(125);
         in_task("own", "execgate exec --task other -c 'execgate undo'").expect_code(0);
         assert!(s.path("mine").exists() && !s.path("theirs").exists());
         in_task("own", "rm mine; execgate undo").expect_code(0);
@@ -71,20 +71,41 @@ fn an_agent_cannot_undo_onto_a_protected_path() {
 #[test]
 fn a_symlink_planted_since_is_not_followed() {
     let s = Scratch::new();
-    prepare(
+    let before = prepare(
         &s,
         "mkdir d elsewhere; echo old | tee d/f g; echo precious > elsewhere/g",
     );
     step(&s, "rm d/f; echo new > g");
     prepare(&s, "rmdir d; ln -s elsewhere d; ln -sf elsewhere/g g");
     undo(&s, &[]).expect_code(1);
-    undo(&s, &["--force"]).expect_code(125).expect_stdout("d/f");
-    assert!(!s.path("elsewhere/f").exists());
-    assert_eq!(s.read("elsewhere/g") + &s.read("g"), "precious\nold\n");
+    undo(&s, &["--force"]).expect_code(0);
+    expect_as(&before, &s);
 }
 
 mod needs_root {
     use super::*;
+
+    #[test]
+    fn owners_come_back() {
+        let commands = [
+            "chown -hR 0:0 d",
+            "rm -r d",
+            "sed -i s/x/y/ d/f",
+            "chgrp 7 d/f",
+        ];
+        for command in commands {
+            let s = &Scratch::new();
+            let before = prepare(
+                s,
+                "mkdir d; echo x > d/f; ln -s f d/link; chown -hR 12:34 d; chmod 4750 d/f",
+            );
+            step(s, command);
+            undo(s, &[]).expect_code(0);
+            expect_as(&before, s);
+            let owners = s.bash("stat -c %u:%g d d/*").output().stdout;
+            assert_eq!(owners, "12:34\n".repeat(3), "{command}");
+        }
+    }
 
     fn as_nobody(s: &Scratch, script: &str) -> execgate_tests::Output {
         s.execgate(["run", "--user", "nobody", "--", "bash", "-c", script])
@@ -126,8 +147,7 @@ mod needs_root {
                 output.stdout.starts_with("1\n") && !output.stdout.contains("hunter2"),
                 "{output}"
             );
-            assert_eq!(newest_files(s), Vec::<String>::new());
-            assert_eq!(files_of(s, &changes(s)[1]), ["unkept deleted secret"]);
+            assert_eq!(all_files(s, &changes(s)), ["unkept deleted secret"]);
             s.bash("grep -r hunter2 ../state").output().expect_code(1);
         });
     }

@@ -2,7 +2,7 @@
 
 use execgate_tests::{Scratch, each_backend, everywhere};
 
-use super::{changes, expect_as, expect_undone, newest_files, prepare, step, undo};
+use super::{changes, expect_as, expect_undone, newest_files, picture, prepare, step, undo};
 
 const TREE: &str = "mkdir -p d/e d/empty; echo one > f; echo two > d/g; echo three > d/e/h; ln -s f link; touch -d 2020-01-01 f";
 const REPOSITORY: &str = "git init -q -b main; mkdir src; echo one > src/a; echo .env > .gitignore; git add .; git commit -qm one
@@ -56,11 +56,34 @@ fn git() {
         "git checkout -qf side",
         "git rm -q --cached .gitignore",
         "git reflog expire --expire=now --all && git stash clear && git gc -q --prune=now",
-        "rm -rf .git",
     ];
     each_backend(|s| {
         allow_all(s);
-        expect_undone(s, &commands.map(|command| (REPOSITORY, command)));
+        expect_undone(s, &[(REPOSITORY, "rm -rf .git")]);
+        for (number, command) in (1..).zip(commands) {
+            let row = format!("row{number}");
+            let in_row = |script: &str| format!("cd {row} && {script}");
+            let ask = |script| s.bash(&in_row(script)).output().expect_code(0).stdout;
+            // Refs come back as values and objects stay, so git is asked about its own folder.
+            let state = || {
+                let mut files = picture(&s.path(&row));
+                files.retain(|path, _| !path.starts_with(s.path(&row).join(".git")));
+                let values = "git symbolic-ref HEAD; git show-ref; git stash list; git ls-files -s";
+                (files, ask(values))
+            };
+            let reflogs = || ask("git reflog --all --format='%H %gs'");
+            prepare(s, &format!("mkdir {row}; cd {row}; {REPOSITORY}"));
+            let (before, logged) = (state(), reflogs());
+            step(s, &in_row(command));
+            assert_ne!(state(), before, "{command}");
+            undo(s, &[]).expect_code(0);
+            assert_eq!(state(), before, "{command}");
+            let now = reflogs();
+            assert!(
+                logged.lines().all(|line| now.contains(line)),
+                "{command}: {now}"
+            );
+        }
         let whole = "for row in row*; do git -C $row fsck && git -C $row stash show && git -C $row add . || exit; done";
         s.bash(whole).output().expect_code(0);
     });
@@ -89,8 +112,7 @@ fn looking_with_git_is_no_step_and_no_conflict() {
         assert_ne!(index(), old);
     }
     assert_eq!(changes(&s).len(), 1);
-    s.execgate(["changes"]).output().expect_stdout(".git/  ");
-    undo(&s, &[]).expect_code(0);
+    undo(&s, &[]).expect_code(0).expect_stdout("main");
     assert_eq!(s.read("src/a"), "edited\n");
     s.bash("git log --format=%s").output().expect_stdout("one");
 }
@@ -168,7 +190,7 @@ fn a_packed_branch_moves_back() {
 }
 
 #[test]
-fn a_branch_that_the_step_made_and_packed_stays_where_it_is() {
+fn a_branch_that_the_step_made_and_packed_goes_and_its_commits_stay() {
     let s = &Scratch::new();
     let commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m";
     prepare(s, &format!("git init -q; {commit} 1"));
@@ -176,8 +198,10 @@ fn a_branch_that_the_step_made_and_packed_stays_where_it_is() {
         s,
         &format!("git switch -qc new; {commit} 2; git pack-refs --all; {commit} 3"),
     );
+    let tip = s.bash("git rev-parse new").output().stdout;
     undo(s, &[]).expect_code(0);
-    s.bash("git log --format=%s new")
+    assert_eq!(s.bash("git log --all --format=%s").output().stdout, "1\n");
+    s.bash(&format!("git log --format=%s {tip}"))
         .output()
         .expect_stdout("3\n2\n1\n");
 }

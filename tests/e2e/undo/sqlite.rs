@@ -1,0 +1,153 @@
+//! A SQLite file with its `-wal`, `-shm` and `-journal` is kept and restored as one.
+
+use execgate_tests::{Scratch, wait_until};
+
+use super::{prepare, redo, step_in, undo};
+
+/// Holds the database open, and runs each statement that arrives in a FIFO.
+const SERVER: &str = "import sqlite3
+db = sqlite3.connect('db', isolation_level=None)
+while (request := open('../requests').read().strip()) != 'stop':
+    db.execute(request).fetchall()
+    open('../replies', 'w').close()
+db.close()";
+
+/// Changes rows in transactions that outgrow the cache, and kills itself after so much work.
+const WRITER: &str = "import itertools, os, signal, sqlite3, sys
+mode, limit, work = sys.argv[1], int(sys.argv[2]), itertools.count()
+db = sqlite3.connect('db', isolation_level=None)
+db.executescript(f'pragma journal_mode={mode}; pragma cache_size=2; pragma synchronous=off')
+db.execute('pragma wal_autocheckpoint=40')
+db.set_progress_handler(lambda: next(work) == limit and os.kill(os.getpid(), signal.SIGKILL), 100)
+for n in range(1000):
+    db.execute('update t set text = hex(randomblob(60)) where id % 3 = ?', [n % 3])
+    db.execute('insert into t(text) select hex(randomblob(60)) from t limit 50')";
+
+fn with_database(mode: &str) -> Scratch {
+    let s = Scratch::new();
+    s.block(&[]);
+    s.write("../server.py", SERVER);
+    s.write("../writer.py", WRITER);
+    let fill = format!(
+        "pragma journal_mode={mode}; create table t(id integer primary key, text);
+        create index by_text on t(text);
+        insert into t select value, hex(randomblob(60)) from generate_series(1, 1000)"
+    );
+    prepare(
+        &s,
+        &format!("mkfifo ../requests ../replies; sqlite3 db '{fill}'"),
+    );
+    s
+}
+
+/// The verdict of `integrity_check`, the number of rows and their checksum. It reads a copy, since
+/// opening a database can change it.
+fn contents(s: &Scratch) -> String {
+    let script = "cd $(mktemp -d); cp $OLDPWD/db* .; exec 2>&1
+        sqlite3 db 'pragma integrity_check' 'select count(*) from t'
+        sqlite3 db 'select * from t' | cksum";
+    s.bash(script).output().stdout
+}
+
+#[track_caller]
+fn sound_contents(s: &Scratch) -> String {
+    let contents = contents(s);
+    assert!(contents.starts_with("ok\n"), "{contents}");
+    contents
+}
+
+fn request(statement: &str) -> String {
+    format!("echo '{statement}' > ../requests; cat ../replies")
+}
+
+#[test]
+fn a_writer_that_is_killed_at_any_point_is_taken_back_in_every_journal_mode() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for mode in ["delete", "truncate", "persist", "wal", "memory", "off"] {
+        let s = &with_database(mode);
+        let start = sound_contents(s);
+        let mut crash = || {
+            let command = format!("python3 -S ../writer.py {mode} {}", random.u32(150..1500));
+            (s.exec(&command).args(["--task", "t"]).output(), command)
+        };
+        for _ in 0..2 {
+            let (killed, command) = crash();
+            assert!(killed.expect_code(137).json()["changes"].is_object());
+            let crashed = contents(s);
+            undo(s, &[]).expect_code(0);
+            assert_eq!(contents(s), start, "{command}");
+            redo(s).expect_code(0);
+            assert_eq!(contents(s), crashed, "{command}");
+            undo(s, &["--keep-new"]).expect_code(0);
+            assert_eq!(contents(s), start, "{command}");
+        }
+        // The second writer recovers from the first one's crash, and a person from the second's.
+        let commands = [crash().1, crash().1];
+        s.bash("sqlite3 db 'select count(*) from t'").output();
+        undo(s, &["--task", "t", "--force"]).expect_code(0);
+        assert_eq!(contents(s), start, "{commands:?}");
+    }
+}
+
+#[test]
+fn an_old_file_never_lies_under_a_new_wal() {
+    let writer = "python3 -c \"import os, sqlite3
+db = sqlite3.connect('db', isolation_level=None)
+db.executescript('''delete from t where id % 2; pragma wal_checkpoint(truncate);
+    update t set text = hex(randomblob(200)) where id < 300''')
+os.kill(os.getpid(), 15)\"";
+    for options in [&[][..], &["db"], &["db-wal"], &["--keep-new"]] {
+        let s = &with_database("wal");
+        let start = sound_contents(s);
+        s.exec(writer).output().expect_code(143);
+        undo(s, options).expect_code(0);
+        assert_eq!(contents(s), start, "{options:?}");
+    }
+}
+
+#[test]
+fn a_database_that_an_outsider_holds_is_left_alone_and_later_goes_back_whole() {
+    let s = &with_database("wal");
+    let server = s.command("python3").arg("../server.py").start();
+    prepare(s, &request("update t set text = id where id < 100"));
+    let start = sound_contents(s);
+    step_in(s, "t", "sqlite3 db 'delete from t where id % 2'");
+    let deleted = sound_contents(s);
+    for options in [&[][..], &["--force"]] {
+        undo(s, options)
+            .expect_code(1)
+            .expect_stdout(&server.pid().to_string());
+        assert_eq!(contents(s), deleted);
+    }
+    prepare(s, "echo stop > ../requests");
+    server.finish().expect_code(0);
+    let forced = undo(s, &["--force"]);
+    let expected = if forced.code() == 0 { start } else { deleted };
+    assert_eq!(contents(s), expected, "{forced}");
+}
+
+#[test]
+fn rows_that_an_earlier_commands_server_deleted_come_back_once_it_has_stopped() {
+    for mode in ["wal", "delete"] {
+        let s = &with_database(mode);
+        let start = sound_contents(s);
+        let started = s
+            .exec("python3 ../server.py &")
+            .args(["--task", "t"])
+            .output()
+            .json();
+        let job = started["job_id"].as_str().unwrap();
+        step_in(s, "t", &request("delete from t"));
+        let deleted = sound_contents(s);
+        for options in [&[][..], &["--task", "t"], &["--task", "t", "--force"]] {
+            let refused = undo(s, options).expect_code(1);
+            let names = |name| refused.stdout.contains(name);
+            assert!(names(job) || names("server.py"), "{refused}");
+            assert_eq!(contents(s), deleted);
+        }
+        s.execgate(["jobs", "kill", job]).output().expect_code(0);
+        wait_until("the job has ended", || s.processes().is_empty());
+        undo(s, &["--task", "t"]).expect_code(0);
+        assert_eq!(contents(s), start);
+    }
+}

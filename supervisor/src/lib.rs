@@ -17,5 +17,3 @@ pub use cli::main;
 pub use integrations::hook::hook_replies;
 #[doc(hidden)]
 pub use store::approvals::reread_approval;
-#[doc(hidden)]
-pub use store::steps::replay_journal;

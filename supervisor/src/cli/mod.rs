@@ -17,11 +17,13 @@ mod limits;
 mod lint;
 mod log;
 mod log_query;
+mod mark;
 mod mcp;
 mod report;
 mod rules;
 mod run;
 mod shim;
+mod show;
 mod tasks;
 mod undo;
 mod watch;
@@ -58,10 +60,16 @@ enum Verb {
     Hook(hook::HookArgs),
     /// Serve a guarded shell tool over the Model Context Protocol, on stdio
     Mcp(mcp::McpArgs),
-    /// List what commands deleted, modified or moved
+    /// List what commands deleted, modified, moved or created
     Changes(changes::ChangesArgs),
-    /// Bring back what the last command deleted, modified or moved
+    /// Print a file as it was before a step
+    Show(show::ShowArgs),
+    /// Take back the last command's changes, any others, or all since some moment
     Undo(undo::UndoArgs),
+    /// Take back the newest undo
+    Redo(undo::RedoArgs),
+    /// Name this moment, to go back to it with `undo --to`
+    Mark(mark::MarkArgs),
     /// Tell what a task did: its commands, changes, refusals and approvals
     Report(report::ReportArgs),
     /// List the commands that need a person's approval, or watch for them
@@ -98,7 +106,10 @@ impl Verb {
             Self::Run(args) => run::main(args),
             Self::Exec(args) => exec::main(args),
             Self::Changes(args) => changes::main(args),
+            Self::Show(args) => show::main(args),
             Self::Undo(args) => undo::main(args),
+            Self::Redo(args) => undo::redo(args),
+            Self::Mark(args) => mark::main(args),
             Self::Report(args) => report::main(args),
             Self::Jobs(args) => jobs::main(args),
             Self::Approvals(args) => approvals::main(args),

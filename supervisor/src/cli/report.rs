@@ -30,7 +30,7 @@ pub struct ReportArgs {
 
 pub fn main(args: ReportArgs) -> Result<u8> {
     let workspace = args.workspace.or_else(workspace::from_variable);
-    let selection = changes::select(workspace.as_deref(), None, args.task);
+    let selection = changes::select(workspace.as_deref(), Vec::new(), args.task);
     let (mut story, selection) = task::gather(selection)?;
     story.notes.iter().for_each(|note| warn(note));
     let text = if args.html {

@@ -92,7 +92,10 @@ pub fn main(args: ShimArgs) -> anyhow::Result<u8> {
     let is_captured = plan.io == Io::Relay;
     let reply = foreground::supervise(setup, plan, false)?;
     let record = &reply.record;
-    if record.status != JobStatus::Completed || record.leftovers && is_captured {
+    if record.status != JobStatus::Completed
+        || record.leftovers && is_captured
+        || record.message.is_some()
+    {
         reply.print(false)?;
     }
     if let (JobStatus::Completed | JobStatus::Killed, Some(signal)) = (record.status, record.signal)

@@ -5,7 +5,9 @@ use std::{env, fs};
 
 use anyhow::Context as _;
 use execgate_gate::nesting::{self, ScopeSettings};
+use execgate_gate::proc::rights::Rights;
 use execgate_policy::{Context, Host, Policy, Source};
+use nix::unistd::Uid;
 
 use super::paths::{expand, on_path, path_var, resolve, user_policy, xdg_folder};
 use super::policy_files::{self, SYSTEM_POLICY};
@@ -66,6 +68,18 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Where an execgate inside the tree keeps its state. With limited rights it cannot use ours.
+    pub fn inner_state_dir(&self, rights: &Rights) -> PathBuf {
+        let user = rights
+            .user
+            .as_ref()
+            .map_or(Uid::effective().as_raw(), |user| user.uid);
+        match rights.is_limited() {
+            true => format!("/tmp/execgate-{user}").into(),
+            false => self.state_dir.clone(),
+        }
+    }
+
     pub fn load(options: &CommonOptions) -> anyhow::Result<Self> {
         let enclosing = nesting::describe()?;
         let chosen = options

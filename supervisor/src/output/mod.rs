@@ -3,3 +3,4 @@
 pub mod lines;
 pub mod printer;
 pub mod text;
+pub mod time;

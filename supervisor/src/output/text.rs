@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use execgate_policy::{is_control, quote};
+use execgate_policy::{is_control, printable, quote};
 use serde::Serialize;
 
 /// `value` as one line of JSON with its newline. JSON itself lets some control characters through.
@@ -19,6 +19,15 @@ pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
     }
     line.push('\n');
     Ok(line)
+}
+
+/// Like `printable`, but lines and tabs stay.
+pub fn printable_lines(text: &str) -> String {
+    let piece = |piece: &str| {
+        let body = piece.trim_end_matches(['\n', '\t']);
+        printable(body) + &piece[body.len()..]
+    };
+    text.split_inclusive(['\n', '\t']).map(piece).collect()
 }
 
 /// `words` as a shell command.
@@ -38,8 +47,6 @@ pub fn plural(count: usize, noun: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use execgate_policy::printable;
-
     use super::*;
 
     const HOSTILE: &str = "a\n\u{1b}[2J\u{7f}\u{9b}\u{202e}é";

@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::Context;
 use execgate_gate::proc::files::open_regular;
 use execgate_policy::is_control;
+use execgate_undo::model::ChangeCounts;
 use jiff::Timestamp;
 use rmcp::schemars::{self, JsonSchema};
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,6 @@ use crate::config::this_program;
 use crate::output::printer::{self, Printer};
 use crate::output::text::json_line;
 use crate::store::jobs::{Denial, Job, JobRecord, JobStatus, Stream};
-use crate::store::steps::ChangeCounts;
 
 const MAX_PROMPT_BYTES: u64 = 1024;
 

@@ -3,12 +3,12 @@
 
 use anyhow::{Result, bail};
 use execgate_gate::nesting;
+use execgate_undo::verbs::UndoResult;
 use serde::{Deserialize, Serialize};
 
 use super::recorder::Recorder;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::store::audit::{LoggedVerdict, Notice};
-use crate::store::steps::UndoResult;
 
 /// So many restored paths are named.
 const MAX_PATHS: usize = 100;
@@ -35,7 +35,7 @@ impl UndoEntry {
 
 /// Logs an undo that has restored something.
 pub fn log(result: &UndoResult) -> Result<()> {
-    if result.dry_run || result.restored_count == 0 {
+    if result.dry_run || !result.has_effect() {
         return Ok(());
     }
     let steps: Vec<_> = result.undone.iter().map(|one| one.step.as_str()).collect();
@@ -43,10 +43,15 @@ pub fn log(result: &UndoResult) -> Result<()> {
         own_step: result.step.clone(),
         summary: format!(
             "Restored {} path(s) of {}.",
-            result.restored_count,
+            result.restored_count + result.merged_count + result.removed_count + result.refs.len(),
             steps.join(", ")
         ),
-        paths: result.restored.iter().take(MAX_PATHS).cloned().collect(),
+        paths: [&result.restored, &result.merged, &result.removed]
+            .into_iter()
+            .flatten()
+            .take(MAX_PATHS)
+            .cloned()
+            .collect(),
     };
     match nesting::call(serde_json::to_string(&entry)?)? {
         Some(fault) if fault.is_empty() => Ok(()),

@@ -14,7 +14,7 @@ use execgate_gate::proc::privileges::Privileges;
 use execgate_gate::proc::rights::Rights;
 use execgate_policy::WatchedSignals;
 use nix::fcntl::OFlag;
-use nix::unistd::{Pid, Uid, pipe2};
+use nix::unistd::{Pid, pipe2};
 
 use super::plan::Plan;
 use super::sink::SessionSink;
@@ -160,10 +160,6 @@ fn read_events(events: &mut Option<LineReader>, sink: &mut SessionSink) {
 }
 
 fn scope_settings(setup: &Setup, plan: &Plan, rights: Rights) -> ScopeSettings {
-    let user = plan
-        .account
-        .as_ref()
-        .map_or_else(Uid::effective, |account| account.user.uid);
     ScopeSettings {
         policy: setup.policy.sources().to_vec(),
         workspace: setup.workspace.clone(),
@@ -172,10 +168,7 @@ fn scope_settings(setup: &Setup, plan: &Plan, rights: Rights) -> ScopeSettings {
             .as_ref()
             .map_or(&setup.state_dir, |around| &around.state_dir)
             .clone(),
-        inner_state_dir: match rights.is_limited() {
-            true => PathBuf::from(format!("/tmp/execgate-{user}")),
-            false => setup.state_dir.clone(),
-        },
+        inner_state_dir: setup.inner_state_dir(&rights),
         audit_file: setup.audit_file.clone(),
         task: setup.task.clone(),
         background_after: plan.background_after,

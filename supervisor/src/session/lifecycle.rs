@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 use execgate_gate::decide::UNREADABLE_RULE;
 use execgate_gate::proc::process;
 use execgate_gate::sys::exit;
+use execgate_policy::printable;
 use nix::unistd::{Pid, setsid};
 
 use super::capture::CaptureNote;
 use super::ending::Ending;
 use super::foreground_link::SupervisorMessage;
+use super::plan::Io;
 use super::supervisor::Supervisor;
 use crate::report::callback;
 use crate::report::reply::{Reply, last_line};
@@ -79,6 +81,7 @@ impl Supervisor {
         let others = [
             self.timeout_at,
             self.sink.asker.next_look(),
+            self.sink.steps.next_look(),
             progress.save_at,
             self.foreground
                 .as_ref()
@@ -100,6 +103,7 @@ impl Supervisor {
         let now = Instant::now();
         let take_due = |at: &mut Option<Instant>| at.take_if(|at| *at <= now).is_some();
         self.follow_questions();
+        self.sink.steps.on_time(now);
         self.follow_sink(now);
         if take_due(&mut self.timeout_at) {
             self.end(JobStatus::Timeout, Some(libc::SIGTERM));
@@ -166,6 +170,15 @@ impl Supervisor {
 
     fn follow_sink(&mut self, now: Instant) {
         self.tell_of_log();
+        // An agent has no reply until it ends, which may be hours later.
+        if let Some(foreground) = self.foreground.as_ref().filter(|_| self.io == Io::Inherit) {
+            self.sink
+                .steps
+                .changed
+                .warnings
+                .drain(..)
+                .for_each(|line| foreground.warn(line));
+        }
         if self.progress.is_job && self.sink.denials.len() != self.record.denials.len() {
             self.progress.save_at.get_or_insert(now + SLOW_TICK);
         }
@@ -290,8 +303,18 @@ impl Supervisor {
     fn reach(&mut self, milestone: Milestone) {
         self.progress.flushing = None;
         self.enforcer.read_events(&mut self.sink);
-        if milestone != Milestone::Detach {
-            self.record.changes = self.sink.steps.end_all();
+        if milestone == Milestone::Leftovers && self.job.is_none() {
+            // The caller's process group and terminal are about to go.
+            let _ = setsid();
+            self.job = JobWriter::create(&self.state_dir, &mut self.record).ok();
+        }
+        let (steps, job) = (&mut self.sink.steps, self.record.job_id.clone());
+        match milestone {
+            Milestone::Detach => steps.on_detach(job),
+            Milestone::Leftovers | Milestone::Finish => {
+                steps.on_end(job, milestone == Milestone::Finish);
+                self.record.changes.clone_from(&steps.changed.counts);
+            }
         }
         self.tell_of_log();
         let was_over = self.record.status.is_over();
@@ -319,11 +342,6 @@ impl Supervisor {
         {
             self.job.take().map(|writer| writer.job.remove());
             return self.dismiss_foreground(&SupervisorMessage::Failed(why));
-        }
-        if self.record.leftovers && self.job.is_none() {
-            // The caller's process group and terminal are about to go.
-            let _ = setsid();
-            self.job = JobWriter::create(&self.state_dir, &mut self.record).ok();
         }
 
         if let Some(writer) = self.job.as_mut().filter(|_| milestone != Milestone::Detach) {
@@ -370,19 +388,22 @@ impl Supervisor {
         self.record.message = match status {
             JobStatus::Terminated => self.sink.ended.clone(),
             JobStatus::Timeout => Some("execgate: the time limit was reached".to_owned()),
-            _ => self.unkept_notice(),
+            _ => None,
         };
         if status == JobStatus::Completed {
             self.mark_hidden_failure();
         }
-    }
-
-    /// A state folder that cannot be written holds no step for `changes` to report this from.
-    fn unkept_notice(&self) -> Option<String> {
-        let fault = self.job.as_ref()?.state_fault.as_ref()?;
-        let unkept = self.record.changes.as_ref()?.unkept;
-        (unkept > 0)
-            .then(|| format!("execgate: {unkept} file(s) were not kept for undo, because {fault}"))
+        let changed = &mut self.sink.steps.changed;
+        let held = changed.held_notice().filter(|_| self.io != Io::Inherit);
+        for notice in changed.warnings.drain(..).chain(held) {
+            let earlier = self
+                .record
+                .message
+                .take()
+                .map(|text| text + "\n")
+                .unwrap_or_default();
+            self.record.message = Some(format!("{earlier}execgate: {}", printable(&notice)));
+        }
     }
 
     /// Fails a command that has lost output or, if so asked, one that got over a refusal.

@@ -2,10 +2,14 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
+
+use execgate_undo::files::name_of;
+use execgate_undo::log::Space;
 
 /// Room under the cap for the note about dropped output.
 const NOTE_BYTES: u64 = 128;
+const CHECK_BYTES: u64 = 256 << 10;
 
 /// What all of a job's logs may still store.
 pub struct Allowance {
@@ -13,6 +17,8 @@ pub struct Allowance {
     left: u64,
     /// So much of the end of each stream is kept even after the cap is reached.
     tail_bytes: usize,
+    /// So much more is written before the disk's free space is looked at again.
+    unchecked: u64,
     pub error: Option<String>,
 }
 
@@ -23,8 +29,23 @@ impl Allowance {
             cap,
             left: cap.saturating_sub(2 * (tail + NOTE_BYTES)),
             tail_bytes: usize::try_from(tail).unwrap_or(0),
+            unchecked: CHECK_BYTES,
             error: None,
         }
+    }
+
+    /// A log gives way before the disk is so full that undo would have to give up kept files.
+    fn has_room(&mut self, log: &File, bytes: u64) -> bool {
+        if bytes > self.unchecked {
+            let disk = Space::at(&name_of(log));
+            let spare = disk.free.saturating_sub(disk.ample() + CHECK_BYTES);
+            // On a disk that is always nearly full, a job may still take a little of the rest.
+            let share =
+                (disk.free.saturating_sub(disk.floor()) / 20).saturating_sub(self.cap - self.left);
+            self.unchecked = spare.max(share).min(CHECK_BYTES.max(bytes));
+        }
+        let rest = self.unchecked.checked_sub(bytes);
+        rest.inspect(|&rest| self.unchecked = rest).is_some()
     }
 }
 
@@ -48,7 +69,11 @@ impl OutputLog {
             let room = usize::try_from(allowance.left)
                 .unwrap_or(usize::MAX)
                 .min(bytes.len());
-            let cause = match self.file.write(&bytes[..room]) {
+            let written = match allowance.has_room(&self.file, room as u64) {
+                true => self.file.write(&bytes[..room]),
+                false => Err(io::Error::other("the disk is nearly full")),
+            };
+            let cause = match written {
                 Ok(0) => format!("the job's cap of {} bytes was reached", allowance.cap),
                 Ok(written) => {
                     allowance.left -= written as u64;

@@ -1,5 +1,7 @@
 //! What one execgate makes of its tree's events: the log, retry counts and its reply's refusals.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use execgate_gate::decide::{Answer, Author, Event, Incident, Keeping, Question, Responder, Sink};
 use execgate_gate::proc::file_call::FileCall;
@@ -48,7 +50,7 @@ impl SessionSink {
     pub fn open(setup: &mut Setup, rights: Rights, plan: &Plan) -> Result<Self> {
         let is_command = plan.is_command;
         let asker = Asker::new(setup, &plan.asking, plan.submitted.as_deref())?;
-        let steps = TreeSteps::new(setup, rights, is_command);
+        let steps = TreeSteps::new(setup, rights, is_command.then_some(&plan.description));
         let owner = owner::name(setup.task.as_deref(), setup.policy.hash());
         let history = TreeHistory::new(setup, plan);
         let mut is_covered = false;
@@ -203,7 +205,7 @@ impl Sink for SessionSink {
         }
     }
 
-    fn keep(&mut self, call: &FileCall, author: &Author) -> Keeping {
+    fn keep(&mut self, call: &FileCall, author: &Arc<Author>) -> Keeping {
         self.steps.keep(call, author)
     }
 

@@ -5,6 +5,7 @@ mod budget;
 mod created;
 mod disturbance;
 mod exactness;
+mod git;
 mod going_back;
 mod keeping;
 mod losses;
@@ -17,6 +18,7 @@ mod servers;
 mod sqlite;
 mod store;
 mod tools;
+mod unseen;
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStringExt;

@@ -25,8 +25,9 @@ pub trait Sink {
     /// Has a person settle an `Ask`. Its caller is held until `reply` is used, or dropped for a no.
     fn ask(&mut self, question: Question, author: &Author, reply: Responder<Answer>);
 
-    /// Keeps what `call` is about to destroy. It is told of creations too.
-    fn keep(&mut self, call: &FileCall, author: &Author) -> Keeping;
+    /// Keeps what `call` is about to destroy. It is told of creations too. A thread has the same
+    /// `author` until it execs.
+    fn keep(&mut self, call: &FileCall, author: &Arc<Author>) -> Keeping;
 
     /// Answers a [`crate::nesting::call`], whose caller is held until then.
     fn serve(&mut self, request: String, author: &Author, reply: Responder<String>);

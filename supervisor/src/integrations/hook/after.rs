@@ -7,6 +7,11 @@ use std::path::Path;
 use anyhow::Result;
 use execgate_gate::nesting;
 use execgate_policy::{printable, quote};
+use execgate_undo::model::ChangeKind;
+use execgate_undo::verbs::ChangedFile;
+use execgate_undo::verbs::ListRequest;
+use execgate_undo::verbs::Selection;
+use execgate_undo::verbs::StepSummary;
 
 use super::conversation::task_of;
 use super::request::HookRequest;
@@ -15,7 +20,6 @@ use crate::config::this_program;
 use crate::output::text::clip;
 use crate::report::changes::{self, describe_counts};
 use crate::store::files::create_private_folder;
-use crate::store::steps::{ChangeKind, ChangedFile, ListRequest, Selection, StepSummary};
 
 /// Enough for the command's own step to be among them when others run beside it.
 const NEWEST_STEPS: usize = 3;
@@ -33,7 +37,7 @@ pub fn news(request: &HookRequest, options: &CommonOptions) -> Result<Option<Str
         selection: Selection {
             task,
             is_named: false,
-            ..changes::select(request.cwd.as_deref(), None, None)
+            ..changes::select(request.cwd.as_deref(), Vec::new(), None)
         },
         with_diffs: false,
         limit: Some(NEWEST_STEPS),
@@ -50,9 +54,11 @@ pub fn news(request: &HookRequest, options: &CommonOptions) -> Result<Option<Str
 /// What is gone or overwritten. Git replaces its own files all the time, so they count only if
 /// the whole repository goes.
 fn losses(step: &StepSummary) -> impl Iterator<Item = &ChangedFile> {
-    let is_gits = |file: &ChangedFile| file.path.contains("/.git/") && !file.is_repository_gone();
+    let is_gits = |file: &ChangedFile| file.git && !file.is_repository_gone();
     let files = step.files.iter();
-    files.filter(move |file| file.change != ChangeKind::Moved && !is_gits(file))
+    files.filter(move |file| {
+        matches!(file.change, ChangeKind::Deleted | ChangeKind::Modified) && !is_gits(file)
+    })
 }
 
 fn is_outside(step: &StepSummary, file: &ChangedFile) -> bool {

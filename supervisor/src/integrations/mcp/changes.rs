@@ -2,12 +2,13 @@
 //! just what the agent's own `execgate changes` and `execgate undo` could.
 
 use anyhow::Result;
+use execgate_undo::verbs::StepSummary;
+use execgate_undo::verbs::UndoResult;
 
 use super::caller::Caller;
 use super::child;
 use super::schema::{ListChanges, StepList, Undo, UndoOutcome};
 use crate::report::changes::describe_undo;
-use crate::store::steps::{StepSummary, UndoResult};
 
 // A result goes into the model's context. The counts in it are of everything.
 const MAX_STEPS: usize = 10;
@@ -43,7 +44,9 @@ pub async fn undo(caller: &Caller<'_>, request: Undo) -> Result<UndoOutcome> {
     let mut result: UndoResult = child::ask_as_agent(caller, &words).await?;
 
     result.restored.truncate(MAX_FILES);
-    let message = describe_undo(&result).trim_end().to_owned();
+    let message = describe_undo(&result, &Default::default())
+        .trim_end()
+        .to_owned();
     for problems in [
         &mut result.conflicts,
         &mut result.unkept,

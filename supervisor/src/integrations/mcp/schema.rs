@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use execgate_undo::verbs::StepSummary;
+use execgate_undo::verbs::UndoResult;
 use rmcp::schemars::{self, JsonSchema};
 use serde::{Deserialize, Serialize};
 
 use crate::store::jobs::JobRecord;
-use crate::store::steps::{StepSummary, UndoResult};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -1,4 +1,4 @@
-//! Changes and undos in words.
+//! Changes in words.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -6,15 +6,21 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use execgate_policy::printable;
-use jiff::Timestamp;
+use execgate_undo::model::Actor;
+use execgate_undo::model::ChangeCounts;
+use execgate_undo::model::ChangeKind;
+use execgate_undo::verbs::ChangedFile;
+use execgate_undo::verbs::ChangedRef;
+use execgate_undo::verbs::Listing;
+use execgate_undo::verbs::StepSummary;
 
-use crate::output::text::{clip, plural};
-use crate::store::steps::{
-    ChangeCounts, ChangeKind, ChangedFile, Listing, PathProblem, StepSummary, UndoResult,
-};
+use crate::output::text::{clip, plural, printable_lines};
+use crate::output::time::clock_and_age;
 
 /// A step with more lines than this is shown by folder.
-const MAX_LINES: usize = 12;
+pub(super) const MAX_LINES: usize = 12;
+/// Who makes the steps between commands.
+pub const HARNESS: &str = "the harness's own edits";
 const MAX_COMMAND_BYTES: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,18 +70,9 @@ fn files(count: usize) -> String {
     plural(count, "file")
 }
 
-fn age(time: Timestamp) -> String {
-    match Timestamp::now().duration_since(time).as_secs() {
-        ..60 => "just now".to_owned(),
-        seconds @ ..7200 => format!("{} min ago", seconds / 60),
-        seconds @ ..172_800 => format!("{} h ago", seconds / 3600),
-        seconds => format!("{} days ago", seconds / 86_400),
-    }
-}
-
-fn command_line(command: Option<&str>) -> String {
+pub(super) fn command_line(command: Option<&str>) -> String {
     let Some(command) = command.map(str::trim) else {
-        return "the agent itself".to_owned();
+        return HARNESS.to_owned();
     };
     let start = clip(command, MAX_COMMAND_BYTES);
     let more = if start.len() < command.len() {
@@ -86,14 +83,14 @@ fn command_line(command: Option<&str>) -> String {
     format!("`{}{more}`", printable(start))
 }
 
-fn relative<'a>(path: &'a str, workspace: &str) -> &'a Path {
+pub(super) fn relative<'a>(path: &'a str, workspace: &str) -> &'a Path {
     let inside = Path::new(path).strip_prefix(workspace).ok();
     inside
         .filter(|rest| !rest.as_os_str().is_empty())
         .unwrap_or(Path::new(path))
 }
 
-fn shown(path: &Path) -> String {
+pub(super) fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy()).to_string()
 }
 
@@ -103,6 +100,7 @@ pub fn describe_counts(counts: &ChangeCounts) -> String {
         (counts.deleted, "deleted"),
         (counts.modified, "modified"),
         (counts.moved, "moved"),
+        (counts.created, "created"),
         (counts.unkept, "not kept"),
     ];
     let parts = all.iter().filter(|(count, _)| *count > 0);
@@ -113,11 +111,19 @@ pub fn describe_counts(counts: &ChangeCounts) -> String {
 }
 
 pub fn describe_listing(listing: &Listing, detail: Detail, palette: Palette) -> String {
-    let steps = listing
-        .steps
-        .iter()
-        .map(|step| describe_step(step, detail, palette));
-    let mut text = steps.collect::<Vec<_>>().join("\n");
+    let (mut parts, mut marks) = (Vec::new(), listing.marks.iter().rev().peekable());
+    let mark = |(name, time): &(String, _)| {
+        palette.paint(
+            DIM,
+            &format!("mark {}  {}\n", printable(name), clock_and_age(*time)),
+        )
+    };
+    for step in &listing.steps {
+        parts.extend(std::iter::from_fn(|| marks.next_if(|(_, time)| *time > step.time)).map(mark));
+        parts.push(describe_step(step, detail, palette));
+    }
+    parts.extend(marks.next().map(mark));
+    let mut text = parts.join("\n");
     if listing.steps.is_empty() {
         text += "no changes are recorded here\n";
     }
@@ -134,13 +140,15 @@ pub fn describe_listing(listing: &Listing, detail: Detail, palette: Palette) -> 
 fn describe_step(step: &StepSummary, detail: Detail, palette: Palette) -> String {
     let state = match (step.undone, step.running) {
         (true, _) => "  (undone)",
+        (false, true) if step.actor == Actor::Background => "  (still running in the background)",
         (false, true) => "  (still running)",
+        (false, false) if step.actor == Actor::Background => "  (in the background)",
         (false, false) => "",
     };
     let mut text = format!(
         "{}  {}  {}{state}\n",
         palette.paint(YELLOW, &step.step),
-        palette.paint(DIM, &age(step.time)),
+        palette.paint(DIM, &clock_and_age(step.time)),
         palette.paint(BOLD, &command_line(step.command.as_deref())),
     );
     for ((path, kind, reason), group) in group(step, detail) {
@@ -148,6 +156,7 @@ fn describe_step(step: &StepSummary, detail: Detail, palette: Palette) -> String
             ChangeKind::Deleted => (RED, "deleted "),
             ChangeKind::Modified => (YELLOW, "modified"),
             ChangeKind::Moved => (CYAN, "moved   "),
+            ChangeKind::Created => (GREEN, "created "),
         };
         let bytes = size(
             group
@@ -187,7 +196,18 @@ fn describe_step(step: &StepSummary, detail: Detail, palette: Palette) -> String
             text += &describe_diff(hunks, palette);
         }
     }
-    let unlisted = step.counts.total().saturating_sub(step.files.len() as u64);
+    let refs = step.refs.iter().filter_map(|one| describe_ref(one, false));
+    for line in refs.take(if detail == Detail::ByFolder {
+        MAX_LINES
+    } else {
+        usize::MAX
+    }) {
+        let _ = writeln!(text, "  {}  {line}", palette.paint(CYAN, "git     "));
+    }
+    let unlisted = step
+        .counts
+        .total()
+        .saturating_sub((step.files.len() + step.refs.len()) as u64);
     if unlisted > 0 {
         let _ = writeln!(text, "  and {unlisted} more");
     }
@@ -198,6 +218,37 @@ fn describe_step(step: &StepSummary, detail: Detail, palette: Palette) -> String
     text
 }
 
+/// Such as "feat moved back from abc1234 to def5678". None for git's notes to itself, like `ORIG_HEAD`.
+pub fn describe_ref(change: &ChangedRef, is_undo: bool) -> Option<String> {
+    const SHORT_ID: usize = 7;
+    let short = |name: &str| {
+        let kinds = [
+            ("refs/heads/", ""),
+            ("refs/tags/", "tag "),
+            ("refs/remotes/", ""),
+            ("refs/", ""),
+        ];
+        let named = kinds
+            .iter()
+            .find_map(|(start, kind)| Some(format!("{kind}{}", name.strip_prefix(start)?)));
+        printable(&named.unwrap_or_else(|| clip(name, SHORT_ID).to_owned()))
+    };
+    let name =
+        (change.name == "HEAD" || change.name.starts_with("refs/")).then(|| short(&change.name))?;
+    let back = if is_undo { " back" } else { "" };
+    Some(
+        match (
+            change.from.as_deref().map(short),
+            change.to.as_deref().map(short),
+        ) {
+            (Some(from), Some(to)) => format!("{name} moved{back} from {from} to {to}"),
+            (None, Some(to)) if is_undo => format!("{name} is back at {to}"),
+            (None, Some(to)) => format!("{name} was made at {to}"),
+            (from, None) => format!("{name} was deleted from {}", from.unwrap_or_default()),
+        },
+    )
+}
+
 type Groups<'a> = BTreeMap<(PathBuf, ChangeKind, Option<&'a str>), Vec<&'a ChangedFile>>;
 
 /// The files by the deepest folders that fit on a few lines. `.git` is always one.
@@ -205,7 +256,12 @@ fn group(step: &StepSummary, detail: Detail) -> Groups<'_> {
     let is_git_gone = step.files.iter().any(ChangedFile::is_repository_gone);
     let at_depth = |depth: usize| {
         let mut groups = Groups::new();
-        for file in &step.files {
+        // Where refs have moved, they say it better than git's files do.
+        for file in step
+            .files
+            .iter()
+            .filter(|file| !file.git || step.refs.is_empty() || !file.kept)
+        {
             let path = relative(&file.path, &step.workspace);
             let git = path.iter().position(|part| part == ".git").map(|at| at + 1);
             let mut folder: PathBuf = path
@@ -246,11 +302,7 @@ fn group(step: &StepSummary, detail: Detail) -> Groups<'_> {
 
 fn describe_diff(hunks: &str, palette: Palette) -> String {
     let line = |line: &str| {
-        let parts: Vec<_> = line
-            .split('\t')
-            .map(|part| printable(part).to_string())
-            .collect();
-        let (first, line) = (line.bytes().next(), parts.join("\t"));
+        let (first, line) = (line.bytes().next(), printable_lines(line));
         match first {
             Some(b'-') => palette.paint(RED, &line),
             Some(b'+') => palette.paint(GREEN, &line),
@@ -259,67 +311,4 @@ fn describe_diff(hunks: &str, palette: Palette) -> String {
         }
     };
     hunks.lines().map(line).map(|line| line + "\n").collect()
-}
-
-pub fn describe_undo(result: &UndoResult) -> String {
-    let notes = result
-        .notes
-        .iter()
-        .map(|note| format!("{}\n", printable(note)));
-    let notes: String = notes.collect();
-    let Some(newest) = result.undone.first() else {
-        return format!("there is nothing to undo\n{notes}");
-    };
-    let author = match result.undone.len() {
-        1 => command_line(newest.command.as_deref()),
-        count => format!("{count} steps"),
-    };
-    let name = |path: &String| shown(relative(path, &newest.workspace));
-    let problems = |title: &str, problems: &[PathProblem]| {
-        let lines = problems
-            .iter()
-            .map(|one| format!("{}: {}", name(&one.path), printable(&one.reason)));
-        match problems.len() {
-            0 => String::new(),
-            count => format!("{title}\n{}", first_lines(lines, count)),
-        }
-    };
-    let mut text = match (result.restored_count, result.dry_run) {
-        _ if !result.conflicts.is_empty() => {
-            let title =
-                format!("nothing was restored, because these are not as {author} left them:");
-            problems(&title, &result.conflicts)
-                + "Name the other paths to restore those, or add --force: what it replaces is kept.\n"
-        }
-        (0, _) => {
-            format!("nothing that {author} deleted or changed could be restored, or needed to be\n")
-        }
-        (count, false) => format!(
-            "restored {} that {author} deleted or changed\n",
-            files(count)
-        ),
-        (count, true) => {
-            let lines = result
-                .restored
-                .iter()
-                .map(|path| format!("  {}\n", name(path)));
-            format!(
-                "would restore {} that {author} deleted or changed\n",
-                files(count)
-            ) + &lines.collect::<String>()
-        }
-    };
-    text += &problems("not kept, so not restored:", &result.unkept);
-    text += &problems("could not be restored:", &result.failed);
-    text + &notes
-}
-
-fn first_lines(lines: impl Iterator<Item = String>, count: usize) -> String {
-    let more =
-        (count > MAX_LINES).then(|| format!("and {} more, which --json lists", count - MAX_LINES));
-    lines
-        .take(MAX_LINES)
-        .chain(more)
-        .map(|line| format!("  {line}\n"))
-        .collect()
 }

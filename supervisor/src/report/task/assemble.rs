@@ -8,6 +8,7 @@ use execgate_gate::decide::DecidedAt;
 use execgate_gate::proc::process::Snapshot;
 use execgate_gate::sys::exit;
 use execgate_policy::{ShellInput, base_name, is_shell, shell_call};
+use execgate_undo::verbs::StepSummary;
 use jiff::{SignedDuration, Timestamp};
 use nix::unistd::Pid;
 use rustix::time::{ClockId, clock_gettime};
@@ -22,7 +23,6 @@ use crate::store::audit::LoggedVerdict;
 use crate::store::history::{
     CommandEnd, CommandStart, Happening, HistoryRecord, QuestionNote, RuleMatch,
 };
-use crate::store::steps::StepSummary;
 
 /// A hook and then a shim that see the same text within this time have seen one command.
 const SAME_COMMAND: SignedDuration = SignedDuration::from_secs(60);

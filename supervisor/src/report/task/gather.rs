@@ -5,6 +5,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use execgate_gate::nesting;
+use execgate_undo::verbs::ListRequest;
+use execgate_undo::verbs::Selection;
 use jiff::SignedDuration;
 
 use super::assemble::StoryDraft;
@@ -14,7 +16,6 @@ use crate::report::changes;
 use crate::report::command_text::for_people;
 use crate::store::history::{Happening, HistoryReader, HistoryRecord, RecordHead};
 use crate::store::jobs::{Job, JobStatus};
-use crate::store::steps::{ListRequest, Selection};
 
 /// Calls without a task are one story back to a pause as long as this.
 const LONG_PAUSE: SignedDuration = SignedDuration::from_hours(8);

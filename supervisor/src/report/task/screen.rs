@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use execgate_policy::{printable, quote};
+use execgate_undo::verbs::StepSummary;
 
 use super::story::{CommandOutcome, StoryAnswer, StoryMatch, TaskStory, TimelineItem};
 use super::wording::{self, clock};
 use crate::output::text::{plural, quote_words};
 use crate::report::changes::describe_counts;
-use crate::store::steps::StepSummary;
 
 const COLUMNS: usize = 100;
 const TIMELINE_LINES: usize = 16;

@@ -1,11 +1,12 @@
 //! A task's story, as `report --json` prints it. Every list is oldest first.
 
 use execgate_gate::decide::DecidedAt;
+use execgate_undo::model::ChangeCounts;
+use execgate_undo::verbs::StepSummary;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::store::jobs::JobStatus;
-use crate::store::steps::{ChangeCounts, StepSummary};
 
 #[derive(Default, Serialize)]
 pub struct TaskStory {

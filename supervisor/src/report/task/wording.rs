@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use execgate_undo::verbs::ChangedFile;
+use execgate_undo::verbs::StepSummary;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -11,7 +13,6 @@ use super::story::{
 };
 use crate::output::text::{plural, quote_words};
 use crate::report::changes::describe_counts;
-use crate::store::steps::{ChangedFile, StepSummary};
 
 pub const NOTHING: &str = "No commands are recorded for this folder.";
 

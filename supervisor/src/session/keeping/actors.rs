@@ -48,7 +48,11 @@ pub fn is_same(one: &Snapshot, other: &Snapshot) -> bool {
 }
 
 impl Origin {
-    pub fn new(text: Option<String>, command: Option<Arc<AgentCommand>>, first: Option<Snapshot>) -> Self {
+    pub fn new(
+        text: Option<String>,
+        command: Option<Arc<AgentCommand>>,
+        first: Option<Snapshot>,
+    ) -> Self {
         Self {
             name: fresh_command_key(),
             text,
@@ -67,12 +71,18 @@ impl Origin {
 
     /// The part of a caller's lineage that lies within this command.
     pub fn family<'a>(&self, lineage: &'a [Snapshot]) -> &'a [Snapshot] {
-        let first = self.first.and_then(|first| lineage.iter().position(|one| is_same(one, &first)));
+        let first = self
+            .first
+            .and_then(|first| lineage.iter().position(|one| is_same(one, &first)));
         &lineage[..first.map_or(lineage.len(), |at| at + usize::from(!self.is_inner))]
     }
 
     pub fn actor_of(&self, lineage: &[Snapshot]) -> Actor {
-        let is_left = || lineage.iter().any(|one| self.left.iter().any(|left| is_same(one, left)));
+        let is_left = || {
+            lineage
+                .iter()
+                .any(|one| self.left.iter().any(|left| is_same(one, left)))
+        };
         match self.text {
             None => Actor::Harness,
             Some(_) if self.is_running && !is_left() => Actor::Command,
@@ -85,7 +95,9 @@ impl Origin {
         let leader = match actor {
             Actor::Background => *self.left.first()?,
             Actor::Command if self.is_job => self.first.or_else(|| Snapshot::of(Pid::this()))?,
-            Actor::Command | Actor::Harness | Actor::Undo | Actor::Redo | Actor::Mark => return None,
+            Actor::Command | Actor::Harness | Actor::Undo | Actor::Redo | Actor::Mark => {
+                return None;
+            }
         };
         let (pid, started, boot) = (leader.pid.as_raw(), leader.started, boot_id().to_owned());
         Some((Process { pid, started, boot }, self.job.clone()))
@@ -101,12 +113,17 @@ pub struct Origins {
 impl Origins {
     pub fn new() -> Self {
         let all = [(HARNESS, Origin::new(None, None, None))].into();
-        Self { all, next: HARNESS + 1 }
+        Self {
+            all,
+            next: HARNESS + 1,
+        }
     }
 
     pub fn add(&mut self, origin: Origin) -> OriginId {
         let is_over = |(_, one): &(_, Origin)| !one.is_running && one.left.is_empty();
-        if self.all.len() > MAX_REMEMBERED && let Some(at) = self.all.iter().position(is_over) {
+        if self.all.len() > MAX_REMEMBERED
+            && let Some(at) = self.all.iter().position(is_over)
+        {
             self.all.remove(at);
         }
         self.all.push_back((self.next, origin));
@@ -120,24 +137,45 @@ impl Origins {
 
     /// An origin with a step is never forgotten. The harness stands in for any other.
     pub fn get(&mut self, id: OriginId) -> &mut Origin {
-        let at = self.all.binary_search_by_key(&id, |(id, _)| *id).unwrap_or(0);
+        let at = self
+            .all
+            .binary_search_by_key(&id, |(id, _)| *id)
+            .unwrap_or(0);
         &mut self.all[at].1
     }
 
     pub fn of(&self, author: &Author) -> OriginId {
-        let newest = |is_it: &dyn Fn(&Origin) -> bool| self.iter().rfind(|(_, one)| is_it(one)).map(|(id, _)| id);
-        let is_under = |process: &Snapshot, one: &Origin| {
-            one.is_inner && one.first.is_some_and(|first| is_same(&first, process)) || one.left.iter().any(|left| is_same(left, process))
+        let newest = |is_it: &dyn Fn(&Origin) -> bool| {
+            self.iter().rfind(|(_, one)| is_it(one)).map(|(id, _)| id)
         };
-        let adopted = author.lineage.iter().find_map(|process| newest(&|one| is_under(process, one)));
+        let is_under = |process: &Snapshot, one: &Origin| {
+            one.is_inner && one.first.is_some_and(|first| is_same(&first, process))
+                || one.left.iter().any(|left| is_same(left, process))
+        };
+        let adopted = author
+            .lineage
+            .iter()
+            .find_map(|process| newest(&|one| is_under(process, one)));
         let own = || {
             let key = &author.command.as_ref()?.key;
-            newest(&|one| !one.is_inner && one.command.as_ref().is_some_and(|command| command.key == *key))
+            newest(&|one| {
+                !one.is_inner
+                    && one
+                        .command
+                        .as_ref()
+                        .is_some_and(|command| command.key == *key)
+            })
         };
         // A daemon has lost its parents, and is taken for the work of the last command before it.
         let guessed = || {
-            let top = author.lineage.last().filter(|_| author.is_orphan || author.command.is_some())?;
-            newest(&|one| one.first.is_some_and(|first| (first.started, first.pid) <= (top.started, top.pid)))
+            let top = author
+                .lineage
+                .last()
+                .filter(|_| author.is_orphan || author.command.is_some())?;
+            newest(&|one| {
+                one.first
+                    .is_some_and(|first| (first.started, first.pid) <= (top.started, top.pid))
+            })
         };
         adopted.or_else(own).or_else(guessed).unwrap_or(HARNESS)
     }

@@ -40,12 +40,29 @@ impl Call<'_> {
             FileCall::ChangeAccess(place) => drop(self.keep(place, Intent::Touch)),
             FileCall::Create { name, link_to } => {
                 // Through a new name, wherever it lies, the old file can be written.
-                let is_followed = link_to.as_ref().is_some_and(|file| self.keep(file, Intent::Touch));
-                if let Some((target, worth)) = self.judge(name).filter(|(_, worth)| is_followed || *worth != Worth::LeftOut) {
-                    self.step.keep(&Target { is_remakeable: worth != Worth::Ordinary, ..target }, Intent::Replace, &mut self.kept);
+                let is_followed = link_to
+                    .as_ref()
+                    .is_some_and(|file| self.keep(file, Intent::Touch));
+                if let Some((target, worth)) = self
+                    .judge(name)
+                    .filter(|(_, worth)| is_followed || *worth != Worth::LeftOut)
+                {
+                    self.step.keep(
+                        &Target {
+                            is_remakeable: worth != Worth::Ordinary,
+                            ..target
+                        },
+                        Intent::Replace,
+                        &mut self.kept,
+                    );
                 }
             }
-            FileCall::Move { from, to, exchanges, .. } => self.relocate(from, to, *exchanges),
+            FileCall::Move {
+                from,
+                to,
+                exchanges,
+                ..
+            } => self.relocate(from, to, *exchanges),
             FileCall::Open(_) => {}
             FileCall::Unseen(why) => self.step.note_gap(why),
         }
@@ -54,21 +71,34 @@ impl Call<'_> {
     /// None for a file that we cannot reach.
     fn judge<'p>(&mut self, place: &'p Place) -> Option<(Target<'p>, Worth)> {
         let target = Some(target_of(place)).filter(|_| !place.is_volatile)?;
-        let worth = self.places.worth(&target, self.family, self.step, self.temp);
+        let worth = self
+            .places
+            .worth(&target, self.family, self.step, self.temp);
         if !place.is_shared && worth != Worth::LeftOut {
             self.step.note_gap(IN_OWN_MOUNT);
         }
-        place.is_shared.then_some((Target { is_remakeable: worth == Worth::Remakeable, ..target }, worth))
+        place.is_shared.then_some((
+            Target {
+                is_remakeable: worth == Worth::Remakeable,
+                ..target
+            },
+            worth,
+        ))
     }
 
     /// Returns whether the step follows the file.
     fn keep(&mut self, place: &Place, intent: Intent) -> bool {
-        let target = self.judge(place).filter(|(_, worth)| *worth != Worth::LeftOut);
-        target.inspect(|(target, _)| self.step.keep(target, intent, &mut self.kept)).is_some()
+        let target = self
+            .judge(place)
+            .filter(|(_, worth)| *worth != Worth::LeftOut);
+        target
+            .inspect(|(target, _)| self.step.keep(target, intent, &mut self.kept))
+            .is_some()
     }
 
     fn relocate(&mut self, from: &Place, to: &Place, exchanges: bool) {
-        let Some(((from, from_worth), (to, to_worth))) = self.judge(from).zip(self.judge(to)) else {
+        let Some(((from, from_worth), (to, to_worth))) = self.judge(from).zip(self.judge(to))
+        else {
             return;
         };
         self.temp.on_leaving(&from, Some(to.path));
@@ -77,7 +107,15 @@ impl Call<'_> {
             return;
         }
         // What the step follows, it follows wherever it goes.
-        self.step.keep(&to, if exchanges { Intent::Leave } else { Intent::Replace }, &mut self.kept);
+        self.step.keep(
+            &to,
+            if exchanges {
+                Intent::Leave
+            } else {
+                Intent::Replace
+            },
+            &mut self.kept,
+        );
         if from_worth != Worth::LeftOut || exchanges {
             self.step.keep(&from, Intent::Leave, &mut self.kept);
             self.step.announce_move(&from, &to, exchanges);

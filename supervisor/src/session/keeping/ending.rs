@@ -12,7 +12,11 @@ use crate::report::changes::{self, Changed, StepRequest};
 impl TreeSteps {
     /// Only a step with an unsettled name needs to know what is open.
     fn writers_for(&self, is_meant: impl Fn(&OpenStep) -> bool) -> Writers {
-        match self.steps.iter().any(|step| is_meant(step) && !step.recorder.is_settled()) {
+        match self
+            .steps
+            .iter()
+            .any(|step| is_meant(step) && !step.recorder.is_settled())
+        {
             true => Writers::of_tree(),
             false => Writers::default(),
         }
@@ -21,19 +25,30 @@ impl TreeSteps {
     /// With `stays_live`, others can tell from the step that its processes still run.
     fn end(&mut self, step: OpenStep, stays_live: bool) {
         let is_background = step.recorder.header.actor == Actor::Background;
-        let Ended { counts, warnings, held, lock } = step.recorder.end();
+        let Ended {
+            counts,
+            warnings,
+            held,
+            lock,
+        } = step.recorder.end_and_tidy();
         let origin = self.origins.get(step.origin);
-        origin.locks.extend(lock.filter(|_| stays_live && step.origin != HARNESS).map(|lock| (is_background, lock)));
+        origin.locks.extend(
+            lock.filter(|_| stays_live && step.origin != HARNESS)
+                .map(|lock| (is_background, lock)),
+        );
         if counts.step.is_none() && counts.total() == 0 && warnings.is_empty() {
             return;
         }
-        let mut changed = Changed { counts: Some(counts), warnings, held };
-        if self.store.tidy(&self.budget) {
-            changes::recount(&self.store, &mut changed);
-        }
+        let mut changed = Changed {
+            counts: Some(counts),
+            warnings,
+            held,
+        };
         origin.changed.merge(&changed);
         // An inner execgate puts them in its own reply.
-        changed.warnings.retain(|_| !origin.is_inner || is_background);
+        changed
+            .warnings
+            .retain(|_| !origin.is_inner || is_background);
         self.changed.merge(&changed);
     }
 
@@ -41,8 +56,16 @@ impl TreeSteps {
     pub(super) fn cut(&mut self, at: usize, writers: &Writers) -> usize {
         let mut step = self.steps.remove(at);
         let header = &step.recorder.header;
-        let next = self.step_of(step.origin, header.actor, header.workspace.as_ref(), &header.rights);
-        step.recorder.hand_over(&mut self.steps[next].recorder, &writers.files(), |_, _| false);
+        let next = self.step_of(
+            step.origin,
+            header.actor,
+            header.workspace.as_ref(),
+            &header.rights,
+        );
+        step.recorder
+            .hand_over(&mut self.steps[next].recorder, &writers.files(), |_, _| {
+                false
+            });
         self.end(step, true);
         next
     }
@@ -70,11 +93,19 @@ impl TreeSteps {
     /// unless it is in `except`. Returns whether there is one.
     pub(super) fn adopt(&mut self, id: OriginId, family: &[Snapshot], except: &[Snapshot]) -> bool {
         let origin = self.origins.get(id);
-        if family.iter().any(|one| origin.left.iter().any(|left| is_same(left, one))) {
+        if family
+            .iter()
+            .any(|one| origin.left.iter().any(|left| is_same(left, one)))
+        {
             return true;
         }
-        let is_candidate = |one: &&Snapshot| !except.iter().any(|other| is_same(one, other)) && one.is_running();
-        let Some(&top) = family.iter().rfind(is_candidate).filter(|top| self.exits.watch(top.pid)) else {
+        let is_candidate =
+            |one: &&Snapshot| !except.iter().any(|other| is_same(one, other)) && one.is_running();
+        let Some(&top) = family
+            .iter()
+            .rfind(is_candidate)
+            .filter(|top| self.exits.watch(top.pid))
+        else {
             return false;
         };
         origin.left.push(top);
@@ -83,22 +114,43 @@ impl TreeSteps {
 
     /// Ends a command's steps. What the processes did that outlive it, other than those in
     /// `except`, goes to a background step.
-    pub(super) fn end_command_steps(&mut self, id: OriginId, except: &[Snapshot], is_tree_gone: bool) {
-        let is_own = |step: &OpenStep| step.origin == id && step.recorder.header.actor == Actor::Command;
-        let writers = if is_tree_gone { Writers::default() } else { self.writers_for(is_own) };
+    pub(super) fn end_command_steps(
+        &mut self,
+        id: OriginId,
+        except: &[Snapshot],
+        is_tree_gone: bool,
+    ) {
+        let is_own =
+            |step: &OpenStep| step.origin == id && step.recorder.header.actor == Actor::Command;
+        let writers = if is_tree_gone {
+            Writers::default()
+        } else {
+            self.writers_for(is_own)
+        };
         let families = std::mem::take(&mut self.origins.get(id).families);
         self.callers.retain(|_, known| known.origin != id);
-        let is_left: Vec<_> = families.iter().map(|family| !is_tree_gone && self.adopt(id, family, except)).collect();
+        let is_left: Vec<_> = families
+            .iter()
+            .map(|family| !is_tree_gone && self.adopt(id, family, except))
+            .collect();
         for mut step in Vec::from_iter(self.steps.extract_if(.., |step| is_own(step))) {
             // A shell opens a log for the server that it starts, and exits.
             let mut open = step.recorder.own_among(&writers.files());
             open.retain(|file| self.adopt_any(id, &writers.of_file[file], except));
             if !self.origins.get(id).left.is_empty() {
                 let header = &step.recorder.header;
-                let next = self.step_of(id, Actor::Background, header.workspace.as_ref(), &header.rights);
+                let next = self.step_of(
+                    id,
+                    Actor::Background,
+                    header.workspace.as_ref(),
+                    &header.rights,
+                );
                 let is_left = |process: u32| is_left.get(process as usize) == Some(&true);
-                let is_theirs = |[first, last]: [u32; 2], is_open| is_left(first) && is_left(last) || is_open && first == last;
-                step.recorder.hand_over(&mut self.steps[next].recorder, &open, is_theirs);
+                let is_theirs = |[first, last]: [u32; 2], is_open| {
+                    is_left(first) && is_left(last) || is_open && first == last
+                };
+                step.recorder
+                    .hand_over(&mut self.steps[next].recorder, &open, is_theirs);
                 self.ask_for_round();
             }
             self.end(step, false);
@@ -109,8 +161,13 @@ impl TreeSteps {
     /// Adopts one of `processes` that began during the command, as the harness did not.
     fn adopt_any(&mut self, id: OriginId, processes: &[Snapshot], except: &[Snapshot]) -> bool {
         let first = self.origins.get(id).first;
-        let is_younger = |one: &&Snapshot| first.is_none_or(|first| (first.started, first.pid) < (one.started, one.pid));
-        processes.iter().filter(is_younger).any(|&one| self.adopt(id, &[one], except))
+        let is_younger = |one: &&Snapshot| {
+            first.is_none_or(|first| (first.started, first.pid) < (one.started, one.pid))
+        };
+        processes
+            .iter()
+            .filter(is_younger)
+            .any(|&one| self.adopt(id, &[one], except))
     }
 
     pub(super) fn end_command(&mut self, id: OriginId, is_tree_gone: bool) {
@@ -118,10 +175,21 @@ impl TreeSteps {
         self.origins.get(id).is_running = false;
         self.close_harness_steps();
         // A command that outlasts a later one is a server or a watcher, as far as undo can tell.
-        let earlier = self.origins.iter().filter(|(other, one)| (HARNESS + 1..id).contains(other) && one.is_running && !one.is_job);
-        let own = self.origins.iter().find(|(other, _)| *other == id).and_then(|(_, one)| one.command.as_ref().map(|it| it.key.clone()));
-        let is_beside = |one: &super::Origin| one.command.as_ref().map(|it| &it.key) != own.as_ref();
-        for other in Vec::from_iter(earlier.filter(|(_, one)| is_beside(one)).map(|(other, _)| other)) {
+        let earlier = self.origins.iter().filter(|(other, one)| {
+            (HARNESS + 1..id).contains(other) && one.is_running && !one.is_job
+        });
+        let own = self
+            .origins
+            .iter()
+            .find(|(other, _)| *other == id)
+            .and_then(|(_, one)| one.command.as_ref().map(|it| it.key.clone()));
+        let is_beside =
+            |one: &super::Origin| one.command.as_ref().map(|it| &it.key) != own.as_ref();
+        for other in Vec::from_iter(
+            earlier
+                .filter(|(_, one)| is_beside(one))
+                .map(|(other, _)| other),
+        ) {
             self.mark_as_job(other, None);
         }
     }
@@ -131,17 +199,27 @@ impl TreeSteps {
         (origin.is_job, origin.job) = (true, job);
         for step in self.steps.iter_mut().filter(|step| step.origin == id) {
             let leader = origin.leader(step.recorder.header.actor);
-            leader.into_iter().for_each(|(leader, job)| step.recorder.note_leader(leader, job));
+            leader
+                .into_iter()
+                .for_each(|(leader, job)| step.recorder.note_leader(leader, job));
         }
     }
 
     /// Ends the background steps of a command, unless something still has one of their files open.
     pub(super) fn end_background(&mut self, id: OriginId, is_tree_gone: bool) {
-        let is_own = |step: &OpenStep| step.origin == id && step.recorder.header.actor == Actor::Background;
-        let writers = if is_tree_gone { Writers::default() } else { self.writers_for(is_own) };
+        let is_own =
+            |step: &OpenStep| step.origin == id && step.recorder.header.actor == Actor::Background;
+        let writers = if is_tree_gone {
+            Writers::default()
+        } else {
+            self.writers_for(is_own)
+        };
         let own = self.steps.iter().filter(|step| is_own(step));
         let open = Vec::from_iter(own.flat_map(|step| step.recorder.own_among(&writers.files())));
-        if open.iter().any(|file| self.adopt_any(id, &writers.of_file[file], &[])) {
+        if open
+            .iter()
+            .any(|file| self.adopt_any(id, &writers.of_file[file], &[]))
+        {
             return self.renew_leader(id);
         }
         for step in Vec::from_iter(self.steps.extract_if(.., |step| is_own(step))) {
@@ -152,14 +230,28 @@ impl TreeSteps {
 
     fn renew_leader(&mut self, id: OriginId) {
         let leader = self.origins.get(id).leader(Actor::Background);
-        let own = self.steps.iter_mut().filter(|step| step.origin == id && step.recorder.header.actor == Actor::Background);
-        own.zip(leader.iter().cycle().cloned()).for_each(|(step, (leader, job))| step.recorder.note_leader(leader, job));
+        let own = self
+            .steps
+            .iter_mut()
+            .filter(|step| step.origin == id && step.recorder.header.actor == Actor::Background);
+        own.zip(leader.iter().cycle().cloned())
+            .for_each(|(step, (leader, job))| step.recorder.note_leader(leader, job));
     }
 
     pub fn on_exits(&mut self) {
         for pid in self.exits.take() {
-            let is_meant = |one: &super::Origin| one.first.iter().chain(&one.left).any(|process| process.pid == pid);
-            for id in Vec::from_iter(self.origins.iter().filter(|(_, one)| is_meant(one)).map(|(id, _)| id)) {
+            let is_meant = |one: &super::Origin| {
+                one.first
+                    .iter()
+                    .chain(&one.left)
+                    .any(|process| process.pid == pid)
+            };
+            for id in Vec::from_iter(
+                self.origins
+                    .iter()
+                    .filter(|(_, one)| is_meant(one))
+                    .map(|(id, _)| id),
+            ) {
                 let origin = self.origins.get(id);
                 if origin.left.extract_if(.., |left| left.pid == pid).count() == 0 {
                     if origin.is_running {
@@ -186,11 +278,18 @@ impl TreeSteps {
     /// The main process has ended, and perhaps all others. What it left running is the job `job`.
     pub fn on_end(&mut self, job: Option<String>, is_tree_gone: bool) {
         if self.is_inner {
-            let own = self.is_one_command.then(|| changes::tell::<Changed>(&StepRequest::End { job, is_tree_gone }));
+            let own = self
+                .is_one_command
+                .then(|| changes::tell::<Changed>(&StepRequest::End { job, is_tree_gone }));
             return own.flatten().iter().for_each(|own| self.changed.merge(own));
         }
         self.on_exits();
-        for id in Vec::from_iter(self.origins.iter().filter(|(_, one)| is_tree_gone || one.first.is_none()).map(|(id, _)| id)) {
+        for id in Vec::from_iter(
+            self.origins
+                .iter()
+                .filter(|(_, one)| is_tree_gone || one.first.is_none())
+                .map(|(id, _)| id),
+        ) {
             self.end_origin(id, job.clone(), is_tree_gone);
         }
         for step in Vec::from_iter(self.steps.extract_if(.., |_| is_tree_gone)) {

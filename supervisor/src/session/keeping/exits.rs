@@ -25,8 +25,18 @@ impl Exits {
             self.all = epoll::create(CreateFlags::CLOEXEC).ok();
         }
         let add = || {
-            let exit = pidfd_open(rustix::process::Pid::from_raw(pid.as_raw())?, PidfdFlags::empty()).ok()?;
-            epoll::add(self.all.as_ref()?, &exit, EventData::new_u64(0), EventFlags::IN).ok()?;
+            let exit = pidfd_open(
+                rustix::process::Pid::from_raw(pid.as_raw())?,
+                PidfdFlags::empty(),
+            )
+            .ok()?;
+            epoll::add(
+                self.all.as_ref()?,
+                &exit,
+                EventData::new_u64(0),
+                EventFlags::IN,
+            )
+            .ok()?;
             Some((pid, exit))
         };
         add().map(|watch| self.watched.push(watch)).is_some()
@@ -42,7 +52,11 @@ impl Exits {
             return Vec::new();
         };
         let exited = self.watched.extract_if(.., |(_, exit)| is_readable(exit));
-        // Closing is not enough: a child forked meanwhile shares the descriptor.
-        exited.inspect(|(_, exit)| drop(epoll::delete(all, exit))).map(|(pid, _)| pid).collect()
+        let unwatch = |(pid, exit)| {
+            // Closing is not enough: a child forked meanwhile shares the descriptor.
+            let _ = epoll::delete(all, exit);
+            pid
+        };
+        exited.map(unwatch).collect()
     }
 }

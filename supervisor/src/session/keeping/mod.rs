@@ -107,11 +107,17 @@ impl TreeSteps {
     /// `command` is the text of the supervisor's only command, if it has no agent.
     pub fn new(setup: &Setup, rights: Rights, command: Option<&str>) -> Self {
         let settings = &setup.policy.settings().undo;
-        let temp = std::env::var_os("TMPDIR").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let temp = std::env::var_os("TMPDIR")
+            .map(PathBuf::from)
+            .filter(|folder| folder.is_absolute());
         if let Some(text) = command.filter(|_| setup.enclosing.is_some()) {
             changes::tell::<()>(&StepRequest::Begin(text.to_owned()));
         }
-        let own = [setup.state_dir.clone(), setup.audit_file.clone(), setup.inner_state_dir()];
+        let own = [
+            setup.state_dir.clone(),
+            setup.audit_file.clone(),
+            setup.inner_state_dir(&rights),
+        ];
         Self {
             store: steps::store(&setup.state_dir),
             budget: steps::budget(settings),
@@ -133,7 +139,10 @@ impl TreeSteps {
                 globs: settings.skip.clone(),
             },
             places: HashMap::new(),
-            temp: TempFiles::new(&setup.state_dir, setup.task.as_deref().filter(|_| command.is_some())),
+            temp: TempFiles::new(
+                &setup.state_dir,
+                setup.task.as_deref().filter(|_| command.is_some()),
+            ),
             origins: Origins::new(),
             steps: Vec::new(),
             callers: HashMap::new(),
@@ -153,7 +162,9 @@ impl TreeSteps {
         }
         self.on_exits();
         self.close_harness_steps();
-        let first = (!self.is_one_command).then(|| Snapshot::of(command.pid)).flatten();
+        let first = (!self.is_one_command)
+            .then(|| Snapshot::of(command.pid))
+            .flatten();
         let mut origin = Origin::new(Some(command.text.clone()), Some(Arc::clone(command)), first);
         origin.is_running = self.is_one_command || self.exits.watch(command.pid);
         let id = self.origins.add(origin);
@@ -165,13 +176,21 @@ impl TreeSteps {
 
     /// Keeps a file that a command was given open, and can write with no call that is routed.
     fn keep_inherited(&mut self, origin: OriginId, target: &Target) {
-        let Header { workspace, rights, .. } = self.default_header.clone();
+        let Header {
+            workspace, rights, ..
+        } = self.default_header.clone();
         let at = self.step_of(origin, Actor::Command, workspace.as_ref(), &rights);
         let (step, mut kept) = (&mut self.steps[at].recorder, Kept::default());
-        let places = self.places.entry(workspace.into()).or_insert_with_key(|at| Places::new(&self.place_settings, at));
-        if target.status.is_some() && places.worth(target, &Family::new(Vec::new()), step, &mut self.temp) != Worth::LeftOut {
+        let places = self
+            .places
+            .entry(workspace.into())
+            .or_insert_with_key(|at| Places::new(&self.place_settings, at));
+        if target.status.is_some()
+            && places.worth(target, &Family::new(Vec::new()), step, &mut self.temp)
+                != Worth::LeftOut
+        {
             step.keep(target, Intent::Write(Writing::MayWrite), &mut kept);
-            kept.slow.iter().for_each(|copy| drop(copy.wait()));
+            kept.slow.iter().for_each(|copy| copy.finish());
             self.ask_for_round();
         }
     }
@@ -187,19 +206,36 @@ impl TreeSteps {
         }
         let mut at = self.step_of(origin, actor, &author.workspace, &author.rights);
         self.steps[at].recorder.on_call(caller);
-        if call.places().iter().any(|(place, _)| self.steps[at].recorder.is_overtaken(&target_of(place))) {
+        if call
+            .places()
+            .iter()
+            .any(|(place, _)| self.steps[at].recorder.is_overtaken(&target_of(place)))
+        {
             at = self.cut(at, &Writers::of_tree());
             self.steps[at].recorder.on_call(caller);
         }
         if !self.places.contains_key(&author.workspace) {
-            self.places.insert(author.workspace.clone(), Places::new(&self.place_settings, &author.workspace));
+            self.places.insert(
+                author.workspace.clone(),
+                Places::new(&self.place_settings, &author.workspace),
+            );
         }
-        let (step, temp, kept) = (&mut self.steps[at].recorder, &mut self.temp, Kept::default());
+        let (step, temp, kept) = (
+            &mut self.steps[at].recorder,
+            &mut self.temp,
+            Kept::default(),
+        );
         let Some(places) = self.places.get_mut(&author.workspace) else {
             return Keeping::Done;
         };
         let (family, held) = (&*family, step.stored_bytes >> 20);
-        let mut recording = Call { step, places, temp, family, kept };
+        let mut recording = Call {
+            step,
+            places,
+            temp,
+            family,
+            kept,
+        };
         recording.record(call);
         let (Kept { loss, slow }, has_more) = (recording.kept, step.stored_bytes >> 20 != held);
         if !step.is_settled() {
@@ -207,7 +243,10 @@ impl TreeSteps {
             self.ask_for_round();
         }
         match call {
-            FileCall::Write { how: Writing::Allocates(bytes), .. } => self.look_at_space(*bytes),
+            FileCall::Write {
+                how: Writing::Allocates(bytes),
+                ..
+            } => self.look_at_space(*bytes),
             _ if has_more => self.look_at_space(0),
             _ => {}
         }
@@ -219,17 +258,29 @@ impl TreeSteps {
             _ if slow.is_empty() => Keeping::Done,
             _ => Keeping::Slow(Box::new(move || {
                 let losses = Vec::from_iter(slow.iter().filter_map(|copy| copy.wait().err()));
-                losses.first().filter(|_| refuses).map_or(Ok(()), |&loss| Err(reason(loss)))
+                losses
+                    .first()
+                    .filter(|_| refuses)
+                    .map_or(Ok(()), |&loss| Err(reason(loss)))
             })),
         }
     }
 
     fn identify(&mut self, author: &Arc<Author>) -> (OriginId, Rc<Family>, Caller) {
-        let known = self.callers.remove(&author.thread).filter(|known| Arc::ptr_eq(&known.author, author));
+        let known = self
+            .callers
+            .remove(&author.thread)
+            .filter(|known| Arc::ptr_eq(&known.author, author));
         let mut known = known.unwrap_or_else(|| {
             let origin = self.origins.of(author);
-            let family = Family::new(self.origins.get(origin).family(&author.lineage).to_vec()).into();
-            KnownCaller { author: Arc::clone(author), origin, family, process: None }
+            let family =
+                Family::new(self.origins.get(origin).family(&author.lineage).to_vec()).into();
+            KnownCaller {
+                author: Arc::clone(author),
+                origin,
+                family,
+                process: None,
+            }
         });
         // The last caller's command may have ended, and must not be blamed for this call.
         if std::mem::replace(&mut self.last_origin, known.origin) != known.origin {
@@ -241,7 +292,10 @@ impl TreeSteps {
             known.process = u32::try_from(origin.families.len()).ok();
             origin.families.push(known.family.processes.clone());
         }
-        let caller = Caller { thread: author.thread.as_raw(), process: known.process.unwrap_or(u32::MAX) };
+        let caller = Caller {
+            thread: author.thread.as_raw(),
+            process: known.process.unwrap_or(u32::MAX),
+        };
         let found = (known.origin, Rc::clone(&known.family), caller);
         if self.callers.len() >= MAX_KNOWN_CALLERS {
             self.callers.clear();
@@ -251,11 +305,23 @@ impl TreeSteps {
     }
 
     /// The index of the step for such calls, which is begun if need be.
-    fn step_of(&mut self, id: OriginId, actor: Actor, workspace: &std::path::Path, rights: &Rights) -> usize {
+    fn step_of(
+        &mut self,
+        id: OriginId,
+        actor: Actor,
+        workspace: &std::path::Path,
+        rights: &Rights,
+    ) -> usize {
         let workspace = workspace.to_string_lossy();
         let is_it = |step: &OpenStep| {
             let header = &step.recorder.header;
-            (step.origin, header.actor, &*header.workspace, &header.rights) == (id, actor, &*workspace, rights) && !step.is_closing
+            (
+                step.origin,
+                header.actor,
+                &*header.workspace,
+                &header.rights,
+            ) == (id, actor, &*workspace, rights)
+                && !step.is_closing
         };
         self.steps.iter().position(is_it).unwrap_or_else(|| {
             let origin = self.origins.get(id);
@@ -269,8 +335,15 @@ impl TreeSteps {
                 ..self.default_header.clone()
             };
             let mut recorder = Recorder::new(self.store.clone(), header, self.budget);
-            origin.leader(actor).into_iter().for_each(|(leader, job)| recorder.note_leader(leader, job));
-            self.steps.push(OpenStep { origin: id, recorder, is_closing: false });
+            origin
+                .leader(actor)
+                .into_iter()
+                .for_each(|(leader, job)| recorder.note_leader(leader, job));
+            self.steps.push(OpenStep {
+                origin: id,
+                recorder,
+                is_closing: false,
+            });
             self.steps.len() - 1
         })
     }
@@ -282,7 +355,10 @@ impl TreeSteps {
 
     /// When [`Self::on_time`] is due.
     pub fn next_look(&self) -> Option<Instant> {
-        self.next_round.into_iter().chain(self.space.next_look).min()
+        self.next_round
+            .into_iter()
+            .chain(self.space.next_look)
+            .min()
     }
 
     fn ask_for_round(&mut self) {
@@ -291,7 +367,11 @@ impl TreeSteps {
     }
 
     fn look_at_space(&mut self, coming: u64) {
-        let mut steps: Vec<_> = self.steps.iter_mut().map(|step| &mut step.recorder).collect();
+        let mut steps: Vec<_> = self
+            .steps
+            .iter_mut()
+            .map(|step| &mut step.recorder)
+            .collect();
         self.space.look(&self.store, &mut steps, coming);
     }
 
@@ -311,21 +391,36 @@ impl TreeSteps {
         let mut find = || {
             writers.get_or_init(|| {
                 let (start, found) = (Instant::now(), Writers::of_tree());
-                self.least_pause = (start.elapsed() * LOOKING_SHARE).clamp(FIRST_PAUSE, LONGEST_PAUSE * 5);
+                self.least_pause =
+                    (start.elapsed() * LOOKING_SHARE).clamp(FIRST_PAUSE, LONGEST_PAUSE * 5);
                 found
             })
         };
-        for step in self.steps.iter_mut().filter(|step| !step.recorder.is_settled()) {
-            has_progress |= step.recorder.settle(|| Some(find()).filter(|it| it.is_complete).map(Writers::files));
+        for step in self
+            .steps
+            .iter_mut()
+            .filter(|step| !step.recorder.is_settled())
+        {
+            has_progress |= step
+                .recorder
+                .settle(|| Some(find()).filter(|it| it.is_complete).map(Writers::files));
         }
         if self.steps.iter().any(|step| step.is_closing) {
             self.end_closed_steps();
         }
-        while let Some(at) = self.steps.iter().position(|step| step.recorder.is_claimed()) {
+        while let Some(at) = self
+            .steps
+            .iter()
+            .position(|step| step.recorder.is_claimed())
+        {
             self.cut(at, &Writers::of_tree());
         }
         if self.steps.iter().any(|step| step.recorder.id().is_some()) {
-            let next = if has_progress { self.least_pause } else { self.pause * 2 };
+            let next = if has_progress {
+                self.least_pause
+            } else {
+                self.pause * 2
+            };
             self.pause = next.min(LONGEST_PAUSE).max(self.least_pause);
             self.ask_for_round();
         }

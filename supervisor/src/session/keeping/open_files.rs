@@ -23,11 +23,16 @@ impl Writers {
         let (all, mut of_file) = (process::descendants(&[]), HashMap::<_, Vec<_>>::new());
         for &one in &all {
             let numbers = writable(one.pid).map(|(_, number, _)| number);
-            numbers.chain(mapped(one.pid)).for_each(|number| of_file.entry(number).or_default().push(one));
+            numbers
+                .chain(mapped(one.pid))
+                .for_each(|number| of_file.entry(number).or_default().push(one));
         }
         let is_known = |one: &Snapshot| all.iter().any(|known| known.pid == one.pid);
         let is_complete = all.is_empty() || process::descendants(&[]).iter().all(is_known);
-        Self { of_file, is_complete }
+        Self {
+            of_file,
+            is_complete,
+        }
     }
 
     pub fn files(&self) -> OpenFiles {
@@ -39,9 +44,20 @@ impl Writers {
 fn writable(pid: Pid) -> impl Iterator<Item = (PathBuf, (u64, u64), impl Fn() -> Option<String>)> {
     process::descriptors(pid).filter_map(|(link, info)| {
         // The link's own mode tells how the file was opened.
-        link.symlink_metadata().ok().filter(|link| link.mode() & libc::S_IWUSR != 0)?;
-        let file = statx(CWD, &link, AtFlags::STATX_DONT_SYNC, StatxFlags::BASIC_STATS).ok()?;
-        let number = (makedev(file.stx_dev_major, file.stx_dev_minor), file.stx_ino);
+        link.symlink_metadata()
+            .ok()
+            .filter(|link| link.mode() & libc::S_IWUSR != 0)?;
+        let file = statx(
+            CWD,
+            &link,
+            AtFlags::STATX_DONT_SYNC,
+            StatxFlags::BASIC_STATS,
+        )
+        .ok()?;
+        let number = (
+            makedev(file.stx_dev_major, file.stx_dev_minor),
+            file.stx_ino,
+        );
         (u32::from(file.stx_mode) & libc::S_IFMT == libc::S_IFREG).then_some((link, number, info))
     })
 }
@@ -52,7 +68,9 @@ fn mapped(pid: Pid) -> Vec<(u64, u64)> {
     let shared = memchr::memmem::find_iter(&maps, b" rw-s ");
     let path = |at: usize| {
         let line = maps[at..].split(|&byte| byte == b'\n').next()?;
-        Some(execgate_undo::model::paths::from_bytes(&line[memchr::memchr(b'/', line)?..]))
+        Some(execgate_undo::model::paths::from_bytes(
+            &line[memchr::memchr(b'/', line)?..],
+        ))
     };
     let files = shared.filter_map(|at| path(at)?.symlink_metadata().ok());
     files.map(|file| (file.dev(), file.ino())).collect()
@@ -62,9 +80,13 @@ fn mapped(pid: Pid) -> Vec<(u64, u64)> {
 pub fn inherited(pid: Pid) -> impl Iterator<Item = PathBuf> {
     writable(pid).filter_map(|(link, _, info)| {
         let info = info()?;
-        let field = |name| info.lines().find_map(|line| Some(line.strip_prefix(name)?.trim()));
+        let field = |name| {
+            info.lines()
+                .find_map(|line| Some(line.strip_prefix(name)?.trim()))
+        };
         let flags = i32::from_str_radix(field("flags:")?, 8).ok()?;
         let is_at_end = field("pos:")?.parse::<u64>().ok()? >= link.metadata().ok()?.len();
-        (flags & (libc::O_APPEND | libc::O_CLOEXEC) == 0 && !is_at_end).then(|| fs::read_link(&link).ok())?
+        (flags & (libc::O_APPEND | libc::O_CLOEXEC) == 0 && !is_at_end)
+            .then(|| fs::read_link(&link).ok())?
     })
 }

@@ -78,31 +78,53 @@ pub struct Family {
 impl Family {
     pub fn new(processes: Vec<Snapshot>) -> Self {
         let programs = OnceCell::new();
-        Self { processes, programs }
+        Self {
+            processes,
+            programs,
+        }
     }
 
     fn programs(&self) -> &[String] {
         self.programs.get_or_init(|| {
-            let name = |word: &str| word.split(' ').next().and_then(|it| it.rsplit('/').next()).map(str::to_owned);
+            let name = |word: &str| {
+                word.split(' ')
+                    .next()
+                    .and_then(|it| it.rsplit('/').next())
+                    .map(str::to_owned)
+            };
             let mut all = Vec::new();
             for words in self.processes.iter().map(|one| process::argv(one.pid)) {
                 all.extend(words.first().and_then(|word| name(word)));
-                let is_interpreter = all.last().is_some_and(|it| is_among(it, &LISTS.interpreters));
+                let is_interpreter = all
+                    .last()
+                    .is_some_and(|it| is_among(it, &LISTS.interpreters));
                 // The text after `-c` or `-e` is the agent's own program.
-                let script = words.iter().skip(1).find(|word| !word.starts_with('-') || ["-c", "-e"].contains(&word.as_str()));
-                all.extend(script.filter(|_| is_interpreter).and_then(|word| name(word)));
+                let script = words
+                    .iter()
+                    .skip(1)
+                    .find(|word| !word.starts_with('-') || ["-c", "-e"].contains(&word.as_str()));
+                all.extend(
+                    script
+                        .filter(|_| is_interpreter)
+                        .and_then(|word| name(word)),
+                );
             }
             all
         })
     }
 
     fn has_any(&self, tools: &[String]) -> bool {
-        self.programs().iter().any(|program| is_among(program, tools))
+        self.programs()
+            .iter()
+            .any(|program| is_among(program, tools))
     }
 }
 
 fn is_among(name: &str, patterns: &[String]) -> bool {
-    patterns.iter().any(|it| it.strip_suffix('*').map_or(it == name, |start| name.starts_with(start)))
+    patterns.iter().any(|it| {
+        it.strip_suffix('*')
+            .map_or(it == name, |start| name.starts_with(start))
+    })
 }
 
 /// The lists, for one workspace.
@@ -122,13 +144,23 @@ impl Places {
             true => home.map(|home| expand(path, home, Some(home))),
             false => Some(resolve(path)),
         };
-        let ordinary = home.into_iter().chain([workspace]).map(|path| (path.to_owned(), Place::Ordinary));
-        let lists = [(&LISTS.never, Place::Never), (&LISTS.temp, Place::Temp), (&LISTS.caches, Place::Cache)];
-        let mut listed: Vec<_> = ordinary
-            .chain(settings.own.iter().map(|path| (path.clone(), Place::Never)))
-            .chain(settings.temp.clone().map(|path| (path, Place::Temp)))
-            .chain(lists.into_iter().flat_map(|(all, kind)| all.iter().filter_map(place).map(move |path| (path, kind))))
-            .collect();
+        let ordinary = home
+            .into_iter()
+            .chain([workspace])
+            .map(|path| (path.to_owned(), Place::Ordinary));
+        let lists = [
+            (&LISTS.never, Place::Never),
+            (&LISTS.temp, Place::Temp),
+            (&LISTS.caches, Place::Cache),
+        ];
+        let mut listed: Vec<_> =
+            ordinary
+                .chain(settings.own.iter().map(|path| (path.clone(), Place::Never)))
+                .chain(settings.temp.clone().map(|path| (path, Place::Temp)))
+                .chain(lists.into_iter().flat_map(|(all, kind)| {
+                    all.iter().filter_map(place).map(move |path| (path, kind))
+                }))
+                .collect();
         listed.sort_by_key(|(path, _)| std::cmp::Reverse(path.as_os_str().len()));
         let start = |text: &String| match text.strip_prefix("~/") {
             Some(rest) => Some(home?.join(rest)),
@@ -143,29 +175,54 @@ impl Places {
         Self {
             listed,
             // A harness may keep the workspace itself among its state.
-            harness_state: LISTS.harness_state.iter().filter_map(start).filter(|start| !bytes(workspace).starts_with(bytes(start))).collect(),
+            harness_state: LISTS
+                .harness_state
+                .iter()
+                .filter_map(start)
+                .filter(|start| !bytes(workspace).starts_with(bytes(start)))
+                .collect(),
             globs: PathGlobs::new(&settings.globs, &context),
             tool_folders: HashSet::new(),
         }
     }
 
-    pub fn worth(&mut self, target: &Target, family: &Family, step: &Recorder, temp: &mut TempFiles) -> Worth {
+    pub fn worth(
+        &mut self,
+        target: &Target,
+        family: &Family,
+        step: &Recorder,
+        temp: &mut TempFiles,
+    ) -> Worth {
         let path = target.path;
         let nearest = self.listed.iter().find(|(folder, _)| lies_in(path, folder));
-        let (top, place) = nearest.map_or((0, Place::Ordinary), |(folder, place)| (folder.as_os_str().len(), *place));
-        if place == Place::Never || self.globs.covers(path) || step.header.actor == Actor::Harness && self.is_harness_state(target, step) {
-            return if step.has_old_at(path) { Worth::Ordinary } else { Worth::LeftOut };
+        let (top, place) = nearest.map_or((0, Place::Ordinary), |(folder, place)| {
+            (folder.as_os_str().len(), *place)
+        });
+        if place == Place::Never
+            || self.globs.covers(path)
+            || step.header.actor == Actor::Harness && self.is_harness_state(target, step)
+        {
+            return if step.has_old_at(path) {
+                Worth::Ordinary
+            } else {
+                Worth::LeftOut
+            };
         }
         let below = OsStr::from_bytes(&bytes(path)[top..]).as_ref();
         let tool_folder = self.tool_folder(target, below, family);
         let is_churn = match (tool_folder, place) {
             // Where the step has made the folder above, it has to know of this one to take it away.
             (Some((folder, tools)), _) => {
-                family.has_any(tools) && !step.has_been_in(folder) && !(folder == path && step.follows(path))
+                family.has_any(tools)
+                    && !step.has_been_in(folder)
+                    && !(folder == path && step.follows(path))
             }
             (None, Place::Cache) => {
                 let owner = names(below).next().unwrap_or_default().to_string_lossy();
-                let is_owner = family.programs().iter().any(|program| program.len() > 2 && owner.starts_with(&**program));
+                let is_owner = family
+                    .programs()
+                    .iter()
+                    .any(|program| program.len() > 2 && owner.starts_with(&**program));
                 (is_owner || family.has_any(&LISTS.cache_tools)) && !step.follows(path)
             }
             (None, Place::Ordinary | Place::Never | Place::Temp) => false,
@@ -180,29 +237,51 @@ impl Places {
     }
 
     fn is_harness_state(&self, target: &Target, step: &Recorder) -> bool {
-        let is_mount_point = LISTS.mount_points.iter().any(|name| target.path.ends_with(name))
+        let is_mount_point = LISTS
+            .mount_points
+            .iter()
+            .any(|name| target.path.ends_with(name))
             && target.status.is_none_or(|found| found.is_folder())
             && !step.has_been_in(target.path);
         // With a slash, so that the state's own folder counts too.
         let path = [bytes(target.path), b"/"].concat();
-        is_mount_point || self.harness_state.iter().any(|start| path.starts_with(bytes(start)))
+        is_mount_point
+            || self
+                .harness_state
+                .iter()
+                .any(|start| path.starts_with(bytes(start)))
     }
 
     /// The tool's folder that the target is or lies in, with the tools that own it. Of several, one
     /// that is the family's own comes first, as `__pycache__` in `.venv` is Python's.
-    fn tool_folder<'p>(&mut self, target: &Target<'p>, below: &Path, family: &Family) -> Option<(&'p Path, &'static [String])> {
+    fn tool_folder<'p>(
+        &mut self,
+        target: &Target<'p>,
+        below: &Path,
+        family: &Family,
+    ) -> Option<(&'p Path, &'static [String])> {
         let mut found = None;
         for (name, folder) in names(below).rev().zip(target.path.ancestors()) {
-            let Some(rule) = LISTS.tool_folders.iter().find(|rule| rule.names.iter().any(|it| **it == *name)) else {
+            let Some(rule) = LISTS
+                .tool_folders
+                .iter()
+                .find(|rule| rule.names.iter().any(|it| **it == *name))
+            else {
                 continue;
             };
             let inside = rule.holds.iter().map(|file| folder.join(file));
-            let mut signs = inside.chain(rule.beside.iter().map(|file| folder.with_file_name(file))).peekable();
+            let mut signs = inside
+                .chain(rule.beside.iter().map(|file| folder.with_file_name(file)))
+                .peekable();
             let is_it = self.tool_folders.contains(folder)
                 || match folder.symlink_metadata() {
-                    Ok(there) => there.is_dir() && (signs.peek().is_none() || signs.any(|sign| sign.exists())),
+                    Ok(there) => {
+                        there.is_dir()
+                            && (signs.peek().is_none() || signs.any(|sign| sign.exists()))
+                    }
                     // A `mkdir` that a tool's script runs could be making anything.
-                    Err(_) => Family::new(family.processes.iter().copied().take(1).collect()).has_any(&rule.tools),
+                    Err(_) => Family::new(family.processes.iter().copied().take(1).collect())
+                        .has_any(&rule.tools),
                 };
             if is_it && !self.tool_folders.contains(folder) {
                 self.tool_folders.insert(folder.to_owned());

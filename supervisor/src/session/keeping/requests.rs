@@ -11,9 +11,9 @@ use execgate_undo::model::Header;
 use execgate_undo::verbs::{self, Insider};
 use serde::Serialize;
 
+use super::TreeSteps;
 use super::actors::{HARNESS, Origin};
 use super::open_files::Writers;
-use super::TreeSteps;
 use crate::config::setup::Setup;
 use crate::report::changes::StepRequest;
 
@@ -23,23 +23,38 @@ const MAX_SHOWN_BYTES: usize = 7 << 20;
 impl TreeSteps {
     pub fn serve(&mut self, request: &str, author: &Author, reply: Responder<String>) {
         let Ok(request) = serde_json::from_str(request) else {
-            return send::<()>(reply, Err(anyhow!("the enclosing execgate is of another version")));
+            return send::<()>(
+                reply,
+                Err(anyhow!("the enclosing execgate is of another version")),
+            );
         };
         // The asker is to see all that has been done so far.
         self.on_exits();
         self.close_harness_steps();
         let id = self.origins.of(author);
-        let (store, protection, asker) = (self.store.clone(), self.protection.clone(), author.clone());
+        let (store, protection, asker) =
+            (self.store.clone(), self.protection.clone(), author.clone());
         match request {
             StepRequest::Begin(text) => {
                 // What the enclosing command does later comes after the inner one.
-                let is_enclosing = |step: &super::OpenStep| step.origin == id && id != HARNESS && step.recorder.id().is_some();
+                let is_enclosing = |step: &super::OpenStep| {
+                    step.origin == id && id != HARNESS && step.recorder.id().is_some()
+                };
                 if let Some(at) = self.steps.iter().position(is_enclosing) {
                     self.cut(at, &Writers::of_tree());
                 }
-                let first = author.lineage.first().copied().filter(|first| self.exits.watch(first.pid));
+                let first = author
+                    .lineage
+                    .first()
+                    .copied()
+                    .filter(|first| self.exits.watch(first.pid));
                 let origin = Origin::new(Some(text), author.command.clone(), first);
-                first.map(|_| self.origins.add(Origin { is_inner: true, ..origin }));
+                first.map(|_| {
+                    self.origins.add(Origin {
+                        is_inner: true,
+                        ..origin
+                    })
+                });
                 send(reply, Ok(()));
             }
             StepRequest::Detach(job) => send(reply, Ok(self.mark_as_job(id, job))),
@@ -49,17 +64,24 @@ impl TreeSteps {
                 }
                 send(reply, Ok(std::mem::take(&mut self.origins.get(id).changed)));
             }
-            StepRequest::List(request) => protection.serve(asker, reply, move |asker| verbs::list(&store, &request, Some(asker))),
+            StepRequest::List(request) => protection.serve(asker, reply, move |asker| {
+                verbs::list(&store, &request, Some(asker))
+            }),
             StepRequest::Undo(request) => {
                 self.end_command_steps(id, &author.lineage, false);
-                protection.serve(asker, reply, move |asker| verbs::undo(&store, &request, Some(asker), &mut |_, _| {}));
+                protection.serve(asker, reply, move |asker| {
+                    verbs::undo(&store, &request, Some(asker), &mut |_, _| {})
+                });
             }
             StepRequest::Show(request) => protection.serve(asker, reply, move |asker| {
                 let mut room = vec![0; MAX_SHOWN_BYTES];
                 let mut rest = &mut room[..];
                 let shown = verbs::show(&store, &request, Some(asker), &mut rest);
                 let length = MAX_SHOWN_BYTES - rest.len();
-                ensure!(length < MAX_SHOWN_BYTES, "it is too large to show from inside execgate; use `undo --into DIR`");
+                ensure!(
+                    length < MAX_SHOWN_BYTES,
+                    "it is too large to show from inside execgate; use `undo --into DIR`"
+                );
                 shown.map(|()| room[..length].to_vec())
             }),
             StepRequest::Mark(name) => {

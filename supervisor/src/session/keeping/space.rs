@@ -24,28 +24,53 @@ impl SpaceWatch {
     /// Gives up kept versions if the disk is running short, or will once `coming` more bytes are taken.
     pub fn look(&mut self, store: &Store, steps: &mut [&mut Recorder], coming: u64) {
         let (now, disk) = (Instant::now(), Space::at(store.folder()));
-        let soon_taken = self.last.replace((now, disk.free)).map_or(0, |(then, free)| {
-            let taken = u128::from(free.saturating_sub(disk.free)) * FREEING_TIME.as_micros();
-            u64::try_from(taken / (now - then).max(SHORTEST_PAUSE).as_micros()).unwrap_or(u64::MAX)
-        });
+        let soon_taken = self
+            .last
+            .replace((now, disk.free))
+            .map_or(0, |(then, free)| {
+                let taken = u128::from(free.saturating_sub(disk.free)) * FREEING_TIME.as_micros();
+                u64::try_from(taken / (now - then).max(SHORTEST_PAUSE).as_micros())
+                    .unwrap_or(u64::MAX)
+            });
         // No more is feared than half of a small disk.
-        let wanted = disk.ample().max(soon_taken.min(disk.size / 2)).saturating_add(coming);
-        let mut pause = Duration::from_micros(disk.free.saturating_sub(wanted) / BYTES_PER_MICROSECOND);
+        let wanted = disk
+            .ample()
+            .max(soon_taken.min(disk.size / 2))
+            .saturating_add(coming);
+        let mut pause =
+            Duration::from_micros(disk.free.saturating_sub(wanted) / BYTES_PER_MICROSECOND);
         if pause < IDLE_PAUSE {
             let (largest, total) = steps.iter().fold(store.held(), |(largest, total), step| {
-                (largest.max(step.largest), total.saturating_add(step.stored_bytes))
+                (
+                    largest.max(step.largest),
+                    total.saturating_add(step.stored_bytes),
+                )
             });
             // Smaller files go only at the very end, and only if together they are worth it.
             let has_many = largest > TINY_BYTES && total >= disk.large().max(disk.floor());
-            let rounds = [(wanted, disk.large(), largest >= disk.large()), (disk.floor().saturating_add(coming), TINY_BYTES + 1, has_many)];
-            for (wanted, least, _) in rounds.into_iter().filter(|&(wanted, _, has_any)| has_any && disk.free < wanted) {
+            let rounds = [
+                (wanted, disk.large(), largest >= disk.large()),
+                (
+                    disk.floor().saturating_add(coming),
+                    TINY_BYTES + 1,
+                    has_many,
+                ),
+            ];
+            for (wanted, least, _) in rounds
+                .into_iter()
+                .filter(|&(wanted, _, has_any)| has_any && disk.free < wanted)
+            {
                 store.make_room(wanted.saturating_add(disk.floor()), least);
-                steps.iter_mut().for_each(|step| step.make_room(wanted.saturating_add(disk.floor()), least));
+                steps
+                    .iter_mut()
+                    .for_each(|step| step.make_room(wanted.saturating_add(disk.floor()), least));
             }
             if !rounds.iter().any(|&(.., has_any)| has_any) {
                 pause = IDLE_PAUSE;
             } else if largest < disk.large() {
-                pause = Duration::from_micros(disk.free.saturating_sub(disk.floor()) / BYTES_PER_MICROSECOND);
+                pause = Duration::from_micros(
+                    disk.free.saturating_sub(disk.floor()) / BYTES_PER_MICROSECOND,
+                );
             }
         }
         self.next_look = now.checked_add(pause.max(SHORTEST_PAUSE));

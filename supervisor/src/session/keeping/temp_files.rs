@@ -26,13 +26,18 @@ pub struct TempFiles {
 }
 
 fn identity(file: &Status) -> Identity {
-    let time = if file.is_folder() { file.born } else { file.changed };
+    let time = if file.is_folder() {
+        file.born
+    } else {
+        file.changed
+    };
     (u128::from(file.inode) << 64 | u128::from(time.cast_unsigned())).to_le_bytes()
 }
 
 impl TempFiles {
     pub fn new(state_dir: &Path, task: Option<&str>) -> Self {
-        let list = |task: &str| state_dir.join(format!("tasks/{}.temp", name_hash(task.as_bytes(), 12)));
+        let list =
+            |task: &str| state_dir.join(format!("tasks/{}.temp", name_hash(task.as_bytes(), 12)));
         Self {
             made: BTreeSet::new(),
             list: task.map(list),
@@ -43,7 +48,11 @@ impl TempFiles {
     /// Whether the task has made the file, or is making it now.
     pub fn is_own(&mut self, target: &Target) -> bool {
         let read = || {
-            let list = self.list.as_ref().and_then(|list| fs::read(list).ok()).unwrap_or_default();
+            let list = self
+                .list
+                .as_ref()
+                .and_then(|list| fs::read(list).ok())
+                .unwrap_or_default();
             list.as_chunks().0.iter().copied().collect()
         };
         let is_listed = |file: Status| self.listed.get_or_init(read).contains(&identity(&file));
@@ -58,11 +67,15 @@ impl TempFiles {
     pub fn on_leaving(&mut self, target: &Target, to: Option<&Path>) {
         let from = target.path;
         // A folder's removal often fails, and is tried again once it is empty.
-        if to.is_none() && target.status.is_some_and(|it| it.is_folder()) || !self.made.remove(from) {
+        if to.is_none() && target.status.is_some_and(|it| it.is_folder()) || !self.made.remove(from)
+        {
             return;
         }
         if let Some(to) = to {
-            let inside = self.made.range(from.to_owned()..).take_while(|path| paths::lies_in(path, from));
+            let inside = self
+                .made
+                .range(from.to_owned()..)
+                .take_while(|path| paths::lies_in(path, from));
             for path in Vec::from_iter(inside.cloned()) {
                 self.made.remove(&path);
                 self.made.insert(paths::rebased(&path, from, to));
@@ -81,6 +94,11 @@ impl TempFiles {
             return Ok(());
         }
         create_private_folder(list.parent().unwrap_or(list))?;
-        File::options().append(true).create(true).mode(0o600).open(list)?.write_all(&all)
+        File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(list)?
+            .write_all(&all)
     }
 }

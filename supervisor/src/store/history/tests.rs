@@ -9,7 +9,7 @@ use super::*;
 
 fn writer(state: &Path, max_bytes: u64) -> HistoryWriter {
     let mut settings = UndoSettings::default();
-    settings.max_bytes = max_bytes;
+    settings.max_bytes = Some(max_bytes);
     HistoryWriter::new(state, None, Path::new("/w")).bounded_by(&settings)
 }
 

@@ -51,7 +51,10 @@ impl HistoryWriter {
 
     pub fn bounded_by(mut self, settings: &UndoSettings) -> Self {
         self.bounds = Some(HistoryBounds {
-            bytes: settings.max_bytes.clamp(MIN_BYTES, MAX_BYTES),
+            bytes: settings
+                .max_bytes
+                .unwrap_or(MAX_BYTES)
+                .clamp(MIN_BYTES, MAX_BYTES),
             age: Duration::from_secs(settings.keep_days.saturating_mul(DAY.as_secs())),
         });
         self

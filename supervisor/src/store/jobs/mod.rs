@@ -2,7 +2,7 @@
 
 pub mod owner;
 mod record;
-mod spare;
+pub(super) mod spare;
 mod survivors;
 mod writer;
 

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use execgate_gate::decide::{DecidedAt, abridged};
 use execgate_gate::sys::exit;
 use execgate_policy::Refusal;
+use execgate_undo::model::ChangeCounts;
 use jiff::Timestamp;
 use rmcp::schemars::{self, JsonSchema};
 use serde::{Deserialize, Serialize};
 
 use crate::store::audit::redact;
-use crate::store::steps::ChangeCounts;
 
 pub const VERSION: u32 = 1;
 

@@ -26,7 +26,7 @@ pub fn make_folder(state_dir: &Path) -> Option<PathBuf> {
     folder(state_dir)
 }
 
-fn path(state_dir: &Path) -> PathBuf {
+pub fn path(state_dir: &Path) -> PathBuf {
     let hash = name_hash(state_dir.as_os_str().as_bytes(), 8);
     format!("/dev/shm/execgate-{}-{hash}", Uid::effective()).into()
 }

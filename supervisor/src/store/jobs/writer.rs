@@ -24,8 +24,8 @@ const RESERVED_BYTES: i64 = 16 << 10;
 pub struct JobWriter {
     pub job: Job,
     pub control: LineReader,
-    /// Why the job is in memory and not in the state folder.
-    pub state_fault: Option<String>,
+    /// Whether the job is in memory and not in the state folder.
+    is_spare: bool,
     /// Holding the lock on the current record is how others know that the supervisor lives.
     /// Each new record releases the old one's lock, which wakes whoever waits for a change.
     locked: Option<File>,
@@ -57,13 +57,8 @@ impl JobWriter {
             let spare = is_unwritable(&error).then(|| spare::make_folder(state_dir));
             let writer = (spare.flatten())
                 .and_then(|jobs| Self::create_in(&jobs, spare::ID_PREFIX, record).ok());
-            let state_fault = Some(format!(
-                "{} cannot be written: {}",
-                state_dir.display(),
-                error.root_cause()
-            ));
             Ok(Self {
-                state_fault,
+                is_spare: true,
                 ..writer.ok_or(error)?
             })
         })
@@ -92,7 +87,7 @@ impl JobWriter {
         let mut writer = Self {
             job,
             control: LineReader::new(control),
-            state_fault: None,
+            is_spare: false,
             locked: None,
             next: None,
             logs: Vec::new(),
@@ -102,9 +97,9 @@ impl JobWriter {
 
     /// How much output the job may store, where the policy allows `cap`.
     pub fn output_cap(&self, cap: u64) -> u64 {
-        match self.state_fault {
-            Some(_) => cap.min(spare::MAX_OUTPUT_BYTES),
-            None => cap,
+        match self.is_spare {
+            true => cap.min(spare::MAX_OUTPUT_BYTES),
+            false => cap,
         }
     }
 

@@ -13,7 +13,9 @@ use rustix::fs::{Timespec, Timestamps, UTIME_OMIT, XattrFlags};
 use rustix::io::Errno;
 
 use crate::capture::{Caller, Intent, Kept, Recorder, Target};
-use crate::files::{PathWalker, as_owner, content, create, name_of, open_to_read, pin, status_at, status_of};
+use crate::files::{
+    PathWalker, as_owner, content, create, name_of, open_to_read, pin, status_at, status_of,
+};
 use crate::log::Space;
 use crate::model::{Kind, Loss, SECOND, Status, StepId};
 use crate::plan::{Action, Operation, Source};
@@ -47,15 +49,27 @@ impl Editor {
 
     pub fn may_write(&self, path: &Path) -> io::Result<()> {
         let outside = || io::Error::other("[confine] does not let the agent write there");
-        self.rights.may_write(path).then_some(()).ok_or_else(outside)
+        self.rights
+            .may_write(path)
+            .then_some(())
+            .ok_or_else(outside)
     }
 
-    fn at<T>(&mut self, path: &Path, work: impl FnMut(BorrowedFd, &Path) -> io::Result<T>) -> io::Result<T> {
+    fn at<T>(
+        &mut self,
+        path: &Path,
+        work: impl FnMut(BorrowedFd, &Path) -> io::Result<T>,
+    ) -> io::Result<T> {
         self.rights.act(|| self.walker.at(path, work))
     }
 
     /// Tells the recorder of a change. `expected` is what the plan found there.
-    pub fn keep(&mut self, path: &Path, intent: Intent, expected: Option<&Status>) -> io::Result<()> {
+    pub fn keep(
+        &mut self,
+        path: &Path,
+        intent: Intent,
+        expected: Option<&Status>,
+    ) -> io::Result<()> {
         let Some(recorder) = &mut self.recorder else {
             return Ok(());
         };
@@ -63,19 +77,39 @@ impl Editor {
         let (mut kept, mut is_there) = (Kept::default(), false);
         self.walker.at(path, |folder, name| {
             let status = status_at(folder, name)?;
-            let is_as_found = |old: &Status| status.is_some_and(|now| now.is_untouched_since(old) || now.is_folder() && old.is_folder());
+            let is_as_found = |old: &Status| {
+                status.is_some_and(|now| {
+                    now.is_untouched_since(old) || now.is_folder() && old.is_folder()
+                })
+            };
             if !expected.is_none_or(is_as_found) {
-                return Err(io::Error::other("it has changed while the undo was being planned"));
+                return Err(io::Error::other(
+                    "it has changed while the undo was being planned",
+                ));
             }
             is_there = status.is_some_and(|now| !now.is_folder());
-            recorder.keep(&Target { path, folder, name, status, is_remakeable: false }, intent, &mut kept);
+            recorder.keep(
+                &Target {
+                    path,
+                    folder,
+                    name,
+                    status,
+                    is_remakeable: false,
+                },
+                intent,
+                &mut kept,
+            );
             Ok(())
         })?;
-        let loss = kept.loss.or(kept.slow.iter().find_map(|copy| copy.wait().err()));
+        let loss = kept
+            .loss
+            .or(kept.slow.iter().find_map(|copy| copy.wait().err()));
         let destroys = is_there && matches!(intent, Intent::Replace | Intent::Write(_));
         // A device holds no data.
         match loss.filter(|&loss| destroys && loss != Loss::Device) {
-            Some(loss) => Err(io::Error::other(format!("what is there now cannot be kept: {loss}"))),
+            Some(loss) => Err(io::Error::other(format!(
+                "what is there now cannot be kept: {loss}"
+            ))),
             None => Ok(()),
         }
     }
@@ -85,72 +119,130 @@ impl Editor {
         match action {
             Action::MakeFolder(mode) => {
                 self.keep(path, Intent::Replace, None)?;
-                self.at(path, |folder, name| Ok(at::mkdirat(folder, name, Mode::from_raw_mode(*mode))?))
+                self.at(path, |folder, name| {
+                    Ok(at::mkdirat(folder, name, Mode::from_raw_mode(*mode))?)
+                })
             }
-            Action::Put { source, wanted, replaces } => self.put(path, *replaces, |editor, path| editor.make(path, source, wanted)),
+            Action::Put {
+                source,
+                wanted,
+                replaces,
+            } => self.put(path, *replaces, |editor, path| {
+                editor.make(path, source, wanted)
+            }),
             Action::Link { twin, replaces } => self.put(path, *replaces, |editor, path| {
                 let twin = editor.at(twin, |folder, name| pin(folder, name))?;
                 editor.link(twin.as_fd(), path)
             }),
             Action::Rewrite { source, wanted } => match self.rewrite(path, source, wanted) {
                 // A program that runs cannot be written, nor can another user's file.
-                Err(error) if [io::ErrorKind::ExecutableFileBusy, io::ErrorKind::PermissionDenied].contains(&error.kind()) && !matches!(source, Source::Disk { .. }) => {
+                Err(error)
+                    if [
+                        io::ErrorKind::ExecutableFileBusy,
+                        io::ErrorKind::PermissionDenied,
+                    ]
+                    .contains(&error.kind())
+                        && !matches!(source, Source::Disk { .. }) =>
+                {
                     self.put(path, true, |editor, path| editor.make(path, source, wanted))
                 }
                 done => done,
             },
             Action::SetAttributes(wanted) => {
                 self.keep(path, Intent::Touch, None)?;
-                self.at(path, |folder, name| set_attributes(pin(folder, name)?.as_fd(), wanted))
+                self.at(path, |folder, name| {
+                    set_attributes(pin(folder, name)?.as_fd(), wanted)
+                })
             }
             Action::MoveTo(to) => self.rename(path, to, false),
             Action::Remove => {
                 self.keep(path, Intent::Replace, None)?;
-                let is_folder = self.at(path, |folder, name| status_at(folder, name))?.is_some_and(|it| it.is_folder());
-                let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+                let is_folder = self
+                    .at(path, |folder, name| status_at(folder, name))?
+                    .is_some_and(|it| it.is_folder());
+                let flags = if is_folder {
+                    AtFlags::REMOVEDIR
+                } else {
+                    AtFlags::empty()
+                };
                 self.at(path, |folder, name| Ok(at::unlinkat(folder, name, flags)?))
             }
         }
     }
 
     /// Has `make` make a file at `path`. If one is there, it is replaced in one move.
-    fn put(&mut self, path: &Path, replaces: bool, make: impl FnOnce(&mut Self, &Path) -> io::Result<()>) -> io::Result<()> {
+    fn put(
+        &mut self,
+        path: &Path,
+        replaces: bool,
+        make: impl FnOnce(&mut Self, &Path) -> io::Result<()>,
+    ) -> io::Result<()> {
         let draft = path.with_file_name(format!(".execgate-draft-{}", std::process::id()));
         let new = if replaces { &draft } else { path };
         self.keep(new, Intent::Replace, None)?;
         let made = make(self, new);
-        let placed = made.and_then(|()| if replaces { self.rename(new, path, true) } else { Ok(()) });
+        let placed = made.and_then(|()| {
+            if replaces {
+                self.rename(new, path, true)
+            } else {
+                Ok(())
+            }
+        });
         placed.inspect_err(|error| {
             if error.kind() != io::ErrorKind::AlreadyExists {
                 // Mostly there is nothing to remove.
-                let _ = self.at(new, |folder, name| Ok(at::unlinkat(folder, name, AtFlags::empty())?));
+                let _ = self.at(new, |folder, name| {
+                    Ok(at::unlinkat(folder, name, AtFlags::empty())?)
+                });
             }
         })
     }
 
     fn make(&mut self, path: &Path, source: &Source, wanted: &Status) -> io::Result<()> {
         match (source, wanted.kind()) {
-            (Source::Target(target), _) => self.at(path, |folder, name| Ok(at::symlinkat(target, folder, name)?))?,
-            (Source::Nothing, Kind::Fifo) => self.at(path, |folder, name| Ok(at::mknodat(folder, name, FileType::Fifo, Mode::empty(), 0)?))?,
+            (Source::Target(target), _) => self.at(path, |folder, name| {
+                Ok(at::symlinkat(target, folder, name)?)
+            })?,
+            (Source::Nothing, Kind::Fifo) => self.at(path, |folder, name| {
+                Ok(at::mknodat(folder, name, FileType::Fifo, Mode::empty(), 0)?)
+            })?,
             (Source::Nothing, _) => return Err(io::Error::other(Loss::Device)),
-            (Source::Stored { .. } | Source::Disk { .. } | Source::Text(_), _) => return self.make_file(path, source, wanted),
+            (Source::Stored { .. } | Source::Disk { .. } | Source::Text(_), _) => {
+                return self.make_file(path, source, wanted);
+            }
         }
-        self.at(path, |folder, name| set_attributes(pin(folder, name)?.as_fd(), wanted))
+        self.at(path, |folder, name| {
+            set_attributes(pin(folder, name)?.as_fd(), wanted)
+        })
     }
 
     fn make_file(&mut self, path: &Path, source: &Source, wanted: &Status) -> io::Result<()> {
         let to = self.at(path, |folder, name| create(folder, name))?;
-        if let Source::Stored { step, file, length, is_link: true, is_in_use } = source {
+        if let Source::Stored {
+            step,
+            file,
+            length,
+            is_link: true,
+            is_in_use,
+        } = source
+        {
             let from = open_to_read(CWD, file);
             let has_room = || {
                 let disk = Space::at(path);
-                *length <= SMALL_BYTES || *length <= MAX_COPY_BYTES && disk.free > length + disk.floor()
+                *length <= SMALL_BYTES
+                    || *length <= MAX_COPY_BYTES && disk.free > length + disk.floor()
             };
-            let is_copied = |from: &File| !is_in_use && (has_room() || content::clone(from, &to, *length));
+            let is_copied =
+                |from: &File| !is_in_use && (has_room() || content::clone(from, &to, *length));
             // With no recorder the file is only wanted for a look, and has to stay in the store.
-            if self.recorder.is_some() && !from.as_ref().is_ok_and(is_copied) && self.link_back(file, path).is_ok() {
+            if self.recorder.is_some()
+                && !from.as_ref().is_ok_and(is_copied)
+                && self.link_back(file, path).is_ok()
+            {
                 self.linked_back.push((*step, file.clone()));
-                return self.at(path, |folder, name| set_attributes(pin(folder, name)?.as_fd(), wanted));
+                return self.at(path, |folder, name| {
+                    set_attributes(pin(folder, name)?.as_fd(), wanted)
+                });
             }
             self.rights.act(|| copy_extended_attributes(&from?, &to))?;
         }
@@ -167,17 +259,30 @@ impl Editor {
     }
 
     fn link(&mut self, file: BorrowedFd, path: &Path) -> io::Result<()> {
-        self.at(path, |folder, name| Ok(at::linkat(CWD, name_of(file), folder, name, AtFlags::SYMLINK_FOLLOW)?))
+        self.at(path, |folder, name| {
+            Ok(at::linkat(
+                CWD,
+                name_of(file),
+                folder,
+                name,
+                AtFlags::SYMLINK_FOLLOW,
+            )?)
+        })
     }
 
     fn write(&mut self, mut to: &File, source: &Source) -> io::Result<()> {
         let (from, length) = match source {
             Source::Stored { file, length, .. } => (open_to_read(CWD, file)?, *length),
-            Source::Disk { path, length } => (self.at(path, |folder, name| open_to_read(folder, name))?, *length),
+            Source::Disk { path, length } => (
+                self.at(path, |folder, name| open_to_read(folder, name))?,
+                *length,
+            ),
             Source::Text(text) => return to.write_all(text),
             Source::Target(_) | Source::Nothing => return Err(io::Error::other(Loss::Missing)),
         };
-        self.rights.act(|| content::copy(&from, to, length)).map(drop)
+        self.rights
+            .act(|| content::copy(&from, to, length))
+            .map(drop)
     }
 
     /// In place, so that the file's other names and open descriptors see the old content too.
@@ -185,14 +290,28 @@ impl Editor {
         self.keep(path, Intent::Write(Writing::Truncates), None)?;
         let file = self.at(path, |folder, name| {
             let pinned = pin(folder, name)?;
-            status_of(&pinned)?.is_file().then_some(()).ok_or(Errno::INVAL)?;
+            status_of(&pinned)?
+                .is_file()
+                .then_some(())
+                .ok_or(Errno::INVAL)?;
             let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            as_owner(pinned.as_fd(), || Ok(File::from(at::open(name_of(&pinned), flags, Mode::empty())?)))
+            as_owner(pinned.as_fd(), || {
+                Ok(File::from(at::open(
+                    name_of(&pinned),
+                    flags,
+                    Mode::empty(),
+                )?))
+            })
         })?;
         if let Source::Disk { length, .. } = source {
             file.set_len(*length)?;
         } else {
-            if let Source::Stored { file: stored, length: length @ SMALL_BYTES.., .. } = source {
+            if let Source::Stored {
+                file: stored,
+                length: length @ SMALL_BYTES..,
+                ..
+            } = source
+            {
                 let needed = content::copy_bytes(&open_to_read(CWD, stored)?, *length);
                 let room = Space::at(path).free.saturating_add(status_of(&file)?.size);
                 (needed <= room).then_some(()).ok_or(Errno::NOSPC)?;
@@ -209,14 +328,33 @@ impl Editor {
         self.keep(from, Intent::Leave, None)?;
         if let Some(recorder) = &mut self.recorder {
             let status = self.walker.status(from)?;
-            recorder.announce_move(&Target { status, ..Target::at(from) }, &Target::at(to), false);
+            recorder.announce_move(
+                &Target {
+                    status,
+                    ..Target::at(from)
+                },
+                &Target::at(to),
+                false,
+            );
         }
         let moved = self.at(from, |folder, name| {
             let mover = pin(folder, name)?;
             PathWalker::insistent().at(to, |to_folder, to_name| {
-                let rename = || match at::renameat_with(folder, name, to_folder, to_name, if replaces { RenameFlags::empty() } else { RenameFlags::NOREPLACE }) {
+                let rename = || match at::renameat_with(
+                    folder,
+                    name,
+                    to_folder,
+                    to_name,
+                    if replaces {
+                        RenameFlags::empty()
+                    } else {
+                        RenameFlags::NOREPLACE
+                    },
+                ) {
                     // NFS and some others lack the flag.
-                    Err(Errno::INVAL) if status_at(to_folder, to_name)?.is_none() => Ok(at::renameat(folder, name, to_folder, to_name)?),
+                    Err(Errno::INVAL) if status_at(to_folder, to_name)?.is_none() => {
+                        Ok(at::renameat(folder, name, to_folder, to_name)?)
+                    }
                     moved => Ok(moved?),
                 };
                 // A folder that changes its parent has to be writable itself.
@@ -231,26 +369,43 @@ impl Editor {
 /// Gives a file the wanted owner, mode and time, as far as our rights go. It may be only pinned.
 fn set_attributes(file: BorrowedFd, wanted: &Status) -> io::Result<()> {
     let (now, mut mode) = (status_of(file)?, wanted.permissions());
-    let (user, group) = (Some(Uid::from_raw(wanted.user)), Some(Gid::from_raw(wanted.group)));
+    let (user, group) = (
+        Some(Uid::from_raw(wanted.user)),
+        Some(Gid::from_raw(wanted.group)),
+    );
     let has_owner = (now.user, now.group) == (wanted.user, wanted.group);
     if !has_owner && at::chownat(file, "", user, group, AtFlags::EMPTY_PATH).is_err() {
         mode &= !SET_ID_BITS;
     }
-    let (tv_sec, tv_nsec) = (wanted.modified.div_euclid(SECOND), wanted.modified.rem_euclid(SECOND));
+    let (tv_sec, tv_nsec) = (
+        wanted.modified.div_euclid(SECOND),
+        wanted.modified.rem_euclid(SECOND),
+    );
     let times = Timestamps {
-        last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+        last_access: Timespec {
+            tv_sec: 0,
+            tv_nsec: UTIME_OMIT,
+        },
         last_modification: Timespec { tv_sec, tv_nsec },
     };
     // A new owner clears the set-id bits.
-    let needs_mode = now.kind() != Kind::Symlink && (now.permissions() != mode || mode & SET_ID_BITS != 0);
+    let needs_mode =
+        now.kind() != Kind::Symlink && (now.permissions() != mode || mode & SET_ID_BITS != 0);
     let mode = Mode::from_raw_mode(mode);
     // A descriptor that is only pinned takes neither call, but its name in /proc does.
-    let or_by_name = |done: Result<(), Errno>, by_name: &dyn Fn(&Path) -> Result<(), Errno>| match done {
-        Err(Errno::BADF) => by_name(&name_of(file)),
-        done => done,
+    let or_by_name =
+        |done: Result<(), Errno>, by_name: &dyn Fn(&Path) -> Result<(), Errno>| match done {
+            Err(Errno::BADF) => by_name(&name_of(file)),
+            done => done,
+        };
+    let moded = if needs_mode {
+        or_by_name(at::fchmod(file, mode), &|name| at::chmod(name, mode))
+    } else {
+        Ok(())
     };
-    let moded = if needs_mode { or_by_name(at::fchmod(file, mode), &|name| at::chmod(name, mode)) } else { Ok(()) };
-    let dated = or_by_name(at::futimens(file, &times), &|name| at::utimensat(CWD, name, &times, AtFlags::empty()));
+    let dated = or_by_name(at::futimens(file, &times), &|name| {
+        at::utimensat(CWD, name, &times, AtFlags::empty())
+    });
     // Only the owner may set these, while anyone who may write can have destroyed the content.
     match moded.and(dated) {
         Err(Errno::PERM) if !needs_mode => Ok(()),
@@ -263,11 +418,19 @@ fn copy_extended_attributes(from: &File, to: &File) -> io::Result<()> {
     let Ok(1..) = at::flistxattr(from, &mut [0_u8; 0]) else {
         return Ok(());
     };
-    let (mut names, mut value) = (vec![0_u8; MAX_ATTRIBUTE_BYTES], vec![0_u8; MAX_ATTRIBUTE_BYTES]);
+    let (mut names, mut value) = (
+        vec![0_u8; MAX_ATTRIBUTE_BYTES],
+        vec![0_u8; MAX_ATTRIBUTE_BYTES],
+    );
     let length = at::flistxattr(from, &mut names[..])?;
-    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+    for name in names[..length]
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+    {
         let length = at::fgetxattr(from, name, &mut value[..]);
-        match length.and_then(|length| at::fsetxattr(to, name, &value[..length], XattrFlags::empty())) {
+        match length
+            .and_then(|length| at::fsetxattr(to, name, &value[..length], XattrFlags::empty()))
+        {
             Ok(()) | Err(Errno::PERM | Errno::ACCESS | Errno::NOTSUP | Errno::INVAL) => {}
             Err(error) => return Err(error.into()),
         }

@@ -38,8 +38,13 @@ impl LiveDisk {
     pub fn open(&self, source: &Source) -> io::Result<(File, u64)> {
         match source {
             Source::Stored { file, length, .. } => Ok((open_to_read(CWD, file)?, *length)),
-            Source::Disk { path, length } => Ok((self.rights.act(|| self.walker.borrow_mut().open(path))?, *length)),
-            Source::Text(_) | Source::Target(_) | Source::Nothing => Err(io::ErrorKind::InvalidInput.into()),
+            Source::Disk { path, length } => Ok((
+                self.rights.act(|| self.walker.borrow_mut().open(path))?,
+                *length,
+            )),
+            Source::Text(_) | Source::Target(_) | Source::Nothing => {
+                Err(io::ErrorKind::InvalidInput.into())
+            }
         }
     }
 }
@@ -47,9 +52,14 @@ impl LiveDisk {
 /// Another user's descriptors are closed to us, but its locks are not.
 fn find_holders() -> HashMap<(u64, u64), i32> {
     let locks = procfs::locks().unwrap_or_default().into_iter();
-    let mut holders: HashMap<_, _> = locks.filter_map(|lock| Some(((makedev(lock.devmaj, lock.devmin), lock.inode), lock.pid?))).collect();
+    let mut holders: HashMap<_, _> = locks
+        .filter_map(|lock| Some(((makedev(lock.devmaj, lock.devmin), lock.inode), lock.pid?)))
+        .collect();
     // Our own are those that a supervisor copies from.
-    for pid in process::all().map(|one| one.pid).filter(|pid| pid.as_raw().cast_unsigned() != std::process::id()) {
+    for pid in process::all()
+        .map(|one| one.pid)
+        .filter(|pid| pid.as_raw().cast_unsigned() != std::process::id())
+    {
         let files = process::descriptors(pid).filter_map(|(link, _)| fs::metadata(link).ok());
         holders.extend(files.map(|file| ((file.dev(), file.ino()), pid.as_raw())));
     }
@@ -62,7 +72,8 @@ impl Disk for LiveDisk {
     }
 
     fn names_in(&self, folder: &Path) -> io::Result<Vec<OsString>> {
-        self.rights.act(|| self.walker.borrow_mut().names_in(folder))
+        self.rights
+            .act(|| self.walker.borrow_mut().names_in(folder))
     }
 
     fn stored(&self, file: &Path) -> Option<Status> {
@@ -70,7 +81,9 @@ impl Disk for LiveDisk {
     }
 
     fn digest(&self, source: &Source) -> Option<Digest> {
-        self.open(source).and_then(|(file, length)| content::digest(&file, length)).ok()
+        self.open(source)
+            .and_then(|(file, length)| content::digest(&file, length))
+            .ok()
     }
 
     fn text(&self, source: &Source) -> Option<Vec<u8>> {
@@ -98,6 +111,7 @@ impl Disk for LiveDisk {
 
     fn is_running(&self, leader: &Process) -> bool {
         let now = Snapshot::of(nix::unistd::Pid::from_raw(leader.pid));
-        leader.boot == boot_id() && now.is_some_and(|now| now.started == leader.started && now.is_running())
+        leader.boot == boot_id()
+            && now.is_some_and(|now| now.started == leader.started && now.is_running())
     }
 }

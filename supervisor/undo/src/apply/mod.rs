@@ -30,7 +30,12 @@ pub struct Applied {
 }
 
 /// `progress` is told how many operations are done, and of how many.
-pub fn apply(plan: &Plan, log: &Log, mut recorder: Recorder, progress: &mut dyn FnMut(usize, usize)) -> Applied {
+pub fn apply(
+    plan: &Plan,
+    log: &Log,
+    mut recorder: Recorder,
+    progress: &mut dyn FnMut(usize, usize),
+) -> Applied {
     // Without a journal it can still bring back what has nothing in its place.
     recorder.begin();
     let rights = recorder.header.rights.clone();
@@ -57,27 +62,48 @@ pub fn apply(plan: &Plan, log: &Log, mut recorder: Recorder, progress: &mut dyn 
     let by_step = taken.chunk_by(|one, other| one.step.id == other.step.id);
     let took_back = by_step.map(|own| (own[0].step.id, own.iter().map(|pick| pick.item).collect()));
     let took_back: Option<Vec<(StepId, _)>> = failed.is_empty().then(|| took_back.collect());
-    let ended = editor.recorder.take().map(|recorder| recorder.end_with(refs, took_back));
+    let ended = editor
+        .recorder
+        .take()
+        .map(|recorder| recorder.end_with(refs, took_back));
     // Only now, so that an undo that breaks off still finds them.
     for (step, file) in editor.linked_back.iter().filter(|_| failed.is_empty()) {
-        let done = log.step(*step).zip(file.file_name()).map(|(step, name)| step.give_up(name.as_ref(), Loss::LinkedBack));
+        let done = log
+            .step(*step)
+            .zip(file.file_name())
+            .map(|(step, name)| step.give_up(name.as_ref(), Loss::LinkedBack));
         // The file is back either way, and the note may only lack the room.
         drop(done);
     }
     let step = ended.and_then(|ended| ended.counts.step);
-    Applied { step, failed, has_begun }
+    Applied {
+        step,
+        failed,
+        has_begun,
+    }
 }
 
 fn prepare(plan: &Plan, editor: &mut Editor) -> Vec<(PathBuf, io::Error)> {
     let paths = plan.work.operations.iter().flat_map(Operation::paths);
-    let mut failed = Vec::from_iter(paths.filter_map(|path| Some((path.into(), editor.may_write(path).err()?))));
-    let doomed = || plan.work.affected.iter().filter(|one| one.fate != Fate::Touched);
+    let mut failed =
+        Vec::from_iter(paths.filter_map(|path| Some((path.into(), editor.may_write(path).err()?))));
+    let doomed = || {
+        plan.work
+            .affected
+            .iter()
+            .filter(|one| one.fate != Fate::Touched)
+    };
     for one in Vec::from_iter(doomed().filter(|_| failed.is_empty())) {
         let intent = match one.fate {
             Fate::Rewritten => Intent::Write(Writing::Truncates),
             Fate::Removed | Fate::Touched => Intent::Replace,
         };
-        failed.extend(editor.keep(&one.path, intent, Some(&one.status)).err().map(|error| (one.path.clone(), error)));
+        failed.extend(
+            editor
+                .keep(&one.path, intent, Some(&one.status))
+                .err()
+                .map(|error| (one.path.clone(), error)),
+        );
     }
     if let Some(first) = doomed().find(|one| failed.is_empty() && !one.status.is_folder()) {
         let synced = editor.recorder.as_mut().map_or(Ok(()), Recorder::sync);
@@ -87,11 +113,22 @@ fn prepare(plan: &Plan, editor: &mut Editor) -> Vec<(PathBuf, io::Error)> {
 }
 
 /// Goes on after a failure, except with what was to happen at or below the same path.
-pub fn carry_out(operations: &[Operation], editor: &mut Editor, progress: &mut dyn FnMut(usize, usize)) -> Vec<(PathBuf, io::Error)> {
+pub fn carry_out(
+    operations: &[Operation],
+    editor: &mut Editor,
+    progress: &mut dyn FnMut(usize, usize),
+) -> Vec<(PathBuf, io::Error)> {
     let (mut failed, mut spoilt) = (Vec::new(), std::collections::HashSet::new());
     for (done, operation) in operations.iter().enumerate() {
-        let is_spoilt = !spoilt.is_empty() && operation.paths().any(|path| path.ancestors().any(|it| spoilt.contains(it)));
-        let error = if is_spoilt { None } else { editor.perform(operation).err() };
+        let is_spoilt = !spoilt.is_empty()
+            && operation
+                .paths()
+                .any(|path| path.ancestors().any(|it| spoilt.contains(it)));
+        let error = if is_spoilt {
+            None
+        } else {
+            editor.perform(operation).err()
+        };
         if is_spoilt || error.is_some() {
             spoilt.extend(operation.paths());
         }
@@ -99,9 +136,15 @@ pub fn carry_out(operations: &[Operation], editor: &mut Editor, progress: &mut d
         let is_news = |error: &io::Error| {
             error.kind() != io::ErrorKind::DirectoryNotEmpty
                 || operation.action != Action::Remove
-                || !failed.iter().any(|(path, _): &(PathBuf, _)| paths::lies_in(path, &operation.path))
+                || !failed
+                    .iter()
+                    .any(|(path, _): &(PathBuf, _)| paths::lies_in(path, &operation.path))
         };
-        failed.extend(error.filter(is_news).map(|error| (operation.path.clone(), error)));
+        failed.extend(
+            error
+                .filter(is_news)
+                .map(|error| (operation.path.clone(), error)),
+        );
         progress(done + 1, operations.len());
     }
     failed

@@ -142,24 +142,31 @@ impl Recorder {
 
     /// Whether an undo waits for this step to end.
     pub fn is_claimed(&self) -> bool {
-        self.step.as_ref().is_some_and(|(step, _)| step.is_claimed())
+        self.step
+            .as_ref()
+            .is_some_and(|(step, _)| step.is_claimed())
     }
 
     /// Makes the step in the store, unless that has been tried.
     pub fn begin(&mut self) -> Option<&mut (NewStep, File)> {
         if self.step.is_none() && !self.has_store_failed {
             let step = self.store.begin(&mut self.header);
-            self.step = step.and_then(|step| File::open(&step.folder).map(|folder| (step, folder))).ok();
+            self.step = step
+                .and_then(|step| File::open(&step.folder).map(|folder| (step, folder)))
+                .ok();
             self.has_store_failed = self.step.is_none();
             if self.is_in_spare_store() && !self.header.actor.takes_back() {
-                (self.budget.max_bytes, self.budget.max_copy_bytes) = (Some(MAX_SPARE_BYTES), Some(MAX_SPARE_BYTES));
+                (self.budget.max_bytes, self.budget.max_copy_bytes) =
+                    (Some(MAX_SPARE_BYTES), Some(MAX_SPARE_BYTES));
             }
         }
         self.step.as_mut()
     }
 
     fn is_in_spare_store(&self) -> bool {
-        self.step.as_ref().is_some_and(|(step, _)| !step.folder.starts_with(self.store.folder()))
+        self.step
+            .as_ref()
+            .is_some_and(|(step, _)| !step.folder.starts_with(self.store.folder()))
     }
 
     fn now(&mut self) -> Tick {
@@ -176,7 +183,9 @@ impl Recorder {
 
     /// Returns whether the journal has all records so far.
     fn flush(&mut self) -> bool {
-        self.step.as_mut().is_some_and(|(step, _)| step.journal.flush().is_ok())
+        self.step
+            .as_mut()
+            .is_some_and(|(step, _)| step.journal.flush().is_ok())
     }
 
     /// Notes that the step may have changed what it does not list.
@@ -219,13 +228,20 @@ impl Recorder {
     /// Whether old files have come to `path`, so that it counts wherever it lies.
     pub fn has_old_at(&self, path: &Path) -> bool {
         let draft = &self.draft;
-        let holds_moved = |slot: SlotId| draft[slot].holds.is_some_and(|it| draft.folders[it].home != slot);
-        draft.find(path).is_some_and(|slot| draft[slot].is_touched) || draft.way_to(path).any(holds_moved)
+        let holds_moved = |slot: SlotId| {
+            draft[slot]
+                .holds
+                .is_some_and(|it| draft.folders[it].home != slot)
+        };
+        draft.find(path).is_some_and(|slot| draft[slot].is_touched)
+            || draft.way_to(path).any(holds_moved)
     }
 
     /// Whether the step has touched `path` or a folder above it.
     pub fn follows(&self, path: &Path) -> bool {
-        self.draft.way_to(path).any(|slot| self.draft[slot].is_touched)
+        self.draft
+            .way_to(path)
+            .any(|slot| self.draft[slot].is_touched)
     }
 
     /// Whether the step has touched anything in `folder`, or what used to be there.
@@ -238,7 +254,8 @@ impl Recorder {
     /// of each name, so theirs needs a new step.
     pub fn is_overtaken(&self, target: &Target) -> bool {
         let slot = self.draft.find(target.path).map(|slot| &self.draft[slot]);
-        let (Some(left), Some(now)) = (slot.and_then(|slot| slot.after.as_ref()), target.status) else {
+        let (Some(left), Some(now)) = (slot.and_then(|slot| slot.after.as_ref()), target.status)
+        else {
             return false;
         };
         let Some(left) = left else {
@@ -246,24 +263,37 @@ impl Recorder {
         };
         let is_same = |digest| {
             let file = PathWalker::default().open(target.path);
-            file.and_then(|file| content::digest(&file, now.size)).ok().is_none_or(|it| it == digest)
+            file.and_then(|file| content::digest(&file, now.size))
+                .ok()
+                .is_none_or(|it| it == digest)
         };
         match left.digest {
             _ if now.is_folder() || now.is_untouched_since(&left.status) => false,
-            Some(digest) => (now.kind(), now.size) != (Kind::File, left.status.size) || !is_same(digest),
+            Some(digest) => {
+                (now.kind(), now.size) != (Kind::File, left.status.size) || !is_same(digest)
+            }
             None => !now.looks_like(&left.status) && now.kind() != Kind::Fifo,
         }
     }
 
     /// Keeps what `intent` would destroy at `target`, and journals that.
     pub fn keep(&mut self, target: &Target, intent: Intent, kept: &mut Kept) {
-        let is_socket = target.status.is_some_and(|found| found.kind() == Kind::Socket);
-        let target = &Target { status: target.status.filter(|_| !is_socket), ..*target };
+        let is_socket = target
+            .status
+            .is_some_and(|found| found.kind() == Kind::Socket);
+        let target = &Target {
+            status: target.status.filter(|_| !is_socket),
+            ..*target
+        };
         // An undo opens closed folders for itself.
-        if !self.header.actor.takes_back() && saving::is_beyond(&self.header.rights, target, intent) {
+        if !self.header.actor.takes_back() && saving::is_beyond(&self.header.rights, target, intent)
+        {
             return;
         }
-        let known = self.draft.find(target.path).filter(|&slot| self.draft[slot].is_touched);
+        let known = self
+            .draft
+            .find(target.path)
+            .filter(|&slot| self.draft[slot].is_touched);
         let Some(role) = self.role_of(target, intent, known) else {
             return;
         };
@@ -271,14 +301,21 @@ impl Recorder {
         self.last_call().found.get_or_insert((slot, target.status));
         self.keep_content(slot, target, intent, kept);
         if role == Role::Database && intent != Intent::Touch {
-            for path in database::members(target.path).iter().filter(|path| *path != target.path) {
-                let known = self.draft.find(path).filter(|&slot| self.draft[slot].is_touched);
+            for path in database::members(target.path)
+                .iter()
+                .filter(|path| *path != target.path)
+            {
+                let known = self
+                    .draft
+                    .find(path)
+                    .filter(|&slot| self.draft[slot].is_touched);
                 let member = Target::at(path);
                 if known.is_none() && member.status.is_some_and(|found| found.is_file()) {
                     let slot = self.touch(&member, None, role);
                     self.keep_content(slot, &member, Intent::Write(Writing::MayWrite), kept);
                 }
-                kept.slow.extend(known.and_then(|slot| self.slow.get(&slot)).cloned());
+                kept.slow
+                    .extend(known.and_then(|slot| self.slow.get(&slot)).cloned());
             }
         }
         self.last_call().copies.clone_from(&kept.slow);
@@ -289,14 +326,21 @@ impl Recorder {
 
     /// None if the call is of no interest.
     fn role_of(&mut self, target: &Target, intent: Intent, known: Option<SlotId>) -> Option<Role> {
-        let is_new = known.map_or(target.status.is_none(), |slot| self.draft[slot].before.is_none());
-        if let Some(role) = self.repositories.role_of(target, intent, is_new, known.is_some(), &self.header.rights) {
+        let is_new = known.map_or(target.status.is_none(), |slot| {
+            self.draft[slot].before.is_none()
+        });
+        if let Some(role) =
+            self.repositories
+                .role_of(target, intent, is_new, known.is_some(), &self.header.rights)
+        {
             return role;
         }
         let main = database::main_file(target.path);
         let is_member = || match main == target.path {
             true => target.status.is_some_and(|found| is_database(main, &found)),
-            false => Target::at(main).status.is_some_and(|found| is_database(main, &found)),
+            false => Target::at(main)
+                .status
+                .is_some_and(|found| is_database(main, &found)),
         };
         Some(match known {
             Some(slot) => self.draft[slot].role,
@@ -311,7 +355,12 @@ impl Recorder {
         let (at, process) = (self.now(), self.caller.process);
         let slot = known.unwrap_or_else(|| {
             let (path, before) = (target.path.to_owned(), self.first_version(target));
-            self.record(Record::Found { at, path, before, role });
+            self.record(Record::Found {
+                at,
+                path,
+                before,
+                role,
+            });
             self.draft.find(target.path).unwrap_or_default()
         });
         self.unsettle(slot, at);
@@ -338,13 +387,19 @@ impl Recorder {
         let mut version = Version::of(target.status?);
         let status = &mut version.status;
         if status.is_folder() {
-            let first = self.folder_times.get(&status.inode).filter(|(born, _)| *born == status.born);
+            let first = self
+                .folder_times
+                .get(&status.inode)
+                .filter(|(born, _)| *born == status.born);
             status.modified = first.map_or(status.modified, |&(_, modified)| modified);
         } else if status.kind() == Kind::Symlink {
             version.content = saving::symlink_target(target, &self.header.rights);
         } else if let Some(twin) = self.draft.old_names(&target.status?).next() {
             // The step may have changed the file already, through that other name.
-            *status = self.draft[twin].before.as_ref().map_or(*status, |old| old.status);
+            *status = self.draft[twin]
+                .before
+                .as_ref()
+                .map_or(*status, |old| old.status);
         }
         Some(version)
     }
@@ -356,7 +411,9 @@ impl Recorder {
             folder.clone_into(&mut self.last_folder);
             let name = target.name.parent().unwrap_or(target.name).join(".");
             if let Ok(Some(found)) = status_at(target.folder, &name) {
-                self.folder_times.entry(found.inode).or_insert((found.born, found.modified));
+                self.folder_times
+                    .entry(found.inode)
+                    .or_insert((found.born, found.modified));
             }
         }
     }
@@ -386,7 +443,10 @@ impl Recorder {
 
     /// A file that was written and now loses this name is reached by no other name that we know.
     fn note_other_names(&mut self, slot: SlotId, now: &Status) {
-        let old = self.draft[slot].before.as_ref().filter(|old| old.status.number() == now.number());
+        let old = self.draft[slot]
+            .before
+            .as_ref()
+            .filter(|old| old.status.number() == now.number());
         let known = self.draft.old_names(now).count();
         if old.is_none_or(|old| old.status.looks_like(now) || old.status.links as usize <= known) {
             return;
@@ -394,7 +454,8 @@ impl Recorder {
         let found = files_below(Path::new(&self.header.workspace)).take(MAX_NAMES_SEARCHED);
         for (path, _) in Vec::from_iter(found.filter(|&(_, inode)| inode == now.inode)) {
             let twin = Target::at(&path);
-            if twin.status.is_some_and(|it| it.number() == now.number()) && !self.has_old_at(&path) {
+            if twin.status.is_some_and(|it| it.number() == now.number()) && !self.has_old_at(&path)
+            {
                 self.touch(&twin, None, self.draft[slot].role);
             }
         }
@@ -405,12 +466,23 @@ impl Recorder {
 
     /// For a rename of what the step follows. What it replaces has to be kept first.
     pub fn announce_move(&mut self, from: &Target, to: &Target, exchanges: bool) {
-        let folder = [(from, to), (to, from)].into_iter().take(1 + usize::from(exchanges));
+        let folder = [(from, to), (to, from)]
+            .into_iter()
+            .take(1 + usize::from(exchanges));
         let mut folder = folder.filter_map(|(from, to)| {
             let inode = from.status.filter(Status::is_folder)?.inode;
-            let touched = |path| self.draft.find(path).filter(|&slot| self.draft[slot].is_touched);
+            let touched = |path| {
+                self.draft
+                    .find(path)
+                    .filter(|&slot| self.draft[slot].is_touched)
+            };
             let (from, to) = (touched(from.path)?, touched(to.path)?);
-            Some(Record::Moving { from, to, exchanges, inode })
+            Some(Record::Moving {
+                from,
+                to,
+                exchanges,
+                inode,
+            })
         });
         if let Some(record) = folder.next() {
             self.record(record);
@@ -425,8 +497,19 @@ impl Recorder {
         }
         for (path, _) in files_below(from) {
             let path = crate::model::paths::rebased(&path, from, to.path);
-            let known = self.draft.find(&path).filter(|&slot| self.draft[slot].is_touched);
-            self.touch(&Target { path: &path, status: None, ..*to }, known, Role::Ordinary);
+            let known = self
+                .draft
+                .find(&path)
+                .filter(|&slot| self.draft[slot].is_touched);
+            self.touch(
+                &Target {
+                    path: &path,
+                    status: None,
+                    ..*to
+                },
+                known,
+                Role::Ordinary,
+            );
         }
         self.flush();
     }

@@ -47,12 +47,22 @@ impl Repositories {
     }
 
     /// None if the file is not git's, and `Some(None)` if the call is of no interest.
-    pub fn role_of(&mut self, target: &Target, intent: Intent, is_new: bool, is_known: bool, rights: &Rights) -> Option<Option<Role>> {
+    pub fn role_of(
+        &mut self,
+        target: &Target,
+        intent: Intent,
+        is_new: bool,
+        is_known: bool,
+        rights: &Rights,
+    ) -> Option<Option<Role>> {
         let folder = self.nearest(target.path.parent()?)?;
         let part = git::part_of(target.path.strip_prefix(&folder).ok()?);
         if matches!(part, Part::Refs | Part::RefLock) {
             let is_gits = part == Part::RefLock && is_new;
-            let refs = self.refs.entry(Rc::clone(&folder)).or_insert_with(|| is_gits.then(Refs::default));
+            let refs = self
+                .refs
+                .entry(Rc::clone(&folder))
+                .or_insert_with(|| is_gits.then(Refs::default));
             if let Some(known) = refs.as_mut().filter(|known| known.baseline.is_none()) {
                 known.baseline = git::read_refs(&folder, rights).ok();
                 refs.take_if(|known| known.baseline.is_none());
@@ -66,7 +76,10 @@ impl Repositories {
             Part::Reflog | Part::Objects => Some(Role::GitHistory),
             Part::Index => {
                 let is_first = !is_known && !is_new;
-                Some(Role::GitIndex(is_first.then(|| git::staged(target.path, rights)).flatten(), None))
+                Some(Role::GitIndex(
+                    is_first.then(|| git::staged(target.path, rights)).flatten(),
+                    None,
+                ))
             }
         })
     }
@@ -75,17 +88,28 @@ impl Repositories {
     /// else has done since would count as the step's.
     pub fn settle(&mut self, at: Tick, rights: &Rights, is_at_rest: impl Fn(&Path) -> bool) {
         for (folder, refs) in &mut self.refs {
-            let Some(known) = refs.as_mut().filter(|known| known.baseline.is_some() && is_at_rest(folder)) else {
+            let Some(known) = refs
+                .as_mut()
+                .filter(|known| known.baseline.is_some() && is_at_rest(folder))
+            else {
                 continue;
             };
-            let Some((before, after)) = known.baseline.take().zip(git::read_refs(folder, rights).ok()) else {
+            let Some((before, after)) = known
+                .baseline
+                .take()
+                .zip(git::read_refs(folder, rights).ok())
+            else {
                 *refs = None;
                 continue;
             };
             for name in BTreeSet::from_iter(before.keys().chain(after.keys())) {
                 let (old, new) = (before.get(name), after.get(name));
                 if old != new {
-                    let change = known.changed.entry(name.clone()).or_insert((at, old.cloned(), None));
+                    let change =
+                        known
+                            .changed
+                            .entry(name.clone())
+                            .or_insert((at, old.cloned(), None));
                     (change.0, change.2) = (at, new.cloned());
                 }
             }
@@ -93,7 +117,10 @@ impl Repositories {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.refs.values().flatten().all(|refs| refs.baseline.is_none())
+        self.refs
+            .values()
+            .flatten()
+            .all(|refs| refs.baseline.is_none())
     }
 
     /// Replaces the changes to the files that store refs with the changes to their values.
@@ -102,14 +129,38 @@ impl Repositories {
         for (folder, refs) in std::mem::take(&mut self.refs) {
             // Values are of no use in a git folder that the step has made, moved or removed, or
             // given another format.
-            let is_above = |change: &Change| change.paths().any(|path| paths::lies_in(&folder, path)) && (change.is_move || change.before.is_none() || change.after.is_none() || change.path == *folder);
-            let is_migration = |change: &Change| change.path == folder.join("reftable") && change.before.is_some() != change.after.is_some();
-            let Some(refs) = refs.filter(|_| !changes.iter().any(|change| is_above(change) || is_migration(change))) else {
+            let is_above = |change: &Change| {
+                change.paths().any(|path| paths::lies_in(&folder, path))
+                    && (change.is_move
+                        || change.before.is_none()
+                        || change.after.is_none()
+                        || change.path == *folder)
+            };
+            let is_migration = |change: &Change| {
+                change.path == folder.join("reftable")
+                    && change.before.is_some() != change.after.is_some()
+            };
+            let Some(refs) = refs.filter(|_| {
+                !changes
+                    .iter()
+                    .any(|change| is_above(change) || is_migration(change))
+            }) else {
                 continue;
             };
-            changes.retain(|change| change.path.strip_prefix(&folder).map(git::part_of) != Ok(Part::Refs));
-            let changed = refs.changed.into_iter().filter(|(_, (_, before, after))| before != after);
-            all.extend(changed.map(|(name, (at, before, after))| RefChange { at, repository: folder.to_path_buf(), name, before, after }));
+            changes.retain(|change| {
+                change.path.strip_prefix(&folder).map(git::part_of) != Ok(Part::Refs)
+            });
+            let changed = refs
+                .changed
+                .into_iter()
+                .filter(|(_, (_, before, after))| before != after);
+            all.extend(changed.map(|(name, (at, before, after))| RefChange {
+                at,
+                repository: folder.to_path_buf(),
+                name,
+                before,
+                after,
+            }));
         }
         all
     }

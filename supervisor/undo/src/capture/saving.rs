@@ -56,10 +56,13 @@ pub fn is_beyond(rights: &Rights, target: &Target, intent: Intent) -> bool {
     };
     let is_denied = |written| {
         let flags = AtFlags::EACCESS | AtFlags::SYMLINK_NOFOLLOW;
-        let answer = PathWalker::default().at(written, |at, name| Ok(accessat(at, name, Access::WRITE_OK, flags)));
+        let answer = PathWalker::default().at(written, |at, name| {
+            Ok(accessat(at, name, Access::WRITE_OK, flags))
+        });
         answer.is_ok_and(|answer| answer == Err(Errno::ACCESS))
     };
-    !rights.may_write(target.path) || rights.user.is_some() && written.is_some_and(|it| rights.act(|| is_denied(it)))
+    !rights.may_write(target.path)
+        || rights.user.is_some() && written.is_some_and(|it| rights.act(|| is_denied(it)))
 }
 
 pub fn symlink_target(target: &Target, rights: &Rights) -> Content {
@@ -76,7 +79,9 @@ fn open(target: &Target, rights: &Rights) -> Result<File, Loss> {
         return open_to_read(target.folder, target.name).or(Err(Loss::Unreadable));
     }
     let file = rights.act(|| PathWalker::default().open(target.path));
-    let is_it = |file: &File| status_of(file).ok().map(|it| it.number()) == target.status.map(|it| it.number());
+    let is_it = |file: &File| {
+        status_of(file).ok().map(|it| it.number()) == target.status.map(|it| it.number())
+    };
     file.ok().filter(is_it).ok_or(Loss::Unreadable)
 }
 
@@ -98,15 +103,36 @@ impl Recorder {
         let saved = match (&old.content, old.status.kind()) {
             (Content::NotStored, Kind::Device) => Some(Err(Loss::Device)),
             (Content::NotStored, Kind::File) => match self.twin_with_copy(slot, &old.status) {
-                Some(twin) => return self.share(twin, slot, &old.status).then(|| kept.slow.extend(self.slow.get(&twin).cloned())).unwrap_or_default(),
-                None if intent == Intent::Replace => Some(self.link_or_copy(slot, target, &old.status)),
-                None if is_append && old.status.size > MAX_COPY_FOR_APPEND => Some(self.note_prefix(slot, target, &old.status)),
+                Some(twin) => {
+                    return self
+                        .share(twin, slot, &old.status)
+                        .then(|| kept.slow.extend(self.slow.get(&twin).cloned()))
+                        .unwrap_or_default();
+                }
+                None if intent == Intent::Replace => {
+                    Some(self.link_or_copy(slot, target, &old.status))
+                }
+                None if is_append && old.status.size > MAX_COPY_FOR_APPEND => {
+                    Some(self.note_prefix(slot, target, &old.status))
+                }
                 None => Some(self.copy(slot, target, &old.status, intent)),
             },
             // The call that was to remove it has failed, and now the linked file itself is written.
-            (Content::Link(_), _) if intent != Intent::Replace => Some(self.copy(slot, target, &old.status, intent)),
-            (Content::Prefix, _) if !is_append => Some(self.copy(slot, target, &old.status, Intent::Replace)),
-            (Content::NotStored | Content::Link(_) | Content::Prefix | Content::Copy(_) | Content::Target(_) | Content::Lost(_), _) => None,
+            (Content::Link(_), _) if intent != Intent::Replace => {
+                Some(self.copy(slot, target, &old.status, intent))
+            }
+            (Content::Prefix, _) if !is_append => {
+                Some(self.copy(slot, target, &old.status, Intent::Replace))
+            }
+            (
+                Content::NotStored
+                | Content::Link(_)
+                | Content::Prefix
+                | Content::Copy(_)
+                | Content::Target(_)
+                | Content::Lost(_),
+                _,
+            ) => None,
         };
         if let Some(saved) = saved {
             self.note_saved(slot, saved);
@@ -122,21 +148,34 @@ impl Recorder {
         };
         let (content, digest) = match saved {
             // What was only to be appended to has been overwritten.
-            Ok((_, Some(digest))) if old.digest.is_some_and(|first| first != digest) => (Content::Lost(Loss::WrittenUnseen), old.digest),
+            Ok((_, Some(digest))) if old.digest.is_some_and(|first| first != digest) => {
+                (Content::Lost(Loss::WrittenUnseen), old.digest)
+            }
             Ok((content, digest)) => (content, digest.or(old.digest)),
             Err(loss) => (Content::Lost(loss), old.digest),
         };
         if matches!(content, Content::Copy(_) | Content::Link(_)) {
             self.largest = self.largest.max(old.status.size);
-            self.stored_bytes += if old.stored_as().is_none() { old.status.size } else { 0 };
+            self.stored_bytes += if old.stored_as().is_none() {
+                old.status.size
+            } else {
+                0
+            };
         }
         self.record(Record::Kept(slot, content, digest));
     }
 
     pub(super) fn note_finished_copies(&mut self) {
-        for (slot, copy) in Vec::from_iter(self.slow.extract_if(|_, copy| copy.result.get().is_some())) {
-            let content = self.draft[slot].before.as_ref().map(|old| old.content.clone());
-            let saved = copy.wait().map(|digest| (content.unwrap_or(Content::NotStored), digest));
+        for (slot, copy) in
+            Vec::from_iter(self.slow.extract_if(|_, copy| copy.result.get().is_some()))
+        {
+            let content = self.draft[slot]
+                .before
+                .as_ref()
+                .map(|old| old.content.clone());
+            let saved = copy
+                .wait()
+                .map(|digest| (content.unwrap_or(Content::NotStored), digest));
             self.note_saved(slot, saved);
         }
     }
@@ -144,23 +183,28 @@ impl Recorder {
     fn twin_with_copy(&self, slot: SlotId, file: &Status) -> Option<SlotId> {
         let has_copy = |&twin: &SlotId| {
             let old = self.draft[twin].before.as_ref();
-            twin != slot && old.is_some_and(|old| matches!(old.content, Content::Copy(_) | Content::Lost(_)))
+            twin != slot
+                && old.is_some_and(|old| matches!(old.content, Content::Copy(_) | Content::Lost(_)))
         };
         self.draft.old_names(file).find(has_copy)
     }
 
     /// Gives `slot` what was kept for another name of the same file. Returns whether there was any.
     pub(super) fn share(&mut self, twin: SlotId, slot: SlotId, file: &Status) -> bool {
-        if self.twin_with_copy(slot, file) != Some(twin) || !self.draft.old_names(file).any(|old| old == slot) {
+        if self.twin_with_copy(slot, file) != Some(twin)
+            || !self.draft.old_names(file).any(|old| old == slot)
+        {
             return false;
         }
         // Until it is whole, a copy has no name to link to.
-        self.slow.get(&twin).map(|copy| copy.wait());
+        self.slow.get(&twin).inspect(|copy| copy.finish());
         self.note_finished_copies();
         let name = stored_name(slot, 'c', self.draft[slot].name.as_ref().as_ref());
         let saved = match (self.draft[twin].before.as_deref(), &self.step) {
             (Some(old), Some((_, folder))) => match old.stored_as() {
-                Some(first) => linkat(folder, first, folder, &name, AtFlags::empty()).map(|()| (Content::Copy(name), old.digest)).or(Err(Loss::StoreFailed)),
+                Some(first) => linkat(folder, first, folder, &name, AtFlags::empty())
+                    .map(|()| (Content::Copy(name), old.digest))
+                    .or(Err(Loss::StoreFailed)),
                 None => Err(old.loss().unwrap_or(Loss::StoreFailed)),
             },
             _ => Err(Loss::StoreFailed),
@@ -173,10 +217,18 @@ impl Recorder {
         let (name, rights) = (stored_name(slot, 'l', target.path), &self.header.rights);
         let (_, folder) = self.step.as_ref().ok_or(Loss::StoreFailed)?;
         let linked = match rights.is_limited() {
-            true => linkat(CWD, name_of(&open(target, rights)?), folder, &name, AtFlags::SYMLINK_FOLLOW),
+            true => linkat(
+                CWD,
+                name_of(&open(target, rights)?),
+                folder,
+                &name,
+                AtFlags::SYMLINK_FOLLOW,
+            ),
             false => linkat(target.folder, target.name, folder, &name, AtFlags::empty()),
         };
-        linked.map(|()| (Content::Link(name), None)).or(Err(Loss::NeedsCopies))
+        linked
+            .map(|()| (Content::Link(name), None))
+            .or(Err(Loss::NeedsCopies))
     }
 
     /// A link to a file that keeps another name would show in its link count, and would change
@@ -185,7 +237,9 @@ impl Recorder {
         let is_remakeable = self.draft[slot].role == Role::Remakeable;
         if target.status.is_some_and(|now| now.links == 1) {
             return match self.link(slot, target) {
-                Err(Loss::NeedsCopies) if !is_remakeable => self.copy(slot, target, old, Intent::Replace),
+                Err(Loss::NeedsCopies) if !is_remakeable => {
+                    self.copy(slot, target, old, Intent::Replace)
+                }
                 linked => linked,
             };
         }
@@ -193,20 +247,27 @@ impl Recorder {
         if is_remakeable && self.remakeable_bytes > MAX_REMAKEABLE_BYTES {
             return Err(Loss::NeedsCopies);
         }
-        self.copy(slot, target, old, Intent::Replace).or_else(|loss| self.link(slot, target).or(Err(loss)))
+        self.copy(slot, target, old, Intent::Replace)
+            .or_else(|loss| self.link(slot, target).or(Err(loss)))
     }
 
     fn note_prefix(&mut self, slot: SlotId, target: &Target, old: &Status) -> Saved {
         if old.size <= MAX_PREFIX_DIGEST {
-            self.slow.insert(slot, SlowCopy::new(open(target, &self.header.rights)?, None, old.size));
+            self.slow.insert(
+                slot,
+                SlowCopy::new(open(target, &self.header.rights)?, None, old.size),
+            );
         }
         Ok((Content::Prefix, None))
     }
 
     fn copy(&mut self, slot: SlotId, target: &Target, old: &Status, intent: Intent) -> Saved {
-        self.slow.get(&slot).map(|digest| digest.wait());
+        self.slow.get(&slot).inspect(|digest| digest.finish());
         self.note_finished_copies();
-        let (from, name) = (open(target, &self.header.rights)?, stored_name(slot, 'c', target.path));
+        let (from, name) = (
+            open(target, &self.header.rights)?,
+            stored_name(slot, 'c', target.path),
+        );
         let (step, folder) = self.step.as_ref().ok_or(Loss::StoreFailed)?;
         let bytes = match old.size {
             size @ ..=MAX_QUICK_BYTES => size,
@@ -216,7 +277,12 @@ impl Recorder {
             return Err(Loss::TooLarge);
         }
         // The first copy is made whatever the budget, since the newest step may pass it.
-        if self.copied_bytes > 0 && self.budget.max_bytes.is_some_and(|most| self.copied_bytes + bytes > most) {
+        if self.copied_bytes > 0
+            && self
+                .budget
+                .max_bytes
+                .is_some_and(|most| self.copied_bytes + bytes > most)
+        {
             return Err(Loss::OverBudget);
         }
         self.copied_bytes += bytes;
@@ -227,21 +293,39 @@ impl Recorder {
         let to = create(folder, &name).map_err(|error| loss_of(&error))?;
         let discard = || unlinkat(folder, &name, AtFlags::empty());
         if bytes <= MAX_QUICK_BYTES {
-            let digest = content::copy(&from, &to, old.size).inspect_err(|_| drop(discard()));
-            return Ok((Content::Copy(name), digest.map_err(|error| loss_of(&error))?));
+            let digest = content::copy(&from, &to, old.size);
+            if digest.is_err() {
+                discard().or(Err(Loss::StoreFailed))?;
+            }
+            return Ok((
+                Content::Copy(name),
+                digest.map_err(|error| loss_of(&error))?,
+            ));
         }
         if content::clone(&from, &to, old.size) {
             return Ok((Content::Copy(name), None));
         }
         discard().or(Err(Loss::StoreFailed))?;
         let disk = Space::at(&step.folder);
-        if disk.free < bytes.saturating_add(if self.header.actor.takes_back() { 0 } else { disk.floor() }) {
+        if disk.free
+            < bytes.saturating_add(if self.header.actor.takes_back() {
+                0
+            } else {
+                disk.floor()
+            })
+        {
             return Err(Loss::NoSpace);
         }
-        if bytes > LARGE_BYTES && intent == Intent::Write(Writing::MayWrite) && self.has_task_copied(old) {
+        if bytes > LARGE_BYTES
+            && intent == Intent::Write(Writing::MayWrite)
+            && self.has_task_copied(old)
+        {
             return Err(Loss::CopiedEarlier);
         }
-        self.slow.insert(slot, SlowCopy::new(from, Some(step.folder.join(&name)), old.size));
+        self.slow.insert(
+            slot,
+            SlowCopy::new(from, Some(step.folder.join(&name)), old.size),
+        );
         Ok((Content::Copy(name), None))
     }
 
@@ -251,18 +335,35 @@ impl Recorder {
         let Some(log) = is_asked.then(|| self.store.load().ok()).flatten() else {
             return false;
         };
-        let own = log.steps.iter().filter(|step| step.header.task == self.header.task && Some(step.id) != self.id());
-        let mut changes = own.flat_map(|step| log.standing(step).filter_map(|item| step.change(item)));
-        changes.any(|change| change.before.as_ref().is_some_and(|old| old.status.is_same_file(file) && old.stored_as().is_some()))
+        let own = log
+            .steps
+            .iter()
+            .filter(|step| step.header.task == self.header.task && Some(step.id) != self.id());
+        let mut changes =
+            own.flat_map(|step| log.standing(step).filter_map(|item| step.change(item)));
+        changes.any(|change| {
+            change
+                .before
+                .as_ref()
+                .is_some_and(|old| old.status.is_same_file(file) && old.stored_as().is_some())
+        })
     }
 
     /// Gives up its own versions of at least `least` bytes, largest first, until `wanted` are free.
     pub fn make_room(&mut self, wanted: u64, least: u64) {
         self.note_finished_copies();
         let stored = |slot: SlotId| {
-            let old = self.draft[slot].before.as_ref().filter(|_| !self.slow.contains_key(&slot))?;
+            let old = self.draft[slot]
+                .before
+                .as_ref()
+                .filter(|_| !self.slow.contains_key(&slot))?;
             let is_remakeable = self.draft[slot].role == Role::Remakeable;
-            (is_remakeable || old.status.size >= least).then_some((is_remakeable, old.status.size, slot, old.stored_as()?.clone()))
+            (is_remakeable || old.status.size >= least).then_some((
+                is_remakeable,
+                old.status.size,
+                slot,
+                old.stored_as()?.clone(),
+            ))
         };
         let mut all = Vec::from_iter(self.draft.touched().filter_map(stored));
         all.sort();
@@ -296,7 +397,12 @@ pub struct SlowCopy {
 impl SlowCopy {
     fn new(from: File, to: Option<PathBuf>, length: u64) -> Arc<Self> {
         let (from, result) = (Mutex::new(Some(from)), OnceLock::new());
-        Arc::new(Self { from, to, length, result })
+        Arc::new(Self {
+            from,
+            to,
+            length,
+            result,
+        })
     }
 
     /// Makes the copy, or waits for the thread that does.
@@ -304,27 +410,36 @@ impl SlowCopy {
         self.result.get_or_init(|| (self.make(), Instant::now())).0
     }
 
+    /// Like [`Self::wait`], for whoever leaves the result to the recorder.
+    pub fn finish(&self) {
+        self.result.get_or_init(|| (self.make(), Instant::now()));
+    }
+
     pub(super) fn finished(&self) -> Option<Instant> {
         self.result.get().map(|&(_, time)| time)
     }
 
     fn make(&self) -> Result<Option<Digest>, Loss> {
-            let from = self.from.lock().ok().and_then(|mut from| from.take());
-            let from = from.ok_or(Loss::StoreFailed)?;
-            let Some(to) = &self.to else {
-                return content::digest(&from, self.length).map(Some).or(Err(Loss::Unreadable));
-            };
-            let draft = to.with_file_name(format!("draft-{}", from.as_raw_fd()));
-            let copy = || {
-                let before = status_of(&from)?;
-                let digest = content::copy(&from, &create(CWD, &draft)?, self.length)?;
-                let after = status_of(&from)?;
-                // A log that has grown meanwhile still starts as it did.
-                if after.modified != before.modified && after.size <= before.size {
-                    return Err(io::ErrorKind::UnexpectedEof.into());
-                }
-                fs::rename(&draft, to).map(|()| digest)
-            };
-            copy().inspect_err(|_| drop(fs::remove_file(&draft))).map_err(|error| loss_of(&error))
+        let from = self.from.lock().ok().and_then(|mut from| from.take());
+        let from = from.ok_or(Loss::StoreFailed)?;
+        let Some(to) = &self.to else {
+            return content::digest(&from, self.length)
+                .map(Some)
+                .or(Err(Loss::Unreadable));
+        };
+        let draft = to.with_file_name(format!("draft-{}", from.as_raw_fd()));
+        let copy = || {
+            let before = status_of(&from)?;
+            let digest = content::copy(&from, &create(CWD, &draft)?, self.length)?;
+            let after = status_of(&from)?;
+            // A log that has grown meanwhile still starts as it did.
+            if after.modified != before.modified && after.size <= before.size {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            fs::rename(&draft, to).map(|()| digest)
+        };
+        copy()
+            .inspect_err(|_| drop(fs::remove_file(&draft)))
+            .map_err(|error| loss_of(&error))
     }
 }

@@ -47,19 +47,45 @@ impl Recorder {
     /// Notes what is at each name whose call is over and whose file is closed. Returns whether any
     /// was noted.
     pub fn settle(&mut self, find_open: impl FnOnce() -> Option<OpenFiles>) -> bool {
-        self.last_calls.retain(|&thread, call| call.may_be_running(thread));
-        let in_flight: HashSet<SlotId> = self.last_calls.values().flat_map(|call| &call.slots).copied().collect();
+        self.last_calls
+            .retain(|&thread, call| call.may_be_running(thread));
+        let in_flight: HashSet<SlotId> = self
+            .last_calls
+            .values()
+            .flat_map(|call| &call.slots)
+            .copied()
+            .collect();
         self.confirm_moves(|slot| !in_flight.contains(&slot));
-        let due = Vec::from_iter(self.draft.unsettled.iter().copied().filter(|slot| !in_flight.contains(slot)));
-        let open = (self.draft.open_moves.is_empty() && !due.is_empty()).then(find_open).flatten();
-        let (start, mut walker, known) = (Instant::now(), PathWalker::default(), self.draft.unsettled.len());
-        for (slot, open) in due.into_iter().zip(std::iter::repeat(&open).map_while(Option::as_ref)) {
+        let due = Vec::from_iter(
+            self.draft
+                .unsettled
+                .iter()
+                .copied()
+                .filter(|slot| !in_flight.contains(slot)),
+        );
+        let open = (self.draft.open_moves.is_empty() && !due.is_empty())
+            .then(find_open)
+            .flatten();
+        let (start, mut walker, known) = (
+            Instant::now(),
+            PathWalker::default(),
+            self.draft.unsettled.len(),
+        );
+        for (slot, open) in due
+            .into_iter()
+            .zip(std::iter::repeat(&open).map_while(Option::as_ref))
+        {
             let path = self.draft.path_now(slot);
             let Ok(status) = path.map_or(Ok(None), |path| walker.status(&path)) else {
                 continue;
             };
             // These can change with no call that names them, in a way that no digest would excuse.
-            let is_unsure = status.is_some_and(|it| it.is_file() && (open.contains(&it.number()) || it.links > 1 || it.size > crate::log::MAX_DIGEST_BYTES));
+            let is_unsure = status.is_some_and(|it| {
+                it.is_file()
+                    && (open.contains(&it.number())
+                        || it.links > 1
+                        || it.size > crate::log::MAX_DIGEST_BYTES)
+            });
             if let Some(Ok(left)) = (!is_unsure).then(|| self.draft.observe(slot, &mut walker)) {
                 self.record(Record::Left(slot, left));
             }
@@ -68,15 +94,24 @@ impl Recorder {
             }
         }
         let (at, draft) = (self.now(), &self.draft);
-        let is_at_rest = |folder: &Path| !in_flight.iter().filter_map(|&slot| draft.path_now(slot)).any(|path| paths::lies_in(&path, folder));
-        self.repositories.settle(at, &self.header.rights, is_at_rest);
+        let is_at_rest = |folder: &Path| {
+            !in_flight
+                .iter()
+                .filter_map(|&slot| draft.path_now(slot))
+                .any(|path| paths::lies_in(&path, folder))
+        };
+        self.repositories
+            .settle(at, &self.header.rights, is_at_rest);
         self.flush();
         self.draft.unsettled.len() < known
     }
 
     /// The names of the calls that have been let go, and have yet to take effect.
     fn awaited_slots(&self) -> Vec<SlotId> {
-        let calls = self.last_calls.iter().filter(|&(&thread, call)| call.is_awaited(thread, &self.draft));
+        let calls = self
+            .last_calls
+            .iter()
+            .filter(|&(&thread, call)| call.is_awaited(thread, &self.draft));
         calls.flat_map(|(_, call)| &call.slots).copied().collect()
     }
 
@@ -87,7 +122,12 @@ impl Recorder {
             let found = walker.status(&self.draft.path_now(slot)?).ok()??;
             open.get(&found.number()).map(|&number| (slot, number))
         };
-        self.draft.unsettled.iter().filter(|_| !open.is_empty()).filter_map(if_open).collect()
+        self.draft
+            .unsettled
+            .iter()
+            .filter(|_| !open.is_empty())
+            .filter_map(if_open)
+            .collect()
     }
 
     /// Those of the `open` files that the step has touched.
@@ -103,10 +143,20 @@ impl Recorder {
     /// Gives `next` the names that are its own by `is_theirs`, which is told the first and the last
     /// process that touched each, and whether it is open. Other files that are busy can still be
     /// written, so `next` keeps them as they are now.
-    pub fn hand_over(&mut self, next: &mut Self, open: &OpenFiles, is_theirs: impl Fn([u32; 2], bool) -> bool) {
+    pub fn hand_over(
+        &mut self,
+        next: &mut Self,
+        open: &OpenFiles,
+        is_theirs: impl Fn([u32; 2], bool) -> bool,
+    ) {
         self.finish_copies();
         let mut awaited = self.awaited_slots();
-        while self.draft.open_moves.iter().any(|one| awaited.contains(&one.from)) {
+        while self
+            .draft
+            .open_moves
+            .iter()
+            .any(|one| awaited.contains(&one.from))
+        {
             std::thread::sleep(Duration::from_millis(1));
             awaited = self.awaited_slots();
         }
@@ -115,20 +165,38 @@ impl Recorder {
         for slot in Vec::from_iter(self.draft.touched()) {
             let (own, is_awaited) = (&self.draft[slot], awaited.contains(&slot));
             let is_open = is_awaited || open.contains_key(&slot);
-            let is_meant = is_awaited || is_theirs(self.touchers[slot as usize], is_open) && !own.role.is_gits();
-            let Some(path) = (is_meant || is_open).then(|| self.draft.path_now(slot)).flatten() else {
+            let is_meant = is_awaited
+                || is_theirs(self.touchers[slot as usize], is_open) && !own.role.is_gits();
+            let Some(path) = (is_meant || is_open)
+                .then(|| self.draft.path_now(slot))
+                .flatten()
+            else {
                 continue;
             };
-            let is_plain = path == self.draft.first_path(slot) && own.holds.is_none_or(|it| self.draft.folders[it].home == slot && self.draft.folders[it].now == Some(slot));
+            let is_plain = path == self.draft.first_path(slot)
+                && own.holds.is_none_or(|it| {
+                    self.draft.folders[it].home == slot && self.draft.folders[it].now == Some(slot)
+                });
             if !(is_meant && is_plain && self.give(slot, &path, next)) && is_open {
-                next.keep(&Target::at(&path), Intent::Write(Writing::MayWrite), &mut Kept::default());
+                next.keep(
+                    &Target::at(&path),
+                    Intent::Write(Writing::MayWrite),
+                    &mut Kept::default(),
+                );
             }
         }
         next.finish_copies();
         // The calls that are awaited are its own now.
         next.last_calls.clear();
-        for (thread, call) in self.last_calls.drain().filter(|(_, call)| call.slots.iter().any(|slot| awaited.contains(slot))) {
-            next.last_calls.insert(thread, call.covering(next.draft.unsettled.iter().copied().collect()));
+        for (thread, call) in self
+            .last_calls
+            .drain()
+            .filter(|(_, call)| call.slots.iter().any(|slot| awaited.contains(slot)))
+        {
+            next.last_calls.insert(
+                thread,
+                call.covering(next.draft.unsettled.iter().copied().collect()),
+            );
         }
         next.flush();
     }
@@ -136,16 +204,32 @@ impl Recorder {
     /// Returns whether `next` has taken the name.
     fn give(&mut self, slot: SlotId, path: &Path, next: &mut Self) -> bool {
         let own = &self.draft[slot];
-        let (at, role, before, is_leaving) = (own.at, own.role, own.before.as_deref().cloned(), own.is_leaving);
-        let is_known = next.draft.find(path).is_some_and(|slot| next.draft[slot].is_touched);
+        let (at, role, before, is_leaving) = (
+            own.at,
+            own.role,
+            own.before.as_deref().cloned(),
+            own.is_leaving,
+        );
+        let is_known = next
+            .draft
+            .find(path)
+            .is_some_and(|slot| next.draft[slot].is_touched);
         let (Some((from, _)), Some((to, _)), false) = (&self.step, next.begin(), is_known) else {
             return false;
         };
         let (from, to) = (from.folder.clone(), to.folder.clone());
-        next.record(Record::Found { at, path: path.to_owned(), before: before.clone(), role });
+        next.record(Record::Found {
+            at,
+            path: path.to_owned(),
+            before: before.clone(),
+            role,
+        });
         let taken = next.draft.find(path).unwrap_or_default();
         next.touchers.resize(next.draft.slots.len(), [0; 2]);
-        if let Some((old, name)) = before.as_ref().and_then(|old| Some((old, old.stored_as()?))) {
+        if let Some((old, name)) = before
+            .as_ref()
+            .and_then(|old| Some((old, old.stored_as()?)))
+        {
             let new = stored_name(taken, 'h', path);
             let content = match (fs::rename(from.join(name), to.join(&new)), &old.content) {
                 (Err(_), _) => Content::Lost(Loss::StoreFailed),
@@ -163,7 +247,7 @@ impl Recorder {
     }
 
     fn finish_copies(&mut self) {
-        self.slow.values().for_each(|copy| drop(copy.wait()));
+        self.slow.values().for_each(|copy| copy.finish());
         self.note_finished_copies();
     }
 
@@ -174,13 +258,24 @@ impl Recorder {
             return Err(io::Error::other(Loss::StoreFailed));
         };
         step.journal.flush()?;
-        let befores = self.draft.slots.iter().filter_map(|slot| slot.before.as_ref());
-        let copies: Vec<_> = befores.filter(|old| matches!(old.content, Content::Copy(_))).collect();
+        let befores = self
+            .draft
+            .slots
+            .iter()
+            .filter_map(|slot| slot.before.as_ref());
+        let copies: Vec<_> = befores
+            .filter(|old| matches!(old.content, Content::Copy(_)))
+            .collect();
         if copies.len() > MAX_SINGLE_SYNCS {
             return Ok(rustix::fs::syncfs(folder)?);
         }
-        let copies = copies.iter().filter_map(|old| Some(step.folder.join(old.stored_as()?)));
-        for path in copies.chain([step.folder.clone()]).chain(step.folder.parent().map(Into::into)) {
+        let copies = copies
+            .iter()
+            .filter_map(|old| Some(step.folder.join(old.stored_as()?)));
+        for path in copies
+            .chain([step.folder.clone()])
+            .chain(step.folder.parent().map(Into::into))
+        {
             File::open(path)?.sync_all()?;
         }
         step.journal.file().sync_data()
@@ -191,35 +286,85 @@ impl Recorder {
         self.end_with(Vec::new(), None)
     }
 
+    /// Ends the step and applies the budget, which on a full disk can take from this step too.
+    pub fn end_and_tidy(self) -> Ended {
+        let (store, budget, id) = (self.store.clone(), self.budget, self.id());
+        let ended = self.end();
+        let has_dropped = ended.lock.is_some() && store.tidy(&budget);
+        let Some(step) = id.filter(|_| has_dropped).and_then(|id| store.step(id)) else {
+            return ended;
+        };
+        let mut now = Ended::of(step.outcome());
+        let links = step
+            .outcome()
+            .stored()
+            .filter(|version| matches!(version.content, Content::Link(_)));
+        (now.counts.step, now.held) = (ended.counts.step, links.map(|link| link.status.size).sum());
+        Ended {
+            lock: ended.lock,
+            ..now
+        }
+    }
+
     /// For an undo, which moves refs through git and knows what it took back.
-    pub fn end_with(mut self, refs: Vec<RefChange>, took_back: Option<Vec<(StepId, Vec<u32>)>>) -> Ended {
+    pub fn end_with(
+        mut self,
+        refs: Vec<RefChange>,
+        took_back: Option<Vec<(StepId, Vec<u32>)>>,
+    ) -> Ended {
         self.finish_copies();
         let at = self.step.as_ref().map_or(0, |(step, _)| step.clock.now());
-        let folder = self.step.as_ref().map(|(step, _)| step.folder.clone()).unwrap_or_default();
+        let folder = self
+            .step
+            .as_ref()
+            .map(|(step, _)| step.folder.clone())
+            .unwrap_or_default();
         self.repositories.settle(at, &self.header.rights, |_| true);
-        self.draft.settle_all(&mut PathWalker::insistent(), |_| true);
+        self.draft
+            .settle_all(&mut PathWalker::insistent(), |_| true);
         self.set_spare_copies_aside(&folder);
-        let mut outcome = Outcome { took_back, ..std::mem::take(&mut self.draft.outcome) };
-        outcome.changes = std::mem::take(&mut self.draft).into_changes(&folder, &self.header.rights);
+        let mut outcome = Outcome {
+            took_back,
+            ..std::mem::take(&mut self.draft.outcome)
+        };
+        outcome.changes =
+            std::mem::take(&mut self.draft).into_changes(&folder, &self.header.rights);
         outcome.refs = self.repositories.take_refs(&mut outcome.changes);
-        outcome.refs.extend(refs.into_iter().map(|change| RefChange { at, ..change }));
+        outcome
+            .refs
+            .extend(refs.into_iter().map(|change| RefChange { at, ..change }));
         let mut walker = PathWalker::default();
         for (number, change) in (0..).zip(&mut outcome.changes) {
             self.check_and_complete(number, change, &mut walker);
         }
 
         let mut ended = Ended::of(&outcome);
-        let is_empty = outcome.items().is_empty() && outcome.gaps.is_empty() && outcome.took_back.is_none() && self.header.actor != crate::model::Actor::Mark;
+        let is_empty = outcome.items().is_empty()
+            && outcome.gaps.is_empty()
+            && outcome.took_back.is_none()
+            && self.header.actor != crate::model::Actor::Mark;
         let store = self.store.folder().display();
         if self.is_in_spare_store() && !is_empty {
-            ended.warnings.push(format!("{store} cannot be written, so undo has these changes only in memory"));
+            ended.warnings.push(format!(
+                "{store} cannot be written, so undo has these changes only in memory"
+            ));
         }
         if let Some((mut step, _)) = self.step {
-            match self.store.end(step.id, &folder, &mut step.journal, Some(&outcome).filter(|_| !is_empty), |_| true) {
+            match self.store.end(
+                step.id,
+                &folder,
+                &mut step.journal,
+                Some(&outcome).filter(|_| !is_empty),
+                |_| true,
+            ) {
                 Ok(held) => ended.held = held,
-                Err(error) => ended.warnings.push(format!("files may not be kept for undo, since {store} cannot be written: {error}")),
+                Err(error) => ended.warnings.push(format!(
+                    "files may not be kept for undo, since {store} cannot be written: {error}"
+                )),
             }
-            (ended.counts.step, ended.lock) = Some((step.id.to_string(), step.journal)).filter(|_| !is_empty).unzip();
+            (ended.counts.step, ended.lock) = Some((step.id.to_string(), step.journal))
+                .filter(|_| !is_empty)
+                .unzip();
         }
         ended
     }
@@ -232,7 +377,8 @@ impl Recorder {
                 && old.status.size > LARGE_BYTES
                 && new.status.is_untouched_since(&old.status)
             {
-                self.store.keep_spare_copy(&folder.join(name), &spare_name(&old.status));
+                self.store
+                    .keep_spare_copy(&folder.join(name), &spare_name(&old.status));
             }
         }
     }
@@ -246,17 +392,31 @@ impl Recorder {
         };
         let mut open = || self.header.rights.act(|| walker.open(&path)).ok();
         if old.content == Content::Prefix {
-            let file = open().filter(|file| status_of(file).is_ok_and(|now| now.is_same_file(&old.status)));
-            let is_intact = |file: File| old.digest.is_none() || content::digest(&file, old.status.size).ok() == old.digest;
+            let file = open()
+                .filter(|file| status_of(file).is_ok_and(|now| now.is_same_file(&old.status)));
+            let is_intact = |file: File| {
+                old.digest.is_none() || content::digest(&file, old.status.size).ok() == old.digest
+            };
             if new.status.size < old.status.size || !file.is_none_or(is_intact) {
                 old.content = Content::Lost(Loss::WrittenUnseen);
             }
         }
-        let is_wanted = change.role == Role::Ordinary && old.stored_as().is_some() && old.status.size <= content::MAX_TEXT_BYTES && new.status.is_file();
-        let text = is_wanted.then(|| content::text(&open()?, new.status.size)).flatten();
-        if let (Some(text), Some((_, folder))) = (text.filter(|text| Some(content::digest_of(text)) == new.digest), &self.step) {
+        let is_wanted = change.role == Role::Ordinary
+            && old.stored_as().is_some()
+            && old.status.size <= content::MAX_TEXT_BYTES
+            && new.status.is_file();
+        let text = is_wanted
+            .then(|| content::text(&open()?, new.status.size))
+            .flatten();
+        if let (Some(text), Some((_, folder))) = (
+            text.filter(|text| Some(content::digest_of(text)) == new.digest),
+            &self.step,
+        ) {
             let name = stored_name(number, 'a', &path);
-            if create(folder, &name).and_then(|mut file| file.write_all(&text)).is_ok() {
+            if create(folder, &name)
+                .and_then(|mut file| file.write_all(&text))
+                .is_ok()
+            {
                 new.content = Content::Copy(name);
             }
         }
@@ -272,12 +432,25 @@ impl Ended {
             ended.counts.add(change.kind(), loss.is_none());
             first_loss = first_loss.or(loss.map(|loss| (&change.path, loss)));
         }
-        outcome.refs.iter().for_each(|_| ended.counts.add(ChangeKind::Modified, true));
-        ended.warnings.extend(first_loss.map(|(path, loss)| match ended.counts.unkept - 1 {
-            0 => format!("{} was not kept for undo: {loss}", path.display()),
-            more => format!("{} and {more} more were not kept for undo: {loss}", path.display()),
-        }));
-        ended.warnings.extend(outcome.gaps.iter().map(|why| format!("files may have changed that undo cannot bring back: {why}")));
+        outcome
+            .refs
+            .iter()
+            .for_each(|_| ended.counts.add(ChangeKind::Modified, true));
+        ended.warnings.extend(
+            first_loss.map(|(path, loss)| match ended.counts.unkept - 1 {
+                0 => format!("{} was not kept for undo: {loss}", path.display()),
+                more => format!(
+                    "{} and {more} more were not kept for undo: {loss}",
+                    path.display()
+                ),
+            }),
+        );
+        ended.warnings.extend(
+            outcome
+                .gaps
+                .iter()
+                .map(|why| format!("files may have changed that undo cannot bring back: {why}")),
+        );
         ended
     }
 }

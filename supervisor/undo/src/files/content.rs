@@ -110,7 +110,12 @@ pub fn copy_bytes(file: &File, length: u64) -> u64 {
 
 /// The first `length` bytes, if they are text.
 pub fn text(file: &File, length: u64) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; usize::try_from(length).ok().filter(|_| length <= MAX_TEXT_BYTES)?];
+    let mut bytes = vec![
+        0;
+        usize::try_from(length)
+            .ok()
+            .filter(|_| length <= MAX_TEXT_BYTES)?
+    ];
     file.read_exact_at(&mut bytes, 0).ok()?;
     (!bytes.contains(&0)).then_some(bytes)
 }

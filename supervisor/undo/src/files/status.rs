@@ -25,7 +25,11 @@ pub fn status_from(found: &Statx) -> Status {
     Status {
         device: makedev(found.stx_dev_major, found.stx_dev_minor),
         inode: found.stx_ino,
-        born: if has_birth { nanos(&found.stx_btime) } else { 0 },
+        born: if has_birth {
+            nanos(&found.stx_btime)
+        } else {
+            0
+        },
         modified: nanos(&found.stx_mtime),
         changed: nanos(&found.stx_ctime),
         size: found.stx_size,

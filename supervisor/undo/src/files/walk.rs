@@ -54,7 +54,11 @@ impl PathWalker {
         done
     }
 
-    fn within<T>(&self, folder: BorrowedFd, mut work: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    fn within<T>(
+        &self,
+        folder: BorrowedFd,
+        mut work: impl FnMut() -> io::Result<T>,
+    ) -> io::Result<T> {
         match self.opens_folders {
             true => as_owner(folder, work),
             false => work(),
@@ -87,7 +91,10 @@ impl PathWalker {
     /// Like [`Self::status`], with a symlink's target.
     pub fn version(&mut self, path: &Path) -> io::Result<Option<Version>> {
         let mut found = self.status(path)?.map(Version::of);
-        if let Some(link) = found.as_mut().filter(|one| one.status.kind() == Kind::Symlink) {
+        if let Some(link) = found
+            .as_mut()
+            .filter(|one| one.status.kind() == Kind::Symlink)
+        {
             link.content = self.at(path, target_of)?;
         }
         Ok(found)
@@ -112,7 +119,9 @@ impl PathWalker {
 /// for one more try.
 pub fn as_owner<T>(file: BorrowedFd, mut work: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let refusal = match work() {
-        Err(error) if error.raw_os_error() == Some(rustix::io::Errno::ACCESS.raw_os_error()) => error,
+        Err(error) if error.raw_os_error() == Some(rustix::io::Errno::ACCESS.raw_os_error()) => {
+            error
+        }
         done => return done,
     };
     let mode = Mode::from_raw_mode(status_of(file)?.permissions());

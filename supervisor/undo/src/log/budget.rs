@@ -124,12 +124,18 @@ fn by_worth(steps: &[Step]) -> Vec<StoredVersion<'_>> {
     for step in steps.iter().filter(|step| step.progress != Progress::Open) {
         for change in &step.outcome().changes {
             for (version, is_old) in [(&change.before, true), (&change.after, false)] {
-                let Some((version, name)) = version.as_ref().and_then(|it| Some((it, it.stored_as()?))) else {
+                let Some((version, name)) =
+                    version.as_ref().and_then(|it| Some((it, it.stored_as()?)))
+                else {
                     continue;
                 };
                 let bytes = match version.status.size {
                     size @ ..=TINY_BYTES => size.next_multiple_of(TINY_BYTES),
-                    _ => step.folder.join(name).metadata().map_or(0, |it| it.blocks() * 512),
+                    _ => step
+                        .folder
+                        .join(name)
+                        .metadata()
+                        .map_or(0, |it| it.blocks() * 512),
                 };
                 let worth = match change.role {
                     Role::Remakeable => Worth::Remakeable,
@@ -142,13 +148,21 @@ fn by_worth(steps: &[Step]) -> Vec<StoredVersion<'_>> {
                     versions_of.entry(&change.path).or_default().push(all.len());
                 }
                 let is_link = matches!(version.content, Content::Link(_));
-                all.push(StoredVersion { step, name, bytes, is_link, worth });
+                all.push(StoredVersion {
+                    step,
+                    name,
+                    bytes,
+                    is_link,
+                    worth,
+                });
             }
         }
     }
     for versions in versions_of.values() {
         let middle = versions.get(1..versions.len() - 1).unwrap_or_default();
-        middle.iter().for_each(|&at| all[at].worth = Worth::InBetween);
+        middle
+            .iter()
+            .for_each(|&at| all[at].worth = Worth::InBetween);
     }
     all.sort_by_key(|one| (one.worth, Reverse(one.bytes)));
     all
@@ -161,7 +175,12 @@ fn total<'a>(steps: &[Step], versions: impl Iterator<Item = &'a StoredVersion<'a
     };
     for &StoredVersion { bytes, is_link, .. } in versions {
         let (copied, linked) = if is_link { (0, bytes) } else { (bytes, 0) };
-        held.add(Held { copied, linked, largest: bytes, oldest: None });
+        held.add(Held {
+            copied,
+            linked,
+            largest: bytes,
+            oldest: None,
+        });
     }
     held
 }
@@ -169,7 +188,10 @@ fn total<'a>(steps: &[Step], versions: impl Iterator<Item = &'a StoredVersion<'a
 impl Store {
     pub(super) fn count(steps: &[Step]) -> Held {
         let oldest = steps.iter().map(|step| step.id).min();
-        Held { oldest, ..total(steps, by_worth(steps).iter()) }
+        Held {
+            oldest,
+            ..total(steps, by_worth(steps).iter())
+        }
     }
 
     /// Applies the budget when a step has ended. Mostly the tally shows that nothing has to go.
@@ -182,8 +204,12 @@ impl Store {
         let (used, most) = budget.usage(tally.held, disk);
         // A little late, so that the steps are not listed each time that one expires.
         let overdue = budget.max_age.saturating_add(budget.max_age / 100);
-        let is_overdue = tally.held.oldest.is_some_and(|id| is_older(id, tally.last, overdue));
-        let has_pruned = (used > most || is_overdue) && self.prune(budget).is_ok_and(|it| it.bytes > 0);
+        let is_overdue = tally
+            .held
+            .oldest
+            .is_some_and(|id| is_older(id, tally.last, overdue));
+        let has_pruned =
+            (used > most || is_overdue) && self.prune(budget).is_ok_and(|it| it.bytes > 0);
         self.make_room(disk.ample(), disk.large()) || has_pruned
     }
 
@@ -208,10 +234,13 @@ impl Store {
         self.drop_spare_copies();
         let log = self.holds_any_of(least).then(|| self.load().ok()).flatten();
         let may_go = |one: &StoredVersion| {
-            let is_helpful = one.worth == Worth::Remakeable || one.bytes >= least.max(TINY_BYTES + 1);
+            let is_helpful =
+                one.worth == Worth::Remakeable || one.bytes >= least.max(TINY_BYTES + 1);
             is_helpful && one.step.folder.starts_with(&self.folder)
         };
-        log.is_some_and(|log| self.drop_versions(&log.steps, |_| lacking(), may_go, Loss::NoSpace) > 0)
+        log.is_some_and(|log| {
+            self.drop_versions(&log.steps, |_| lacking(), may_go, Loss::NoSpace) > 0
+        })
     }
 
     /// Gives up as many bytes as `excess` makes of what is held. Returns how many that were.
@@ -241,13 +270,20 @@ impl Store {
     pub fn prune(&self, budget: &Budget) -> Result<Pruned> {
         let (mut steps, mut pruned) = (self.load()?.steps, Pruned::default());
         let tick = self.update_tally(|_| {}).last;
-        let wall_age = |step: &Step| Duration::from_secs((now() - step.header.started).max(0).unsigned_abs() / SECOND.unsigned_abs());
+        let wall_age = |step: &Step| {
+            Duration::from_secs(
+                (now() - step.header.started).max(0).unsigned_abs() / SECOND.unsigned_abs(),
+            )
+        };
         // Either clock alone could be wrong.
         let has_expired = |step: &mut Step| {
-            !step.is_live && is_older(StepId(step.last()), tick, budget.max_age) && wall_age(step) >= budget.max_age
+            !step.is_live
+                && is_older(StepId(step.last()), tick, budget.max_age)
+                && wall_age(step) >= budget.max_age
         };
         for step in steps.extract_if(.., has_expired) {
-            pruned.bytes += delete(&step.folder).with_context(|| format!("cannot delete step {}", step.id))?;
+            pruned.bytes +=
+                delete(&step.folder).with_context(|| format!("cannot delete step {}", step.id))?;
             pruned.removed += 1;
         }
         self.drop_spare_copies();
@@ -269,7 +305,10 @@ impl Store {
     pub fn remove(&self, id: &str) -> Result<Pruned> {
         let (log, missing) = (self.load()?, || format!("there is no step {id:?}"));
         let step = log.step(id.parse().with_context(missing)?);
-        ensure!(!step.is_some_and(|step| step.is_live), "step {id} is still running");
+        ensure!(
+            !step.is_some_and(|step| step.is_live),
+            "step {id} is still running"
+        );
         let folder = step.map_or_else(|| self.folder.join(id), |step| step.folder.clone());
         ensure!(folder.exists(), missing());
         let bytes = delete(&folder).with_context(|| format!("cannot delete step {id}"))?;
@@ -303,7 +342,9 @@ fn is_older(step: StepId, now: Tick, age: Duration) -> bool {
 
 /// Returns the space that the folder took.
 fn delete(folder: &Path) -> io::Result<u64> {
-    let files = fs::read_dir(folder)?.flatten().filter_map(|entry| entry.metadata().ok());
+    let files = fs::read_dir(folder)?
+        .flatten()
+        .filter_map(|entry| entry.metadata().ok());
     let bytes = files.map(|file| file.blocks() * 512).sum();
     fs::remove_dir_all(folder).map(|()| bytes)
 }

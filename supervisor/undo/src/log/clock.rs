@@ -42,6 +42,9 @@ impl Clock {
     }
 
     pub fn now(self) -> Tick {
-        self.offset.saturating_add(since_boot()).max(0).unsigned_abs()
+        self.offset
+            .saturating_add(since_boot())
+            .max(0)
+            .unsigned_abs()
     }
 }

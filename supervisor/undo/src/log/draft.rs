@@ -100,7 +100,9 @@ impl std::ops::IndexMut<SlotId> for Draft {
 
 impl Draft {
     pub fn touched(&self) -> impl Iterator<Item = SlotId> {
-        (0..).zip(&self.slots).filter_map(|(id, slot)| slot.is_touched.then_some(id))
+        (0..)
+            .zip(&self.slots)
+            .filter_map(|(id, slot)| slot.is_touched.then_some(id))
     }
 
     /// The slots of `path` and of the folders above it, from the top, as far as there are any.
@@ -114,7 +116,8 @@ impl Draft {
 
     /// The slot at `path`, touched or not.
     pub fn find(&self, path: &Path) -> Option<SlotId> {
-        self.way_to(path).nth(paths::names(path).count().checked_sub(1)?)
+        self.way_to(path)
+            .nth(paths::names(path).count().checked_sub(1)?)
     }
 
     /// The names that this file had when the step first saw them.
@@ -138,7 +141,9 @@ impl Draft {
 
     /// The slot's path now. None if its folder is gone.
     pub fn path_now(&self, slot: SlotId) -> Option<PathBuf> {
-        self.lineage(slot).any(|above| above == 0).then(|| self.path(self.lineage(slot)))
+        self.lineage(slot)
+            .any(|above| above == 0)
+            .then(|| self.path(self.lineage(slot)))
     }
 
     fn lineage(&self, slot: SlotId) -> impl Iterator<Item = SlotId> {
@@ -153,7 +158,9 @@ impl Draft {
 
     /// Whether the disk shows that an announced move has taken place.
     pub fn has_happened(&self, one: &Move) -> bool {
-        let found = self.path_now(one.to).and_then(|to| PathWalker::default().status(&to).ok()?);
+        let found = self
+            .path_now(one.to)
+            .and_then(|to| PathWalker::default().status(&to).ok()?);
         found.is_some_and(|found| found.inode == one.inode)
     }
 
@@ -191,7 +198,10 @@ impl Draft {
             }),
             Record::Moved(from, has_happened) => {
                 let at = self.open_moves.iter().position(|one| one.from == from);
-                if let Some(one) = at.map(|at| self.open_moves.remove(at)).filter(|_| has_happened) {
+                if let Some(one) = at
+                    .map(|at| self.open_moves.remove(at))
+                    .filter(|_| has_happened)
+                {
                     self.relocate(&one);
                 }
             }
@@ -225,18 +235,23 @@ impl Draft {
     fn add(&mut self, path: &Path, before: Option<Version>, role: Role, at: Tick) {
         let id = paths::names(path).fold(0, |above, name| {
             let folder = self.folder_at(above);
-            self.folders[folder].names.get(name).copied().unwrap_or_else(|| {
-                let slot = self.add_slot(folder, name.into());
-                let name = Rc::clone(&self[slot].name);
-                self.folders[folder].names.insert(name, slot);
-                slot
-            })
+            self.folders[folder]
+                .names
+                .get(name)
+                .copied()
+                .unwrap_or_else(|| {
+                    let slot = self.add_slot(folder, name.into());
+                    let name = Rc::clone(&self[slot].name);
+                    self.folders[folder].names.insert(name, slot);
+                    slot
+                })
         });
         if id == 0 {
             return;
         }
         let old_file = before.as_ref().filter(|old| !old.status.is_folder());
-        self.old_names.extend(old_file.map(|old| (old.status.number(), id)));
+        self.old_names
+            .extend(old_file.map(|old| (old.status.number(), id)));
         let slot = &mut self[id];
         (slot.is_touched, slot.before, slot.after) = (true, before.map(Box::new), None);
         (slot.role, slot.at) = (role, at);
@@ -267,7 +282,10 @@ impl Draft {
     /// Makes a slot untouched again.
     fn release(&mut self, id: SlotId) {
         self.unsettled.remove(&id);
-        let is_in_a_move = self.open_moves.iter().any(|one| one.from == id || one.to == id);
+        let is_in_a_move = self
+            .open_moves
+            .iter()
+            .any(|one| one.from == id || one.to == id);
         let slot = &mut self[id];
         if slot.has_held && slot.before.is_none() || is_in_a_move {
             // It still has to tell that the folder which was here is a new one.

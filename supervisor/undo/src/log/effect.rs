@@ -24,11 +24,16 @@ impl Draft {
         let Some(path) = self.path_now(slot) else {
             return Ok(None);
         };
-        let mut found = walker.version(&path)?.filter(|one| one.status.kind() != Kind::Socket);
+        let mut found = walker
+            .version(&path)?
+            .filter(|one| one.status.kind() != Kind::Socket);
         if let Some(file) = found.as_mut().filter(|one| one.status.is_file()) {
             let size = file.status.size;
             if size <= self.most_to_read(slot, &file.status) {
-                file.digest = walker.open(&path).and_then(|it| content::digest(&it, size)).ok();
+                file.digest = walker
+                    .open(&path)
+                    .and_then(|it| content::digest(&it, size))
+                    .ok();
             }
         }
         Ok(found)
@@ -60,7 +65,9 @@ impl Draft {
                 }
                 Ok(found) => found,
                 Err(_) => {
-                    self.apply(Record::Gap("a folder that it changed cannot be read".into()));
+                    self.apply(Record::Gap(
+                        "a folder that it changed cannot be read".into(),
+                    ));
                     self[slot].before.as_ref().map(|old| unknown(old.status))
                 }
             };
@@ -96,9 +103,18 @@ impl Draft {
             let mut before = self[id].before.take().map(|old| *old);
             if let Some(&to) = moves.get(&id) {
                 let (at, path) = (at.max(self[to].at), self.path_now(to));
-                add(&first, path.as_ref(), before.take(), self.take_after(to), at, true);
+                add(
+                    &first,
+                    path.as_ref(),
+                    before.take(),
+                    self.take_after(to),
+                    at,
+                    true,
+                );
             }
-            let after = (!arrivals.contains(&id)).then(|| self.take_after(id)).flatten();
+            let after = (!arrivals.contains(&id))
+                .then(|| self.take_after(id))
+                .flatten();
             match (before, after.zip(now.as_ref())) {
                 (Some(old), Some((new, now))) if intact.contains(&self[id].folder) => {
                     add(&first, Some(now), Some(old), Some(new), at, false)
@@ -130,7 +146,10 @@ impl Draft {
         // A folder is numbered after the one that it began in.
         for (id, folder) in self.folders.iter().enumerate().skip(1) {
             let home = &self[folder.home];
-            let was_folder = home.before.as_ref().is_some_and(|old| old.status.is_folder());
+            let was_folder = home
+                .before
+                .as_ref()
+                .is_some_and(|old| old.status.is_folder());
             let is_old = !folder.is_successor && (was_folder || !home.is_touched);
             let Some(now) = folder.now.filter(|_| is_old) else {
                 continue;
@@ -149,7 +168,9 @@ impl Draft {
             };
             let is_home = |old: SlotId| old == id && intact.contains(&self[id].folder);
             let has_left = |&old: &SlotId| {
-                let stays = self.left_status(old).is_some_and(|it| it.number() == file.number());
+                let stays = self
+                    .left_status(old)
+                    .is_some_and(|it| it.number() == file.number());
                 self[old].is_leaving && (old == id || !stays) && !moves.contains_key(&old)
             };
             if !self.old_names(file).any(is_home) {
@@ -185,7 +206,9 @@ fn is_unchanged(change: &mut Change, stored: &Path) -> bool {
         (old, new) => return old.is_none() && new.is_none(),
     };
     if old.digest.is_none() && new.digest.is_some() && new.status.looks_like(&old.status) {
-        let file = old.stored_as().and_then(|name| open_to_read(CWD, &stored.join(name)).ok());
+        let file = old
+            .stored_as()
+            .and_then(|name| open_to_read(CWD, &stored.join(name)).ok());
         old.digest = file.and_then(|file| content::digest(&file, old.status.size).ok());
     }
     // A folder's time moves with what is in it.

@@ -171,10 +171,16 @@ pub fn records(mut journal: impl Read) -> impl Iterator<Item = (Record, u64)> {
         let mut head = [[0; 4]; 2];
         journal.read_exact(head.as_flattened_mut()).ok()?;
         let [length, checksum] = head.map(u32::from_le_bytes);
-        body.resize(Some(length).filter(|&length| length <= MAX_RECORD_BYTES)? as usize, 0);
+        body.resize(
+            Some(length).filter(|&length| length <= MAX_RECORD_BYTES)? as usize,
+            0,
+        );
         journal.read_exact(&mut body).ok()?;
         (crc32fast::hash(&body) == checksum).then_some(())?;
-        Some((postcard::from_bytes(&body).ok()?, (FRAME_BYTES + body.len()) as u64))
+        Some((
+            postcard::from_bytes(&body).ok()?,
+            (FRAME_BYTES + body.len()) as u64,
+        ))
     })
 }
 

@@ -86,7 +86,9 @@ impl Log {
             if !redone.is_empty() && redone.len() == own.items().len() {
                 continue;
             }
-            let changes = redone.iter().filter_map(|&item| own.changes.get(item as usize));
+            let changes = redone
+                .iter()
+                .filter_map(|&item| own.changes.get(item as usize));
             let redone: HashSet<&Path> = changes.flat_map(|change| change.paths()).collect();
             for (id, items) in own.took_back.iter().flatten() {
                 let is_redone = |item: u32| {
@@ -100,7 +102,10 @@ impl Log {
         }
         // An undo from before the log listed its items left a mark in the step itself.
         for step in self.steps.iter().filter(|step| step.is_marked_undone) {
-            taken.entry(step.id).or_default().extend(step.outcome().items());
+            taken
+                .entry(step.id)
+                .or_default()
+                .extend(step.outcome().items());
         }
         taken
     }

@@ -15,8 +15,8 @@ use super::journal::{self, Record, Summary};
 use super::version1;
 use crate::files::{PathWalker, open_to_read, status_at, status_of};
 use crate::model::{
-    Actor, Change, Content, Header, Loss, Nanos, Outcome, Role, SECOND, StepId, TICK, Tick, Version,
-    paths,
+    Actor, Change, Content, Header, Loss, Nanos, Outcome, Role, SECOND, StepId, TICK, Tick,
+    Version, paths,
 };
 
 const MAX_HEADER_BYTES: u64 = 1 << 20;
@@ -128,14 +128,19 @@ impl Step {
         let version = serde_json::from_slice(&line).map(|it: Versioned| it.version);
         let read = match (&journal, version) {
             (Some(_), Ok(1)) => version1::header(&line).ok().map(|header| {
-                (step.layout, step.is_marked_undone) = (Layout::Version1, version1::is_undone(&step.folder));
+                (step.layout, step.is_marked_undone) =
+                    (Layout::Version1, version1::is_undone(&step.folder));
                 (header, version1::is_finished(&step.folder))
             }),
-            (Some(file), Ok(journal::VERSION)) => serde_json::from_slice(&line).ok().map(|header| {
-                step.layout = Layout::Current(line.len() as u64);
-                step.summary = status_of(file).ok().and_then(|it| journal::read_summary(file, it.size));
-                (header, step.summary.is_some())
-            }),
+            (Some(file), Ok(journal::VERSION)) => {
+                serde_json::from_slice(&line).ok().map(|header| {
+                    step.layout = Layout::Current(line.len() as u64);
+                    step.summary = status_of(file)
+                        .ok()
+                        .and_then(|it| journal::read_summary(file, it.size));
+                    (header, step.summary.is_some())
+                })
+            }
             (Some(_), Ok(newer @ 3..)) => return Err(TooNew(newer)),
             _ => None,
         };
@@ -184,7 +189,9 @@ impl Step {
     /// What the wall clock said at a tick of this step.
     pub fn time_at(&self, tick: Tick) -> Nanos {
         let ticks = tick.saturating_sub(self.id.0).cast_signed();
-        self.header.started.saturating_add(ticks.saturating_mul(TICK))
+        self.header
+            .started
+            .saturating_add(ticks.saturating_mul(TICK))
     }
 
     /// Whether a job or a background process made it.
@@ -194,7 +201,9 @@ impl Step {
             Layout::Version1 => false,
         };
         self.header.actor == Actor::Background
-            || self.summary.map_or_else(has_leader, |summary| summary.has_leader)
+            || self
+                .summary
+                .map_or_else(has_leader, |summary| summary.has_leader)
     }
 
     /// It is read when it is first needed.
@@ -228,10 +237,13 @@ impl Step {
                 Record::Change(change) => outcome.changes.push(*change),
                 Record::Ref(change) => outcome.refs.push(*change),
                 Record::Gap(why) => outcome.gaps.push(why),
-                Record::Leader(process, job) => (outcome.leader, outcome.job) = (Some(process), job),
-                Record::TookBack(step, items) => {
-                    outcome.took_back.get_or_insert_default().push((step, items))
+                Record::Leader(process, job) => {
+                    (outcome.leader, outcome.job) = (Some(process), job)
                 }
+                Record::TookBack(step, items) => outcome
+                    .took_back
+                    .get_or_insert_default()
+                    .push((step, items)),
                 Record::End(_) => return Ok(outcome),
                 Record::Found { .. }
                 | Record::Touched(..)
@@ -269,15 +281,24 @@ impl Step {
         if self.progress == Progress::Abandoned {
             draft.apply(Record::Gap(BROKEN_OFF.to_owned()));
             if stored_names(&self.folder).any(|name| !known.contains(&name)) {
-                draft.apply(Record::Gap(format!("{} holds files that it does not list", self.folder.display())));
+                draft.apply(Record::Gap(format!(
+                    "{} holds files that it does not list",
+                    self.folder.display()
+                )));
             }
             walker = PathWalker::insistent();
-            deadline = status_of(self.journal()?)?.modified.saturating_add(SETTLING_TIME);
+            deadline = status_of(self.journal()?)?
+                .modified
+                .saturating_add(SETTLING_TIME);
         }
         draft.settle_all(&mut walker, |left| left.changed <= deadline);
         let outcome = std::mem::take(&mut draft.outcome);
         let changes = draft.into_changes(&self.folder, &self.header.rights);
-        Ok(Replayed { outcome: Outcome { changes, ..outcome }, length, known })
+        Ok(Replayed {
+            outcome: Outcome { changes, ..outcome },
+            length,
+            known,
+        })
     }
 
     /// Without a journal, the files in the folder are all that is known.
@@ -290,7 +311,10 @@ impl Step {
                 at: self.id.0,
                 path,
                 after_path: None,
-                before: Some(Version { content, ..Version::of(status) }),
+                before: Some(Version {
+                    content,
+                    ..Version::of(status)
+                }),
                 after: None,
                 is_move: false,
                 role: Role::Ordinary,
@@ -314,7 +338,9 @@ impl Step {
         let lines = BufReader::new(file).lines().map_while(Result::ok);
         let losses = lines.filter_map(|line| serde_json::from_str::<LostVersion>(&line).ok());
         let losses: HashMap<_, _> = losses.map(|lost| (lost.name, lost.why)).collect();
-        let sides = changes.iter_mut().flat_map(|change| [&mut change.before, &mut change.after]);
+        let sides = changes
+            .iter_mut()
+            .flat_map(|change| [&mut change.before, &mut change.after]);
         for version in sides.flatten() {
             if let Some(&why) = version.stored_as().and_then(|name| losses.get(name)) {
                 version.content = Content::Lost(why);

@@ -11,11 +11,11 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::CWD;
 use rustix::process::geteuid;
 
+use super::Log;
 use super::clock::{Clock, boot_id};
 use super::journal::{self, JournalWriter, Record, Summary};
 use super::step::{CLAIM, Progress, Replayed, Step, stored_names};
 use super::tally::{self, Held, Tally};
-use super::Log;
 use crate::files::{create, now};
 use crate::model::{Content, Header, Outcome, StepId, paths};
 
@@ -64,10 +64,16 @@ impl Store {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 entries => entries.with_context(|| format!("cannot list {}", folder.display()))?,
             };
-            let step = |entry: fs::DirEntry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path()));
+            let step = |entry: fs::DirEntry| {
+                Some((entry.file_name().to_str()?.parse().ok()?, entry.path()))
+            };
             found.extend(entries.flatten().filter_map(step));
         }
         Ok(found)
+    }
+
+    pub fn step(&self, id: StepId) -> Option<Step> {
+        Step::read(id, self.folder.join(id.to_string())).ok()?
     }
 
     pub fn load(&self) -> Result<Log> {
@@ -86,17 +92,37 @@ impl Store {
     /// Ends a step whose supervisor has died, before later changes can be taken for its own.
     fn recover(&self, step: Step) -> Option<Step> {
         let end = || {
-            let file = File::options().write(true).open(step.folder.join(journal::FILE))?;
+            let file = File::options()
+                .write(true)
+                .open(step.folder.join(journal::FILE))?;
             tally::lock(&file, Duration::from_millis(100))?;
             // Its supervisor may have ended it, or another reader, since we looked.
-            if journal::read_summary(&File::open(step.folder.join(journal::FILE))?, file.metadata()?.len()).is_some() {
+            if journal::read_summary(
+                &File::open(step.folder.join(journal::FILE))?,
+                file.metadata()?.len(),
+            )
+            .is_some()
+            {
                 return file.unlock();
             }
-            let Replayed { outcome, length, known } = step.replay()?;
+            let Replayed {
+                outcome,
+                length,
+                known,
+            } = step.replay()?;
             file.set_len(length)?;
             let mut journal = JournalWriter::resume(file, length);
-            let is_empty = outcome.changes.is_empty() && outcome.gaps.len() == 1 && !step.has_no_record(length);
-            self.end(step.id, &step.folder, &mut journal, Some(&outcome).filter(|_| !is_empty), |name| known.contains(name)).map(drop)
+            let is_empty = outcome.changes.is_empty()
+                && outcome.gaps.len() == 1
+                && !step.has_no_record(length);
+            self.end(
+                step.id,
+                &step.folder,
+                &mut journal,
+                Some(&outcome).filter(|_| !is_empty),
+                |name| known.contains(name),
+            )
+            .map(drop)
         };
         if step.progress != Progress::Abandoned || !step.is_current() || end().is_err() {
             return Some(step);
@@ -112,8 +138,14 @@ impl Store {
             let offset = tally.offset;
             if is_lost || tally.boot != boot_id() || (Clock { offset }).now() < tally.last {
                 let steps = self.step_folders().unwrap_or_default().into_iter();
-                let steps: Vec<_> = steps.filter_map(|(id, folder)| Step::read(id, folder).ok()?).collect();
-                let last = steps.iter().map(Step::last).chain((!is_lost).then_some(tally.last)).max();
+                let steps: Vec<_> = steps
+                    .filter_map(|(id, folder)| Step::read(id, folder).ok()?)
+                    .collect();
+                let last = steps
+                    .iter()
+                    .map(Step::last)
+                    .chain((!is_lost).then_some(tally.last))
+                    .max();
                 (tally.boot, tally.offset) = (boot_id().to_owned(), Clock::after(last).offset);
                 if is_lost {
                     tally.held = Self::count(&steps);
@@ -136,9 +168,12 @@ impl Store {
             let (offset, open) = (tally.offset, &mut tally.open);
             header.started = now();
             made = begin_in(&self.folder, header, Clock { offset });
-            if made.is_err() && let Some(spare) = &self.spare {
+            if made.is_err()
+                && let Some(spare) = &self.spare
+            {
                 let spare = private(spare).ok().and(self.own_spare());
-                if let Some(Ok(step)) = spare.map(|spare| begin_in(spare, header, Clock { offset })) {
+                if let Some(Ok(step)) = spare.map(|spare| begin_in(spare, header, Clock { offset }))
+                {
                     made = Ok(step);
                 }
             }
@@ -146,8 +181,11 @@ impl Store {
         });
         let own = made.as_ref().ok().map(|step| step.id);
         for id in tally.open.into_iter().filter(|&id| Some(id) != own) {
-            let step = Step::read(id, self.folder.join(id.to_string())).ok().flatten();
-            if step.and_then(|step| self.recover(step)).is_none_or(|step| step.progress != Progress::Open) {
+            if self
+                .step(id)
+                .and_then(|step| self.recover(step))
+                .is_none_or(|step| step.progress != Progress::Open)
+            {
                 self.update_tally(|tally| tally.open.retain(|&other| other != id));
             }
         }
@@ -184,7 +222,9 @@ impl Store {
     pub fn claim(&self, steps: &[&Step]) -> Result<()> {
         for step in steps {
             match create(CWD, &step.folder.join(CLAIM)) {
-                Err(error) if step.folder.exists() && error.kind() != io::ErrorKind::AlreadyExists => {
+                Err(error)
+                    if step.folder.exists() && error.kind() != io::ErrorKind::AlreadyExists =>
+                {
                     return Err(error).with_context(|| format!("cannot end step {}", step.id));
                 }
                 _ => {}
@@ -208,7 +248,9 @@ impl Store {
     /// Does `work` while no other undo runs, or two would take back the same step.
     pub fn alone<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let lock = File::open(&self.folder).ok();
-        let locked = lock.iter().try_for_each(|folder| tally::lock(folder, UNDO_PATIENCE));
+        let locked = lock
+            .iter()
+            .try_for_each(|folder| tally::lock(folder, UNDO_PATIENCE));
         locked.context("another undo is still running")?;
         let done = work();
         // Closing is not enough: a child forked meanwhile shares the lock.
@@ -271,7 +313,9 @@ impl Held {
 fn delete_unlisted(folder: &Path, outcome: &Outcome, is_known: impl Fn(&Path) -> bool) {
     let names = outcome.stored().filter_map(|version| version.stored_as());
     let listed: HashSet<&[u8]> = names.map(|name| paths::bytes(name)).collect();
-    for name in stored_names(folder).filter(|name| !listed.contains(paths::bytes(name)) && is_known(name)) {
+    for name in
+        stored_names(folder).filter(|name| !listed.contains(paths::bytes(name)) && is_known(name))
+    {
         // What stays behind goes with the step.
         let _ = fs::remove_file(folder.join(name));
     }
@@ -279,20 +323,32 @@ fn delete_unlisted(folder: &Path, outcome: &Outcome, is_known: impl Fn(&Path) ->
 
 fn write_effect(journal: &mut JournalWriter, outcome: &Outcome, id: StepId) -> io::Result<()> {
     let Outcome { changes, refs, .. } = outcome;
-    let ticks = changes.iter().map(|one| one.at).chain(refs.iter().map(|one| one.at));
+    let ticks = changes
+        .iter()
+        .map(|one| one.at)
+        .chain(refs.iter().map(|one| one.at));
     let summary = Summary {
         start: journal.length(),
         last: ticks.max().unwrap_or(id.0),
         has_leader: outcome.leader.is_some(),
     };
-    let took_back = outcome.took_back.iter().flatten().flat_map(|(step, items)| {
-        let parts = items.chunks(ITEMS_PER_RECORD);
-        parts.map(|items| Record::TookBack(*step, items.to_vec()))
-    });
+    let took_back = outcome
+        .took_back
+        .iter()
+        .flatten()
+        .flat_map(|(step, items)| {
+            let parts = items.chunks(ITEMS_PER_RECORD);
+            parts.map(|items| Record::TookBack(*step, items.to_vec()))
+        });
     let mut records = (changes.iter().map(|one| Record::Change(one.clone().into())))
         .chain(refs.iter().map(|one| Record::Ref(one.clone().into())))
         .chain(outcome.gaps.iter().cloned().map(Record::Gap))
-        .chain(outcome.leader.clone().map(|leader| Record::Leader(leader, outcome.job.clone())))
+        .chain(
+            outcome
+                .leader
+                .clone()
+                .map(|leader| Record::Leader(leader, outcome.job.clone())),
+        )
         .chain(took_back)
         .chain([Record::End(summary)]);
     records.try_for_each(|record| journal.push_batched(&record))?;

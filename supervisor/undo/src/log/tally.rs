@@ -50,7 +50,10 @@ impl Held {
 fn parse(file: &File) -> Option<Tally> {
     let mut text = Vec::with_capacity(2 * BLOCK_BYTES);
     file.take(MAX_BYTES).read_to_end(&mut text).ok()?;
-    serde_json::Deserializer::from_slice(&text).into_iter().next()?.ok()
+    serde_json::Deserializer::from_slice(&text)
+        .into_iter()
+        .next()?
+        .ok()
 }
 
 pub fn read(store: &Path) -> Option<Tally> {
@@ -79,7 +82,9 @@ pub fn lock(file: &File, patience: Duration) -> io::Result<()> {
     let (start, mut pause) = (Instant::now(), Duration::from_micros(50));
     loop {
         match file.try_lock().map_err(io::Error::from) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock && start.elapsed() < patience => {
+            Err(error)
+                if error.kind() == io::ErrorKind::WouldBlock && start.elapsed() < patience =>
+            {
                 std::thread::sleep(pause);
                 pause = Duration::from_millis(10).min(pause * 2);
             }

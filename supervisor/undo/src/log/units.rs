@@ -23,23 +23,52 @@ pub fn gather(changes: &mut Vec<Change>, rights: &Rights) {
 /// Half of a `node_modules` is worth nothing, so a folder with a file that would have needed a copy
 /// is lost as a whole, in one line.
 fn fold_unkept_folders(changes: &mut Vec<Change>) {
-    let is_unkept = |change: &&Change| change.before.as_ref().and_then(|old| old.loss()) == Some(Loss::NeedsCopies);
-    let is_gone = |change: &&Change| change.role == Role::Remakeable && change.before.is_some() && !change.is_move;
-    let gone: HashSet<&Path> = changes.iter().filter(is_gone).map(|change| &*change.path).collect();
-    let top = |change: &Change| change.path.ancestors().take_while(|above| gone.contains(above)).last().map(PathBuf::from);
+    let is_unkept = |change: &&Change| {
+        change.before.as_ref().and_then(|old| old.loss()) == Some(Loss::NeedsCopies)
+    };
+    let is_gone = |change: &&Change| {
+        change.role == Role::Remakeable && change.before.is_some() && !change.is_move
+    };
+    let gone: HashSet<&Path> = changes
+        .iter()
+        .filter(is_gone)
+        .map(|change| &*change.path)
+        .collect();
+    let top = |change: &Change| {
+        change
+            .path
+            .ancestors()
+            .take_while(|above| gone.contains(above))
+            .last()
+            .map(PathBuf::from)
+    };
     let tops: HashSet<PathBuf> = changes.iter().filter(is_unkept).filter_map(top).collect();
     changes.retain_mut(|change| {
-        if let Some(old) = change.before.as_mut().filter(|_| tops.contains(&change.path)) {
+        if let Some(old) = change
+            .before
+            .as_mut()
+            .filter(|_| tops.contains(&change.path))
+        {
             (old.content, change.after) = (Content::Lost(Loss::NeedsCopies), None);
         }
-        tops.is_empty() || change.is_move || !change.path.ancestors().skip(1).any(|above| tops.contains(above))
+        tops.is_empty()
+            || change.is_move
+            || !change
+                .path
+                .ancestors()
+                .skip(1)
+                .any(|above| tops.contains(above))
     });
 }
 
 /// Whether the file at `path` is the main file of a database. Its size rules out most others.
 pub fn is_database(path: &Path, status: &Status) -> bool {
     let mut start = [0; database::MAGIC.len()];
-    let mut read = || PathWalker::default().open(path)?.read_exact_at(&mut start, 0);
+    let mut read = || {
+        PathWalker::default()
+            .open(path)?
+            .read_exact_at(&mut start, 0)
+    };
     let has_whole_pages = status.size > 0 && status.size.is_multiple_of(database::PAGE_BYTES);
     status.is_file() && has_whole_pages && read().is_ok() && start == *database::MAGIC
 }
@@ -47,8 +76,13 @@ pub fn is_database(path: &Path, status: &Status) -> bool {
 /// A git folder that the step made is one change, because later steps add to it without a record.
 fn absorb_new_repositories(changes: &mut Vec<Change>, rights: &Rights) {
     let is_new = |change: &&Change| change.before.is_none();
-    let heads = changes.iter().filter(is_new).filter(|change| change.path.ends_with("HEAD"));
-    let candidates: HashSet<PathBuf> = heads.filter_map(|head| Some(head.path.parent()?.into())).collect();
+    let heads = changes
+        .iter()
+        .filter(is_new)
+        .filter(|change| change.path.ends_with("HEAD"));
+    let candidates: HashSet<PathBuf> = heads
+        .filter_map(|head| Some(head.path.parent()?.into()))
+        .collect();
     let mut made = HashSet::new();
     for change in changes.iter_mut().filter(|change| change.before.is_none()) {
         if candidates.contains(&change.path) && git::is_git_folder(&change.path) {
@@ -66,7 +100,10 @@ fn is_refreshed_index(change: &mut Change, rights: &Rights) -> bool {
     let Role::GitIndex(before, _) = change.role else {
         return false;
     };
-    let after = change.after.as_ref().and_then(|_| git::staged(change.left_at(), rights));
+    let after = change
+        .after
+        .as_ref()
+        .and_then(|_| git::staged(change.left_at(), rights));
     change.role = Role::GitIndex(before, after);
     before.is_some() && before == after && !change.is_move
 }
@@ -76,7 +113,10 @@ fn complete_databases(changes: &mut Vec<Change>) {
     let main_of = |change: &Change| database::main_file(change.left_at()).to_owned();
     let is_member = |change: &&Change| {
         let is_new_database = || {
-            let left = change.after.as_ref().filter(|_| change.role == Role::Ordinary);
+            let left = change
+                .after
+                .as_ref()
+                .filter(|_| change.role == Role::Ordinary);
             left.is_some_and(|left| is_database(change.left_at(), &left.status))
         };
         change.role.is_database() || is_new_database()
@@ -105,7 +145,9 @@ fn complete_databases(changes: &mut Vec<Change>) {
         None => true,
     });
     for (main, at) in units.into_iter().filter_map(|(main, at)| Some((main, at?))) {
-        let missing = database::members(&main).into_iter().filter(|path| !listed.contains(path));
+        let missing = database::members(&main)
+            .into_iter()
+            .filter(|path| !listed.contains(path));
         changes.extend(missing.map(|path| Change {
             at,
             path,

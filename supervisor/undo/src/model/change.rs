@@ -88,7 +88,11 @@ impl Change {
     }
 
     pub fn moves_folder(&self) -> bool {
-        self.is_move && self.before.as_ref().is_some_and(|old| old.status.is_folder())
+        self.is_move
+            && self
+                .before
+                .as_ref()
+                .is_some_and(|old| old.status.is_folder())
     }
 
     pub fn kind(&self) -> ChangeKind {

@@ -51,16 +51,31 @@ impl ChangeCounts {
 impl Outcome {
     /// A folder that came or went is implied by what is in it.
     pub fn shown(&self) -> impl Iterator<Item = &Change> {
-        let changes = || self.changes.iter().filter(|one| one.role != Role::UnchangedDatabase);
-        let parents: HashSet<&Path> = changes().flat_map(Change::paths).filter_map(Path::parent).collect();
+        let changes = || {
+            self.changes
+                .iter()
+                .filter(|one| one.role != Role::UnchangedDatabase)
+        };
+        let parents: HashSet<&Path> = changes()
+            .flat_map(Change::paths)
+            .filter_map(Path::parent)
+            .collect();
         changes().filter(move |change| {
-            let is_file = |side: &Option<super::Version>| side.as_ref().is_some_and(|it| !it.status.is_folder());
-            let is_reset = |(old, new): (&super::Version, &super::Version)| old.status.access() != new.status.access();
+            let is_file = |side: &Option<super::Version>| {
+                side.as_ref().is_some_and(|it| !it.status.is_folder())
+            };
+            let is_reset = |(old, new): (&super::Version, &super::Version)| {
+                old.status.access() != new.status.access()
+            };
             is_file(&change.before)
                 || is_file(&change.after)
                 || change.is_move
                 || !parents.contains(&*change.path)
-                || change.before.as_ref().zip(change.after.as_ref()).is_some_and(is_reset)
+                || change
+                    .before
+                    .as_ref()
+                    .zip(change.after.as_ref())
+                    .is_some_and(is_reset)
         })
     }
 }

@@ -21,6 +21,14 @@ const ID_RADIX: u32 = 36;
 #[serde(into = "String", try_from = "String")]
 pub struct StepId(pub Tick);
 
+impl StepId {
+    /// Whether both could be in one store. That tells an id from a word of ten letters.
+    pub fn is_near(self, other: Self) -> bool {
+        const YEAR: Tick = 365 * 24 * 60 * 60 * 100_000;
+        self.0.abs_diff(other.0) < 10 * YEAR
+    }
+}
+
 impl fmt::Display for StepId {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let radix = Tick::from(ID_RADIX);
@@ -132,7 +140,10 @@ pub struct Outcome {
 impl Outcome {
     /// The versions that have a file in the step's folder.
     pub fn stored(&self) -> impl Iterator<Item = &Version> {
-        let sides = self.changes.iter().flat_map(|one| [&one.before, &one.after]);
+        let sides = self
+            .changes
+            .iter()
+            .flat_map(|one| [&one.before, &one.after]);
         sides.flatten().filter(|one| one.stored_as().is_some())
     }
 

@@ -23,9 +23,15 @@ pub struct Choice<'a> {
 }
 
 /// `scope` has the steps that may be meant, oldest first.
-pub fn choose<'a>(log: &'a Log, scope: &[&'a Step], request: &Request, servers: &Servers<'a>) -> Choice<'a> {
+pub fn choose<'a>(
+    log: &'a Log,
+    scope: &[&'a Step],
+    request: &Request,
+    servers: &Servers<'a>,
+) -> Choice<'a> {
     let mut choice = Choice::default();
-    let is_agents = |step: &&Step| !step.header.actor.takes_back() && step.header.actor != Actor::Mark;
+    let is_agents =
+        |step: &&Step| !step.header.actor.takes_back() && step.header.actor != Actor::Mark;
     let has_something = |step: &&Step| {
         let outcome = step.outcome();
         !(log.is_undone(step) || outcome.items().is_empty() && outcome.gaps.is_empty())
@@ -33,19 +39,29 @@ pub fn choose<'a>(log: &'a Log, scope: &[&'a Step], request: &Request, servers: 
     let newest_first = scope.iter().copied().rev();
     let steps: Vec<&Step> = match &request.target {
         Target::Newest if !request.paths.is_empty() => {
-            choice.pick_newest_of_each_path(log, newest_first.filter(is_agents).collect(), &request.paths);
+            choice.pick_newest_of_each_path(
+                log,
+                newest_first.filter(is_agents).collect(),
+                &request.paths,
+            );
             return choice;
         }
         Target::Newest => {
-            let mut candidates = newest_first.filter(is_agents).filter(has_something).filter(|&step| {
-                let is_server = step.header.actor == Actor::Background
-                    || !servers.siblings(step).is_empty() && servers.is_running(step);
-                let is_passed = is_server || step.progress == Progress::Unreadable;
-                choice.passed_over.extend(is_passed.then_some(step));
-                !is_passed
-            });
+            let mut candidates =
+                newest_first
+                    .filter(is_agents)
+                    .filter(has_something)
+                    .filter(|&step| {
+                        let is_server = step.header.actor == Actor::Background
+                            || !servers.siblings(step).is_empty() && servers.is_running(step);
+                        let is_passed = is_server || step.progress == Progress::Unreadable;
+                        choice.passed_over.extend(is_passed.then_some(step));
+                        !is_passed
+                    });
             let (newest, next) = (candidates.next(), candidates.next());
-            choice.passed_over.retain(|step| newest.is_none_or(|newest| step.last() > newest.id.0));
+            choice
+                .passed_over
+                .retain(|step| newest.is_none_or(|newest| step.last() > newest.id.0));
             choice.next = next.map(|step| step.id);
             newest.into_iter().collect()
         }
@@ -69,7 +85,11 @@ pub fn choose<'a>(log: &'a Log, scope: &[&'a Step], request: &Request, servers: 
         || matches!(request.target, Target::Steps(_)) && request.is_forced;
     let mut untouched: BTreeSet<_> = request.paths.iter().collect();
     for step in steps {
-        let mut items: Vec<_> = if takes_all { step.outcome().items().collect() } else { log.standing(step).collect() };
+        let mut items: Vec<_> = if takes_all {
+            step.outcome().items().collect()
+        } else {
+            log.standing(step).collect()
+        };
         if !request.paths.is_empty() {
             untouched.retain(|path| !items.iter().any(|&item| Pick { step, item }.lies_in(path)));
             items = narrow(step, &items, &request.paths);
@@ -85,7 +105,8 @@ pub fn choose<'a>(log: &'a Log, scope: &[&'a Step], request: &Request, servers: 
 impl<'a> Choice<'a> {
     fn add(&mut self, step: &'a Step, items: impl IntoIterator<Item = u32>) {
         self.steps.insert(step.id);
-        self.picks.extend(items.into_iter().map(|item| Pick { step, item }));
+        self.picks
+            .extend(items.into_iter().map(|item| Pick { step, item }));
     }
 
     fn pick_newest_of_each_path(&mut self, log: &Log, mut steps: Vec<&'a Step>, paths: &[PathBuf]) {
@@ -107,24 +128,46 @@ impl<'a> Choice<'a> {
         self.untouched.retain(|path| !newest.contains_key(path));
         let mut by_step = HashMap::<StepId, (&Step, Vec<PathBuf>)>::new();
         for (path, Pick { step, .. }) in newest {
-            by_step.entry(step.id).or_insert((step, Vec::new())).1.push(path.clone());
+            by_step
+                .entry(step.id)
+                .or_insert((step, Vec::new()))
+                .1
+                .push(path.clone());
         }
         for (step, paths) in by_step.into_values() {
-            self.add(step, narrow(step, &Vec::from_iter(log.standing(step)), &paths));
+            self.add(
+                step,
+                narrow(step, &Vec::from_iter(log.standing(step)), &paths),
+            );
         }
     }
 
     /// Adds what has to go back together with the picks.
     pub fn complete(&mut self, request: &Request, servers: &Servers<'a>, versions: &Versions<'a>) {
         let log = versions.log;
-        let mut unchecked = Vec::from_iter(self.picks.iter().copied().filter(|_| request.paths.is_empty()));
+        let mut unchecked = Vec::from_iter(
+            self.picks
+                .iter()
+                .copied()
+                .filter(|_| request.paths.is_empty()),
+        );
         let mut seen = HashSet::new();
         while let Some(pick) = unchecked.pop() {
             // Old bytes in one of a server's files need the old bytes in all the others.
-            let paths = pick.change().into_iter().flat_map(Change::paths).filter(|_| request.is_forced);
-            let later = paths.flat_map(|path| versions.later(path, pick.at())).map(|&(step, _)| step);
+            let paths = pick
+                .change()
+                .into_iter()
+                .flat_map(Change::paths)
+                .filter(|_| request.is_forced);
+            let later = paths
+                .flat_map(|path| versions.later(path, pick.at()))
+                .map(|&(step, _)| step);
             for step in later.chain([pick.step]).filter(|step| seen.insert(step.id)) {
-                for &step in servers.siblings(step).iter().filter(|step| !log.is_undone(step)) {
+                for &step in servers
+                    .siblings(step)
+                    .iter()
+                    .filter(|step| !log.is_undone(step))
+                {
                     self.steps.insert(step.id);
                     let picks = log.standing(step).map(|item| Pick { step, item });
                     unchecked.extend(picks.filter(|&pick| self.picks.insert(pick)));
@@ -132,10 +175,15 @@ impl<'a> Choice<'a> {
             }
         }
         // An undo that broke off is taken back first, which leaves only its rest to be done.
-        for step in log.steps.iter().filter(|step| step.header.actor.takes_back()) {
+        for step in log
+            .steps
+            .iter()
+            .filter(|step| step.header.actor.takes_back())
+        {
             let is_related = step.header.undoes.iter().any(|id| self.steps.contains(id));
             if is_related && step.outcome().took_back.is_none() {
-                self.picks.extend(log.standing(step).map(|item| Pick { step, item }));
+                self.picks
+                    .extend(log.standing(step).map(|item| Pick { step, item }));
             }
         }
     }
@@ -143,17 +191,32 @@ impl<'a> Choice<'a> {
 
 /// Those of a step's `items` that lie in `paths`, and all that they cannot go back without.
 fn narrow(step: &Step, items: &[u32], named: &[PathBuf]) -> Vec<u32> {
-    let changes = || items.iter().filter_map(|&item| Some((item, step.change(item)?)));
+    let changes = || {
+        items
+            .iter()
+            .filter_map(|&item| Some((item, step.change(item)?)))
+    };
     let is_named = |item| named.iter().any(|path| Pick { step, item }.lies_in(path));
-    let mut picked: BTreeSet<u32> = items.iter().copied().filter(|&item| is_named(item)).collect();
+    let mut picked: BTreeSet<u32> = items
+        .iter()
+        .copied()
+        .filter(|&item| is_named(item))
+        .collect();
     if picked.is_empty() || picked.len() == items.len() {
         return Vec::from_iter(picked);
     }
     let (mut left_at, mut deleted) = (HashMap::<&Path, u32>::new(), HashMap::<&Path, u32>::new());
     for (item, change) in changes() {
-        let is_folder = |side: &Option<Version>| side.as_ref().is_some_and(|it| it.status.is_folder());
-        left_at.extend((change.after.is_some() || change.role.is_database()).then_some((change.left_at(), item)));
-        deleted.extend((is_folder(&change.before) && !is_folder(&change.after)).then_some((&*change.path, item)));
+        let is_folder =
+            |side: &Option<Version>| side.as_ref().is_some_and(|it| it.status.is_folder());
+        left_at.extend(
+            (change.after.is_some() || change.role.is_database())
+                .then_some((change.left_at(), item)),
+        );
+        deleted.extend(
+            (is_folder(&change.before) && !is_folder(&change.after))
+                .then_some((&*change.path, item)),
+        );
     }
     let mut unchecked = Vec::from_iter(picked.iter().copied());
     while let Some(change) = unchecked.pop().map(|item| step.change(item)) {
@@ -163,17 +226,30 @@ fn narrow(step: &Step, items: &[u32], named: &[PathBuf]) -> Vec<u32> {
         let mut needed = Vec::new();
         if change.before.is_some() {
             needed.extend(left_at.get(&*change.path));
-            needed.extend(change.path.ancestors().filter_map(|above| deleted.get(above)));
+            needed.extend(
+                change
+                    .path
+                    .ancestors()
+                    .filter_map(|above| deleted.get(above)),
+            );
         }
         if change.moves_folder() {
             let is_inside = |other: &Change| {
                 paths::lies_in(&other.path, &change.path) && other.before.is_some()
                     || paths::lies_in(other.left_at(), change.left_at()) && other.after.is_some()
             };
-            needed.extend(changes().filter(|(_, other)| is_inside(other)).map(|(item, _)| item));
+            needed.extend(
+                changes()
+                    .filter(|(_, other)| is_inside(other))
+                    .map(|(item, _)| item),
+            );
         }
         if change.role.is_database() {
-            needed.extend(database::members(change.left_at()).iter().filter_map(|path| left_at.get(&**path)));
+            needed.extend(
+                database::members(change.left_at())
+                    .iter()
+                    .filter_map(|path| left_at.get(&**path)),
+            );
         }
         unchecked.extend(needed.into_iter().filter(|&item| picked.insert(item)));
     }

@@ -23,10 +23,19 @@ pub struct LeftOut<'a> {
 }
 
 impl<'a> LeftOut<'a> {
-    pub fn add(&mut self, objection: &Objection<'a>, request: &Request, servers: &Servers<'a>, versions: &Versions<'a>) {
-        let Objection { pick, why, path, .. } = objection;
+    pub fn add(
+        &mut self,
+        objection: &Objection<'a>,
+        request: &Request,
+        servers: &Servers<'a>,
+        versions: &Versions<'a>,
+    ) {
+        let Objection {
+            pick, why, path, ..
+        } = objection;
         let (step, role) = (pick.step, pick.change().map(|change| change.role));
-        let is_final = matches!(why, Why::Lost(_) | Why::Superseded) || *why == Why::RefMoved && request.is_forced;
+        let is_final = matches!(why, Why::Lost(_) | Why::Superseded)
+            || *why == Why::RefMoved && request.is_forced;
         self.picks.insert(*pick);
         self.for_good.extend(is_final.then_some(*pick));
         if let Some(change) = pick.change().filter(|change| change.role.is_database()) {
@@ -38,9 +47,12 @@ impl<'a> LeftOut<'a> {
             _ => {}
         }
         if request.paths.is_empty() && *why != Why::Superseded && role != Some(Role::Remakeable) {
-            self.steps.extend(servers.siblings(step).iter().map(|step| step.id));
+            self.steps
+                .extend(servers.siblings(step).iter().map(|step| step.id));
             let is_servers = |&(later, _): &(&'a Step, _)| !servers.siblings(later).is_empty();
-            if matches!(why, Why::Running(_)) || !is_final && versions.later(path, pick.at()).iter().any(is_servers) {
+            if matches!(why, Why::Running(_))
+                || !is_final && versions.later(path, pick.at()).iter().any(is_servers)
+            {
                 self.steps.insert(step.id);
             }
         }
@@ -49,12 +61,18 @@ impl<'a> LeftOut<'a> {
     pub fn has(&self, pick: Pick<'a>) -> bool {
         let (step, change) = (&pick.step.id, pick.change());
         let is_gits = change.is_none_or(|change| change.role.is_gits());
-        let is_in_database = |change: &Change| change.role.is_database() && self.databases.contains(database::main_file(change.left_at()));
+        let is_in_database = |change: &Change| {
+            change.role.is_database()
+                && self
+                    .databases
+                    .contains(database::main_file(change.left_at()))
+        };
         self.picks.contains(&pick)
             || self.steps.contains(step)
             || change.is_some_and(is_in_database)
             || is_gits && self.repositories.contains(step)
-            || is_gits && self.operations.contains(step) && paths::names(&pick.path()).any(|name| git::marks_operation(name.as_ref()))
+            || is_gits
+                && self.operations.contains(step)
+                && paths::names(&pick.path()).any(|name| git::marks_operation(name.as_ref()))
     }
 }
-

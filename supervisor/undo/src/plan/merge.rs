@@ -20,7 +20,13 @@ pub fn text(reverter: &Reverter, pick: Pick, current: &Source) -> Result<Source,
         return Err(Why::Changed);
     }
     let side = |version: &Option<Version>| versions.text_of(step, change, version.as_ref()?);
-    let texts = || Some((versions.text(current)?, side(&change.before)?, side(&change.after)?));
+    let texts = || {
+        Some((
+            versions.text(current)?,
+            side(&change.before)?,
+            side(&change.after)?,
+        ))
+    };
     let (current, old, left) = texts().ok_or(Why::Changed)?;
     let merged = diffy::merge_bytes(&left, &current, &old).or(Err(Why::Overlaps))?;
     Ok(Source::Text(merged.into()))
@@ -38,13 +44,22 @@ pub fn version(current: &Version, text: &Source) -> Version {
 
 /// The mode, user and group for a file that had `old`, was left with `left` and has `now`. Also
 /// returns whether no two changes have met.
-pub fn access(old: &Status, left: &Status, now: &Status, is_forced: bool) -> ((u32, u32, u32), bool) {
+pub fn access(
+    old: &Status,
+    left: &Status,
+    now: &Status,
+    is_forced: bool,
+) -> ((u32, u32, u32), bool) {
     let mut is_clean = true;
     let mut merged = |part: fn(&Status) -> u32| {
         let (old, left, now) = (part(old), part(left), part(now));
         is_clean &= old == left || now == left || now == old;
         if old == left && !is_forced { now } else { old }
     };
-    let all = (merged(|it| it.mode), merged(|it| it.user), merged(|it| it.group));
+    let all = (
+        merged(|it| it.mode),
+        merged(|it| it.user),
+        merged(|it| it.group),
+    );
     (all, is_clean)
 }

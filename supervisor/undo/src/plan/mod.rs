@@ -40,9 +40,7 @@ pub use versions::Versions;
 
 use crate::git::RefUpdate;
 use crate::log::{Log, Step};
-use crate::model::{
-    Change, ChangeKind, Loss, Nanos, Role, Status, StepId, Tick,
-};
+use crate::model::{Change, ChangeKind, Loss, Nanos, Role, Status, StepId, Tick};
 use left_out::LeftOut;
 use pick::in_order;
 use refs::Repositories;
@@ -118,18 +116,34 @@ pub struct Plan<'a> {
 }
 
 /// `scope` has the steps of `log` that the request may mean, oldest first.
-pub fn plan<'a>(log: &'a Log, scope: &[&'a Step], disk: &'a dyn Disk, request: &Request) -> io::Result<Plan<'a>> {
+pub fn plan<'a>(
+    log: &'a Log,
+    scope: &[&'a Step],
+    disk: &'a dyn Disk,
+    request: &Request,
+) -> io::Result<Plan<'a>> {
     let servers = Servers::new(log, disk);
     let mut choice = choose(log, scope, request, &servers);
     let versions = Versions::new(log, disk, choice.steps.first().map_or(0, |id| id.0));
     choice.complete(request, &servers, &versions);
 
     let mut picks = in_order(&choice.picks);
-    let mut plan = Plan { taken: choice.picks.clone(), choice, ..Plan::default() };
+    let mut plan = Plan {
+        taken: choice.picks.clone(),
+        choice,
+        ..Plan::default()
+    };
     let mut lossy = HashSet::new();
     loop {
         let keeping_new = keeping_new(&picks, &lossy, request);
-        let objections = attempt(&picks, &keeping_new, request, &servers, &versions, &mut plan)?;
+        let objections = attempt(
+            &picks,
+            &keeping_new,
+            request,
+            &servers,
+            &versions,
+            &mut plan,
+        )?;
         if objections.is_empty() {
             break;
         }
@@ -143,9 +157,14 @@ pub fn plan<'a>(log: &'a Log, scope: &[&'a Step], disk: &'a dyn Disk, request: &
                     plan.left.push(objection);
                 }
                 Why::RefMoved if request.is_forced => plan.left.push(objection),
-                Why::Changed | Why::Overlaps | Why::Gone | Why::InTheWay | Why::Running(_) | Why::Open(_) | Why::RefMoved | Why::ObjectsPruned => {
-                    plan.conflicts.push(objection)
-                }
+                Why::Changed
+                | Why::Overlaps
+                | Why::Gone
+                | Why::InTheWay
+                | Why::Running(_)
+                | Why::Open(_)
+                | Why::RefMoved
+                | Why::ObjectsPruned => plan.conflicts.push(objection),
             }
         }
         for pick in picks.extract_if(.., |pick| left_out.has(*pick)) {
@@ -160,9 +179,20 @@ pub fn plan<'a>(log: &'a Log, scope: &[&'a Step], disk: &'a dyn Disk, request: &
         list.dedup_by(|later, first| later.path == first.path);
     }
     // It went back as far as it could, which is not as it was.
-    let short: HashSet<_> = plan.left.iter().chain(&plan.conflicts).map(|one| &one.path).collect();
-    let reported = plan.work.reported.iter_mut().filter(|one| one.verb == Verb::Restored);
-    reported.filter(|one| short.contains(&one.path)).for_each(|one| one.verb = Verb::Merged);
+    let short: HashSet<_> = plan
+        .left
+        .iter()
+        .chain(&plan.conflicts)
+        .map(|one| &one.path)
+        .collect();
+    let reported = plan
+        .work
+        .reported
+        .iter_mut()
+        .filter(|one| one.verb == Verb::Restored);
+    reported
+        .filter(|one| short.contains(&one.path))
+        .for_each(|one| one.verb = Verb::Merged);
     Ok(plan)
 }
 
@@ -182,13 +212,30 @@ fn attempt<'a>(
         reverter.revert(batch[0].step, batch)?;
     }
     reverter.sweep(tree::ROOT)?;
-    let is_history = |pick: &&Pick| pick.change().is_some_and(|change| change.role == Role::GitHistory && change.path.iter().any(|name| name == "objects"));
+    let is_history = |pick: &&Pick| {
+        pick.change().is_some_and(|change| {
+            change.role == Role::GitHistory && change.path.iter().any(|name| name == "objects")
+        })
+    };
     plan.refs = repositories.updates(picks.iter().any(|pick| is_history(&pick)), &mut reverter);
 
-    let Reverter { mut tree, objections: conflicts, notes, .. } = reverter;
-    let kept = (0..tree.nodes.len()).filter(|&node| !tree.file(node).lost.is_empty() && tree.path(node).is_some());
+    let Reverter {
+        mut tree,
+        objections: conflicts,
+        notes,
+        ..
+    } = reverter;
+    let kept = (0..tree.nodes.len())
+        .filter(|&node| !tree.file(node).lost.is_empty() && tree.path(node).is_some());
     let losses = kept.flat_map(|node| tree.file(node).lost.clone());
-    let mut objections: Vec<_> = losses.map(|(pick, loss)| Objection { pick, path: pick.path(), why: Why::Lost(loss), now: None }).collect();
+    let mut objections: Vec<_> = losses
+        .map(|(pick, loss)| Objection {
+            pick,
+            path: pick.path(),
+            why: Why::Lost(loss),
+            now: None,
+        })
+        .collect();
     // A loss changes which created files go, and so which conflicts there are.
     if objections.is_empty() {
         (plan.work, plan.notes) = (operations::write(&mut tree, versions)?, notes);
@@ -204,15 +251,30 @@ fn keeping_new(picks: &[Pick], lossy: &HashSet<StepId>, request: &Request) -> Ha
     let steps: HashMap<_, _> = picks.iter().map(|pick| (pick.step.id, pick.step)).collect();
     let keeps = |step: &&Step| {
         let outcome = step.outcome();
-        let is_lost = |change: &Change| change.before.as_ref().and_then(|old| old.loss()).is_some_and(|loss| loss != Loss::LinkedBack);
-        let is_unsure = lossy.contains(&step.id) || !outcome.gaps.is_empty() || outcome.changes.iter().any(is_lost);
+        let is_lost = |change: &Change| {
+            change
+                .before
+                .as_ref()
+                .and_then(|old| old.loss())
+                .is_some_and(|loss| loss != Loss::LinkedBack)
+        };
+        let is_unsure = lossy.contains(&step.id)
+            || !outcome.gaps.is_empty()
+            || outcome.changes.iter().any(is_lost);
         if step.header.actor.takes_back() {
             return request.keeps_new && outcome.took_back.is_some();
         }
         // A server's new files make no sense beside its old ones.
-        let is_whole = step.is_servers() && outcome.changes.iter().any(|change| change.kind() == ChangeKind::Modified);
+        let is_whole = step.is_servers()
+            && outcome
+                .changes
+                .iter()
+                .any(|change| change.kind() == ChangeKind::Modified);
         (request.keeps_new || is_unsure) && !is_whole
     };
-    steps.into_values().filter(keeps).map(|step| step.id).collect()
+    steps
+        .into_values()
+        .filter(keeps)
+        .map(|step| step.id)
+        .collect()
 }
-

@@ -24,7 +24,11 @@ pub struct Operation {
 impl Operation {
     /// The names that it changes.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        let to = if let Action::MoveTo(to) = &self.action { Some(&**to) } else { None };
+        let to = if let Action::MoveTo(to) = &self.action {
+            Some(&**to)
+        } else {
+            None
+        };
         [&*self.path].into_iter().chain(to)
     }
 }
@@ -41,9 +45,15 @@ pub enum Action {
         replaces: bool,
     },
     /// Makes another name for the file at `twin`.
-    Link { twin: PathBuf, replaces: bool },
+    Link {
+        twin: PathBuf,
+        replaces: bool,
+    },
     /// Gives the file other content, in place. A `Disk` source is the file itself, to be cut.
-    Rewrite { source: Source, wanted: Status },
+    Rewrite {
+        source: Source,
+        wanted: Status,
+    },
     SetAttributes(Status),
     /// Moves it to a name that is free.
     MoveTo(PathBuf),
@@ -115,7 +125,10 @@ pub fn write<'a>(tree: &mut Tree<'a>, versions: &Versions<'a>) -> io::Result<Wor
     };
     writer.spare_what_is_right(ROOT)?;
     for (folder, node) in writer.tree.nodes.iter().enumerate() {
-        let found = node.slots.iter().filter_map(|(name, slot)| Some((slot.found?, (folder, name.clone()))));
+        let found = node
+            .slots
+            .iter()
+            .filter_map(|(name, slot)| Some((slot.found?, (folder, name.clone()))));
         writer.places.extend(found);
     }
     writer.fill(ROOT)?;
@@ -123,15 +136,32 @@ pub fn write<'a>(tree: &mut Tree<'a>, versions: &Versions<'a>) -> io::Result<Wor
         writer.remove(node, None)?;
     }
     for node in std::mem::take(&mut writer.folders).into_iter().rev() {
-        writer.add(node, Action::SetAttributes(writer.tree.file(node).version.status));
+        writer.add(
+            node,
+            Action::SetAttributes(writer.tree.file(node).version.status),
+        );
     }
     let mut work = writer.work;
-    let paths = work.reported.iter().flat_map(|one| one.path.ancestors().skip(1));
-    let parents: HashSet<PathBuf> = HashSet::<&Path>::from_iter(paths).into_iter().map(Into::into).collect();
-    let moved: HashSet<_> = work.operations.iter().filter_map(|one| one.paths().nth(1)).collect();
-    work.reported.retain(|one| !parents.contains(&one.path) || moved.contains(&*one.path));
-    work.reported.sort_by(|one, other| (&one.path, one.verb == Verb::Removed).cmp(&(&other.path, other.verb == Verb::Removed)));
-    work.reported.dedup_by(|later, first| later.path == first.path);
+    let paths = work
+        .reported
+        .iter()
+        .flat_map(|one| one.path.ancestors().skip(1));
+    let parents: HashSet<PathBuf> = HashSet::<&Path>::from_iter(paths)
+        .into_iter()
+        .map(Into::into)
+        .collect();
+    let moved: HashSet<_> = work
+        .operations
+        .iter()
+        .filter_map(|one| one.paths().nth(1))
+        .collect();
+    work.reported
+        .retain(|one| !parents.contains(&one.path) || moved.contains(&*one.path));
+    work.reported.sort_by(|one, other| {
+        (&one.path, one.verb == Verb::Removed).cmp(&(&other.path, other.verb == Verb::Removed))
+    });
+    work.reported
+        .dedup_by(|later, first| later.path == first.path);
     Ok(work)
 }
 
@@ -149,10 +179,13 @@ impl<'a> Writer<'a, '_> {
                 }
                 for (name, child) in self.tree.children(node)? {
                     self.tree.slot(found, &name)?;
-                    self.tree.attach(child, found, &name, self.tree.nodes[child].cause);
+                    self.tree
+                        .attach(child, found, &name, self.tree.nodes[child].cause);
                 }
                 let (cause, new) = (self.tree.nodes[node].cause, self.tree.file(node));
-                if let Some((version, is_merged)) = (!new.is_implied).then(|| (new.version.clone(), new.is_merged)) {
+                if let Some((version, is_merged)) =
+                    (!new.is_implied).then(|| (new.version.clone(), new.is_merged))
+                {
                     let file = self.tree.file_mut(found);
                     (file.version, file.is_merged) = (version, is_merged);
                 }
@@ -172,7 +205,8 @@ impl<'a> Writer<'a, '_> {
         // Through a second name, only the attributes that it has already are harmless.
         let is_harmless = |now: Status| {
             let wanted = &new.version.status;
-            is_alone(&now) && is_alone(wanted) || now.looks_like(wanted) && now.access() == wanted.access()
+            is_alone(&now) && is_alone(wanted)
+                || now.looks_like(wanted) && now.access() == wanted.access()
         };
         is_spare
             && old.version.status.kind() == new.version.status.kind()
@@ -181,7 +215,9 @@ impl<'a> Writer<'a, '_> {
     }
 
     fn path(&self, node: NodeId) -> PathBuf {
-        let places = std::iter::successors(self.places.get(&node), |(folder, _)| self.places.get(folder));
+        let places = std::iter::successors(self.places.get(&node), |(folder, _)| {
+            self.places.get(folder)
+        });
         paths::from_end(places.map(|(_, name)| name.as_os_str()))
     }
 
@@ -191,9 +227,19 @@ impl<'a> Writer<'a, '_> {
     }
 
     fn affect(&mut self, node: NodeId, fate: Fate, cause: Option<Pick<'a>>) {
-        let both = self.tree.nodes[node].origin.clone().zip(self.tree.file(node).found);
+        let both = self.tree.nodes[node]
+            .origin
+            .clone()
+            .zip(self.tree.file(node).found);
         let cause = self.tree.nodes[node].cause.or(cause);
-        self.work.affected.extend(both.map(|(path, status)| Affected { path, status, fate, cause }));
+        self.work
+            .affected
+            .extend(both.map(|(path, status)| Affected {
+                path,
+                status,
+                fate,
+                cause,
+            }));
     }
 
     fn report(&mut self, node: NodeId, path: PathBuf, verb: Verb, role: Role) {
@@ -206,14 +252,23 @@ impl<'a> Writer<'a, '_> {
     fn fill(&mut self, folder: NodeId) -> io::Result<()> {
         for (name, Slot { found, wanted }) in self.tree.nodes[folder].slots.clone() {
             let place = (folder, name);
-            let unwanted = found.filter(|node| Some(*node) != wanted && self.places.get(node) == Some(&place));
-            let is_new_file = |node: NodeId| self.tree.nodes[node].origin.is_none() && !self.tree.is_folder(node);
+            let unwanted =
+                found.filter(|node| Some(*node) != wanted && self.places.get(node) == Some(&place));
+            let is_new_file =
+                |node: NodeId| self.tree.nodes[node].origin.is_none() && !self.tree.is_folder(node);
             let mut replaces = false;
             match unwanted {
                 Some(old) if self.holds_needed(old) => {
-                    self.doomed.extend(self.tree.path(old).is_none().then_some(old));
+                    self.doomed
+                        .extend(self.tree.path(old).is_none().then_some(old));
                     if wanted.is_some() {
-                        self.relocate(old, (folder, format!(".execgate-aside-{}-{old}", std::process::id()).into()));
+                        self.relocate(
+                            old,
+                            (
+                                folder,
+                                format!(".execgate-aside-{}-{old}", std::process::id()).into(),
+                            ),
+                        );
                     }
                 }
                 Some(old) if !self.tree.is_folder(old) && wanted.is_some_and(is_new_file) => {
@@ -233,9 +288,19 @@ impl<'a> Writer<'a, '_> {
 
     /// Whether it, or something that is still in it, has a place in the wanted tree.
     fn holds_needed(&self, node: NodeId) -> bool {
-        let is_inside = |child: &NodeId| self.places.get(child).is_some_and(|(folder, _)| *folder == node);
-        let found = self.tree.nodes[node].slots.values().filter_map(|slot| slot.found);
-        self.tree.path(node).is_some() || found.filter(is_inside).any(|child| self.holds_needed(child))
+        let is_inside = |child: &NodeId| {
+            self.places
+                .get(child)
+                .is_some_and(|(folder, _)| *folder == node)
+        };
+        let found = self.tree.nodes[node]
+            .slots
+            .values()
+            .filter_map(|slot| slot.found);
+        self.tree.path(node).is_some()
+            || found
+                .filter(is_inside)
+                .any(|child| self.holds_needed(child))
     }
 
     fn relocate(&mut self, node: NodeId, place: (NodeId, OsString)) {
@@ -245,8 +310,13 @@ impl<'a> Writer<'a, '_> {
 
     fn place(&mut self, node: NodeId, place: (NodeId, OsString), is_there: bool, replaces: bool) {
         let (id, file) = (self.tree.nodes[node].file, self.tree.file(node));
-        let (wanted, source, is_implied) = (file.version.status, file.source.clone(), file.is_implied);
-        let verb = if file.is_merged { Verb::Merged } else { Verb::Restored };
+        let (wanted, source, is_implied) =
+            (file.version.status, file.source.clone(), file.is_implied);
+        let verb = if file.is_merged {
+            Verb::Merged
+        } else {
+            Verb::Restored
+        };
         let mut has_changed = !is_there;
         if self.tree.nodes[node].origin.is_some() {
             if !is_there {
@@ -257,14 +327,23 @@ impl<'a> Writer<'a, '_> {
         } else {
             self.places.insert(node, place);
             let action = match self.finished.get(&id) {
-                Some(&twin) => Action::Link { twin: self.path(twin), replaces },
+                Some(&twin) => Action::Link {
+                    twin: self.path(twin),
+                    replaces,
+                },
                 None if is_implied => Action::MakeFolder(0o777),
                 None if wanted.is_folder() => Action::MakeFolder(0o700),
-                None => Action::Put { source, wanted, replaces },
+                None => Action::Put {
+                    source,
+                    wanted,
+                    replaces,
+                },
             };
             self.add(node, action);
-            self.finished.extend((wanted.links > 1).then_some((id, node)));
-            self.folders.extend((wanted.is_folder() && !is_implied).then_some(node));
+            self.finished
+                .extend((wanted.links > 1).then_some((id, node)));
+            self.folders
+                .extend((wanted.is_folder() && !is_implied).then_some(node));
         }
         // What only went along into a folder that came back is where it was.
         if has_changed && self.tree.nodes[node].cause.is_some() {
@@ -281,11 +360,21 @@ impl<'a> Writer<'a, '_> {
         let (wanted, source, length) = (file.version.status, file.source.clone(), found.size);
         let has_content = !found.is_file()
             || matches!(source, Source::Disk { length, .. } if length == found.size)
-            || self.versions.are_equal(&source, &Source::Disk { path, length });
+            || self
+                .versions
+                .are_equal(&source, &Source::Disk { path, length });
         if has_content && (found.access(), found.modified) == (wanted.access(), wanted.modified) {
             return false;
         }
-        self.affect(node, if has_content { Fate::Touched } else { Fate::Rewritten }, None);
+        self.affect(
+            node,
+            if has_content {
+                Fate::Touched
+            } else {
+                Fate::Rewritten
+            },
+            None,
+        );
         if self.finished.insert(id, node).is_none() {
             match has_content {
                 true if found.is_folder() => self.folders.push(node),
@@ -300,7 +389,11 @@ impl<'a> Writer<'a, '_> {
     fn give_up(&mut self, node: NodeId, cause: Option<Pick<'a>>) {
         let file = self.tree.file(node);
         // Its other names, which we may not know, have to get the old content.
-        if file.lost.is_empty() && file.found.is_some_and(|found| found.is_file() && found.links > 1) {
+        if file.lost.is_empty()
+            && file
+                .found
+                .is_some_and(|found| found.is_file() && found.links > 1)
+        {
             self.update(node);
         }
         self.affect(node, Fate::Removed, cause);
@@ -311,17 +404,35 @@ impl<'a> Writer<'a, '_> {
         let cause = self.tree.nodes[node].cause.or(cause);
         let known = self.tree.nodes.len();
         for (name, slot) in self.tree.all_slots(node)? {
-            self.places.extend(slot.found.filter(|&child| child >= known).map(|child| (child, (node, name))));
-            let is_inside = |child: &NodeId| self.places.get(child).is_some_and(|(folder, _)| *folder == node);
+            self.places.extend(
+                slot.found
+                    .filter(|&child| child >= known)
+                    .map(|child| (child, (node, name))),
+            );
+            let is_inside = |child: &NodeId| {
+                self.places
+                    .get(child)
+                    .is_some_and(|(folder, _)| *folder == node)
+            };
             if let Some(child) = slot.found.filter(is_inside) {
                 self.remove(child, cause)?;
             }
         }
         let path = self.path(node);
         self.give_up(node, cause);
-        self.work.operations.push(Operation { path, action: Action::Remove });
-        let role = cause.and_then(Pick::change).map_or(Role::Ordinary, |change| change.role);
-        self.report(node, self.tree.nodes[node].origin.clone().unwrap_or_default(), Verb::Removed, role);
+        self.work.operations.push(Operation {
+            path,
+            action: Action::Remove,
+        });
+        let role = cause
+            .and_then(Pick::change)
+            .map_or(Role::Ordinary, |change| change.role);
+        self.report(
+            node,
+            self.tree.nodes[node].origin.clone().unwrap_or_default(),
+            Verb::Removed,
+            role,
+        );
         Ok(())
     }
 }

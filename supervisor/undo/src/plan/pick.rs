@@ -21,17 +21,21 @@ impl<'a> Pick<'a> {
 
     pub fn ref_change(self) -> Option<&'a RefChange> {
         let outcome = self.step.outcome();
-        outcome.refs.get((self.item as usize).checked_sub(outcome.changes.len())?)
+        outcome
+            .refs
+            .get((self.item as usize).checked_sub(outcome.changes.len())?)
     }
 
     pub fn at(self) -> Tick {
         let at = self.change().map(|change| change.at);
-        at.or_else(|| Some(self.ref_change()?.at)).unwrap_or_default()
+        at.or_else(|| Some(self.ref_change()?.at))
+            .unwrap_or_default()
     }
 
     pub fn path(self) -> PathBuf {
         let path = self.change().map(|change| change.path.clone());
-        path.or_else(|| Some(self.ref_change()?.path())).unwrap_or_default()
+        path.or_else(|| Some(self.ref_change()?.path()))
+            .unwrap_or_default()
     }
 
     /// By its name before the step or after it.
@@ -73,17 +77,32 @@ pub fn in_order<'a>(picks: &BTreeSet<Pick<'a>>) -> Vec<Pick<'a>> {
     let picks = Vec::from_iter(picks.iter().copied());
     let mut timed = Vec::with_capacity(picks.len());
     for own in picks.chunk_by(|one, other| one.step.id == other.step.id) {
-        let moves = own.iter().filter_map(|pick| pick.change()).filter(|change| change.is_move);
+        let moves = own
+            .iter()
+            .filter_map(|pick| pick.change())
+            .filter(|change| change.is_move);
         let ends: HashSet<&Path> = moves.flat_map(Change::paths).collect();
         let above: HashSet<&Path> = ends.iter().flat_map(|end| end.ancestors()).collect();
         let is_tied = |pick: &Pick| {
-            let is_on_way = |path: &Path| above.contains(path) || path.ancestors().any(|it| ends.contains(it));
-            !ends.is_empty() && pick.change().is_none_or(|change| change.paths().any(is_on_way))
+            let is_on_way =
+                |path: &Path| above.contains(path) || path.ancestors().any(|it| ends.contains(it));
+            !ends.is_empty()
+                && pick
+                    .change()
+                    .is_none_or(|change| change.paths().any(is_on_way))
         };
-        let tied_at = own.iter().filter(|pick| is_tied(pick)).map(|pick| pick.at()).max();
-        timed.extend(own.iter().map(|pick| (tied_at.filter(|_| is_tied(pick)).unwrap_or(pick.at()), *pick)));
+        let tied_at = own
+            .iter()
+            .filter(|pick| is_tied(pick))
+            .map(|pick| pick.at())
+            .max();
+        timed.extend(own.iter().map(|pick| {
+            (
+                tied_at.filter(|_| is_tied(pick)).unwrap_or(pick.at()),
+                *pick,
+            )
+        }));
     }
     timed.sort_by_key(|&(at, pick)| Reverse((at, pick)));
     timed.into_iter().map(|(_, pick)| pick).collect()
 }
-

@@ -42,7 +42,11 @@ struct Entry<'a> {
 }
 
 impl<'a, 'r> Reverter<'a, 'r> {
-    pub fn new(versions: &'r Versions<'a>, request: &'r Request, keeping_new: &'r HashSet<StepId>) -> Self {
+    pub fn new(
+        versions: &'r Versions<'a>,
+        request: &'r Request,
+        keeping_new: &'r HashSet<StepId>,
+    ) -> Self {
         Self {
             tree: Tree::new(versions.disk),
             objections: Vec::new(),
@@ -81,7 +85,10 @@ impl<'a, 'r> Reverter<'a, 'r> {
         // For each folder that the step moved: where the paths below it are now, if elsewhere.
         let (mut old_paths, mut new_paths) = (HashMap::new(), HashMap::new());
         let picked: HashSet<u32> = picks.iter().map(|pick| pick.item).collect();
-        for (item, moved) in (0..).zip(&step.outcome().changes).filter(|(_, one)| one.moves_folder()) {
+        for (item, moved) in (0..)
+            .zip(&step.outcome().changes)
+            .filter(|(_, one)| one.moves_folder())
+        {
             let (from, to) = (&*moved.path, moved.left_at());
             let is_back = !self.holds_moved(to, moved)? && self.holds_moved(from, moved)?;
             old_paths.insert(from, (!is_back && !picked.contains(&item)).then_some(to));
@@ -98,39 +105,71 @@ impl<'a, 'r> Reverter<'a, 'r> {
         for (&pick, change) in picks.iter().filter_map(|pick| Some((pick, pick.change()?))) {
             let left_at = now(change.left_at(), &new_paths);
             let is_deletion = change.before.is_some() && change.after.is_none();
-            let node = if is_deletion { None } else { self.tree.find(&left_at)? };
-            let is_as_left = node.zip(change.after.as_ref()).is_some_and(|(node, left)| match change.role {
-                Role::GitIndex(_, staged) if staged.is_none() || self.staged(node) == staged => true,
-                _ if change.moves_folder() => self.is_folder_of(node, left),
-                // A file that the step made has only one way to go back.
-                _ if change.before.is_none() && left.status.access() != self.tree.file(node).version.status.access() => false,
-                _ => self.has_content(node, left),
-            });
+            let node = if is_deletion {
+                None
+            } else {
+                self.tree.find(&left_at)?
+            };
+            let is_as_left =
+                node.zip(change.after.as_ref())
+                    .is_some_and(|(node, left)| match change.role {
+                        Role::GitIndex(_, staged)
+                            if staged.is_none() || self.staged(node) == staged =>
+                        {
+                            true
+                        }
+                        _ if change.moves_folder() => self.is_folder_of(node, left),
+                        // A file that the step made has only one way to go back.
+                        _ if change.before.is_none()
+                            && left.status.access()
+                                != self.tree.file(node).version.status.access() =>
+                        {
+                            false
+                        }
+                        _ => self.has_content(node, left),
+                    });
             let home = now(&change.path, &old_paths);
-            entries.push(Entry { pick, change, left_at, home, node, is_as_left });
+            entries.push(Entry {
+                pick,
+                change,
+                left_at,
+                home,
+                node,
+                is_as_left,
+            });
         }
         Ok(entries)
     }
 
     fn holds_moved(&mut self, path: &Path, moved: &Change) -> io::Result<bool> {
         let both = self.tree.find(path)?.zip(moved.after.as_ref());
-        Ok(both.is_some_and(|(node, left)| match left.status.is_folder() {
-            true => self.is_folder_of(node, left),
-            false => self.tree.file(node).version.status.is_same_file(&left.status),
-        }))
+        Ok(
+            both.is_some_and(|(node, left)| match left.status.is_folder() {
+                true => self.is_folder_of(node, left),
+                false => self
+                    .tree
+                    .file(node)
+                    .version
+                    .status
+                    .is_same_file(&left.status),
+            }),
+        )
     }
 
     fn is_folder_of(&self, node: NodeId, folder: &Version) -> bool {
         let now = &self.tree.file(node).version.status;
         let is_unknown = now.changed == 0 || folder.status.changed == 0;
-        let is_it = || is_unknown || now.is_same_file(&folder.status) || self.versions.is_stand_in(now);
+        let is_it =
+            || is_unknown || now.is_same_file(&folder.status) || self.versions.is_stand_in(now);
         now.is_folder() && !self.tree.file(node).is_implied && is_it()
     }
 
     fn has_content(&self, node: NodeId, version: &Version) -> bool {
         let file = self.tree.file(node);
         file.version.has_content_of(version).unwrap_or_else(|| {
-            let digest = version.digest.and_then(|_| self.versions.digest(&file.source));
+            let digest = version
+                .digest
+                .and_then(|_| self.versions.digest(&file.source));
             match digest {
                 Some(_) => digest == version.digest,
                 None => {
@@ -142,7 +181,11 @@ impl<'a, 'r> Reverter<'a, 'r> {
     }
 
     fn staged(&self, index: NodeId) -> Option<u64> {
-        let on_disk = || self.versions.disk.staged(self.tree.nodes[index].origin.as_ref()?);
+        let on_disk = || {
+            self.versions
+                .disk
+                .staged(self.tree.nodes[index].origin.as_ref()?)
+        };
         self.tree.file(index).staged.or_else(on_disk)
     }
 
@@ -153,8 +196,12 @@ impl<'a, 'r> Reverter<'a, 'r> {
             Some(change) if change.role == Role::GitHistory => Why::Superseded,
             // SQLite does not mind these, so a reader that has left them is no conflict.
             Some(change) if change.role.is_database() && database::main_file(path) != path => {
-                let is_empty = |version: &Option<Version>| version.as_ref().is_none_or(|it| it.status.size == 0);
-                if database::is_index(path) || is_empty(&change.after) && now.is_none_or(|now| now.size == 0) {
+                let is_empty = |version: &Option<Version>| {
+                    version.as_ref().is_none_or(|it| it.status.size == 0)
+                };
+                if database::is_index(path)
+                    || is_empty(&change.after) && now.is_none_or(|now| now.size == 0)
+                {
                     return true;
                 }
                 why
@@ -163,7 +210,12 @@ impl<'a, 'r> Reverter<'a, 'r> {
         };
         let is_overridden = self.request.is_forced && why != Why::Superseded;
         if !is_overridden {
-            self.objections.push(Objection { pick, path: path.to_owned(), why, now });
+            self.objections.push(Objection {
+                pick,
+                path: path.to_owned(),
+                why,
+                now,
+            });
         }
         is_overridden
     }
@@ -175,18 +227,32 @@ impl<'a, 'r> Reverter<'a, 'r> {
         };
         let is_tools = change.role.is_gits() || change.role.is_database();
         let stays = self.keeping_new.contains(&pick.step.id) && !is_tools;
-        let made_folder = change.after.as_ref().is_some_and(|new| new.status.is_folder());
+        let made_folder = change
+            .after
+            .as_ref()
+            .is_some_and(|new| new.status.is_folder());
         // A tool has added to these without a record, and half of one is worse than none.
         let goes_whole = matches!(change.role, Role::GitRepository(_) | Role::Remakeable) && !stays
-            || change.role == Role::GitState && entry.left_at.file_name().is_some_and(|name| git::marks_operation(name.as_ref()));
+            || change.role == Role::GitState
+                && entry
+                    .left_at
+                    .file_name()
+                    .is_some_and(|name| git::marks_operation(name.as_ref()));
         if made_folder && self.tree.is_folder(node) && !goes_whole {
-            let standing = if stays { Standing::Yields } else { Standing::GoesIfEmpty };
+            let standing = if stays {
+                Standing::Yields
+            } else {
+                Standing::GoesIfEmpty
+            };
             (self.tree.nodes[node].standing, self.tree.nodes[node].cause) = (standing, Some(*pick));
         } else if stays && entry.is_as_left {
             self.tree.nodes[node].standing = Standing::Yields;
         } else if stays && change.before.is_none() {
             return Ok(false);
-        } else if entry.is_as_left || change.role == Role::Remakeable || self.overrides(*pick, &entry.left_at, Why::Changed, Some(node)) {
+        } else if entry.is_as_left
+            || change.role == Role::Remakeable
+            || self.overrides(*pick, &entry.left_at, Why::Changed, Some(node))
+        {
             self.tree.detach(node, Some(*pick));
         } else {
             return Ok(false);
@@ -195,11 +261,18 @@ impl<'a, 'r> Reverter<'a, 'r> {
     }
 
     /// For a name that the step gave another version.
-    fn change_back(&mut self, entry: &Entry<'a>, old: &'a Version, new: &Version) -> io::Result<()> {
+    fn change_back(
+        &mut self,
+        entry: &Entry<'a>,
+        old: &'a Version,
+        new: &Version,
+    ) -> io::Result<()> {
         let (pick, path) = (entry.pick, &entry.left_at);
         let kind = |node| self.tree.file(node).version.status.kind();
         let can_go_on = match entry.node {
-            Some(node) if old.status.kind() == new.status.kind() && kind(node) == new.status.kind() => {
+            Some(node)
+                if old.status.kind() == new.status.kind() && kind(node) == new.status.kind() =>
+            {
                 return self.rewrite(entry, node, old, new).map(drop);
             }
             // It may be as it was, which `put` finds out.
@@ -216,9 +289,16 @@ impl<'a, 'r> Reverter<'a, 'r> {
     }
 
     /// For what the step moved. Returns the node that has to go back.
-    fn lift(&mut self, entry: &Entry<'a>, old: &'a Version, new: &Version) -> io::Result<Option<NodeId>> {
+    fn lift(
+        &mut self,
+        entry: &Entry<'a>,
+        old: &'a Version,
+        new: &Version,
+    ) -> io::Result<Option<NodeId>> {
         let (pick, path) = (entry.pick, &entry.left_at);
-        let node = entry.node.filter(|&node| self.tree.file(node).version.status.kind() == new.status.kind());
+        let node = entry
+            .node
+            .filter(|&node| self.tree.file(node).version.status.kind() == new.status.kind());
         if !entry.is_as_left && self.holds_moved(&entry.home, entry.change)? {
             return Ok(None);
         }
@@ -239,9 +319,24 @@ impl<'a, 'r> Reverter<'a, 'r> {
     }
 
     /// Gives a node its old content, mode and owner. Returns it, or the node that has replaced it.
-    fn rewrite(&mut self, entry: &Entry<'a>, mut node: NodeId, old: &'a Version, new: &Version) -> io::Result<NodeId> {
-        let (pick, path, now) = (entry.pick, &entry.left_at, self.tree.file(node).version.clone());
-        let (access, is_clean) = merge::access(&old.status, &new.status, &now.status, self.request.is_forced);
+    fn rewrite(
+        &mut self,
+        entry: &Entry<'a>,
+        mut node: NodeId,
+        old: &'a Version,
+        new: &Version,
+    ) -> io::Result<NodeId> {
+        let (pick, path, now) = (
+            entry.pick,
+            &entry.left_at,
+            self.tree.file(node).version.clone(),
+        );
+        let (access, is_clean) = merge::access(
+            &old.status,
+            &new.status,
+            &now.status,
+            self.request.is_forced,
+        );
         if !is_clean && !self.overrides(pick, path, Why::Changed, Some(node)) {
             return Ok(node);
         }
@@ -252,18 +347,25 @@ impl<'a, 'r> Reverter<'a, 'r> {
         };
         if is_written {
             let (mut version, mut source) = self.content_of(pick, old, Some(node));
-            let is_back = |source| self.versions.are_equal(source, &self.tree.file(node).source);
+            let is_back = |source| {
+                self.versions
+                    .are_equal(source, &self.tree.file(node).source)
+            };
             let is_expected = entry.is_as_left || source.as_ref().is_ok_and(is_back);
             let mut is_merged = false;
             if !is_expected && source.is_ok() {
                 match merge::text(self, pick, &self.tree.file(node).source) {
                     Ok(text) => {
-                        is_merged = !source.as_ref().is_ok_and(|old| self.versions.are_equal(old, &text));
+                        is_merged = !source
+                            .as_ref()
+                            .is_ok_and(|old| self.versions.are_equal(old, &text));
                         if is_merged {
                             (version, source) = (merge::version(&now, &text), Ok(text));
                         }
                     }
-                    Err(why) if !self.overrides(pick, path, why.clone(), Some(node)) => return Ok(node),
+                    Err(why) if !self.overrides(pick, path, why.clone(), Some(node)) => {
+                        return Ok(node);
+                    }
                     Err(_) => {}
                 }
             }
@@ -285,7 +387,10 @@ impl<'a, 'r> Reverter<'a, 'r> {
         } else if entry.is_as_left {
             let is_remade = !entry.change.is_move && !old.status.is_same_file(&new.status);
             let version = &mut self.tree.file_mut(node).version;
-            *version = Version { digest: now.digest.or(new.digest), ..old.clone() };
+            *version = Version {
+                digest: now.digest.or(new.digest),
+                ..old.clone()
+            };
             if old.status.is_folder() && !is_remade {
                 version.status.modified = now.status.modified;
             }
@@ -301,35 +406,59 @@ impl<'a, 'r> Reverter<'a, 'r> {
     }
 
     /// The old content of a change. `now` is the node that it may still be the start of.
-    fn content_of(&mut self, pick: Pick<'a>, old: &Version, now: Option<NodeId>) -> (Version, Result<Source, Loss>) {
+    fn content_of(
+        &mut self,
+        pick: Pick<'a>,
+        old: &Version,
+        now: Option<NodeId>,
+    ) -> (Version, Result<Source, Loss>) {
         let mut version = old.clone();
         let source = match (&old.content, pick.change()) {
             (Content::Prefix, _) => {
-                let start = now.map(|node| self.tree.file(node).source.clone().cut(old.status.size));
+                let start =
+                    now.map(|node| self.tree.file(node).source.clone().cut(old.status.size));
                 let is_it = |start: &Source| {
                     start.length() == Some(old.status.size)
-                        && old.digest.is_none_or(|digest| self.versions.digest(start) == Some(digest))
+                        && old
+                            .digest
+                            .is_none_or(|digest| self.versions.digest(start) == Some(digest))
                 };
                 start.filter(is_it).ok_or(Loss::WrittenUnseen)
             }
             // A redo has taken it into the store again.
             (Content::Lost(Loss::LinkedBack), Some(change)) => {
                 let found = self.versions.find(pick.step, change, old);
-                found.and_then(|found| matches!(found, Source::Stored { .. }).then_some(found).ok_or(Loss::LinkedBack))
+                found.and_then(|found| {
+                    matches!(found, Source::Stored { .. })
+                        .then_some(found)
+                        .ok_or(Loss::LinkedBack)
+                })
             }
-            _ => self.versions.verified(pick.step, old).map(|(source, altered)| {
-                if let Some(later) = altered {
-                    let path = pick.path();
-                    self.notes.push(format!("{} was written to after it was deleted, and has that later content", path.display()));
-                    (version.status, version.digest) = (later, None);
-                }
-                source
-            }),
+            _ => self
+                .versions
+                .verified(pick.step, old)
+                .map(|(source, altered)| {
+                    if let Some(later) = altered {
+                        let path = pick.path();
+                        self.notes.push(format!(
+                            "{} was written to after it was deleted, and has that later content",
+                            path.display()
+                        ));
+                        (version.status, version.digest) = (later, None);
+                    }
+                    source
+                }),
         };
         (version, source)
     }
 
-    fn fill(&mut self, node: NodeId, pick: Pick<'a>, version: Version, source: Result<Source, Loss>) {
+    fn fill(
+        &mut self,
+        node: NodeId,
+        pick: Pick<'a>,
+        version: Version,
+        source: Result<Source, Loss>,
+    ) {
         let file = self.tree.file_mut(node);
         (file.version, file.is_merged) = (version, false);
         if let Some(Role::GitIndex(staged, _)) = pick.change().map(|change| change.role) {
@@ -347,9 +476,15 @@ impl<'a, 'r> Reverter<'a, 'r> {
     /// A new node. Names that shared a file do so again.
     fn node_for(&mut self, version: Version, is_unique: bool) -> NodeId {
         let old = version.status;
-        let key = (old.links > 1 && old.is_file() && !is_unique).then_some((old.device, old.inode, old.born, old.modified));
+        let key = (old.links > 1 && old.is_file() && !is_unique).then_some((
+            old.device,
+            old.inode,
+            old.born,
+            old.modified,
+        ));
         let twin = key.and_then(|key| self.twins.get(&key).copied());
-        let twin = twin.filter(|&file| self.tree.files[file].version.has_content_of(&version) == Some(true));
+        let twin = twin
+            .filter(|&file| self.tree.files[file].version.has_content_of(&version) == Some(true));
         let file = twin.unwrap_or_else(|| self.tree.add_file(version, Source::Nothing));
         self.twins.extend(key.map(|key| (key, file)));
         self.tree.add_node(file)
@@ -374,7 +509,12 @@ impl<'a, 'r> Reverter<'a, 'r> {
                 let implied = self.tree.add_implied_folder();
                 self.put_in(implied, folder, name, pick)?;
             }
-            match self.tree.slot(folder, name)?.wanted.filter(|&there| self.tree.is_folder(there)) {
+            match self
+                .tree
+                .slot(folder, name)?
+                .wanted
+                .filter(|&there| self.tree.is_folder(there))
+            {
                 Some(there) => folder = there,
                 None => return Ok(()),
             }
@@ -382,7 +522,13 @@ impl<'a, 'r> Reverter<'a, 'r> {
         self.put_in(node, folder, last, pick)
     }
 
-    fn put_in(&mut self, node: NodeId, folder: NodeId, name: &OsStr, pick: Pick<'a>) -> io::Result<()> {
+    fn put_in(
+        &mut self,
+        node: NodeId,
+        folder: NodeId,
+        name: &OsStr,
+        pick: Pick<'a>,
+    ) -> io::Result<()> {
         let slot = self.tree.slot(folder, name)?;
         let is_lifted = self.tree.nodes[node].standing == Standing::Lifted;
         self.tree.nodes[node].standing = Standing::Firm;
@@ -396,7 +542,10 @@ impl<'a, 'r> Reverter<'a, 'r> {
                 let version = file.version.clone();
                 self.fill(there, pick, version, Ok(Source::Nothing));
                 self.tree.file_mut(there).is_implied = false;
-                (self.tree.nodes[there].standing, self.tree.nodes[there].cause) = (Standing::Firm, Some(pick));
+                (
+                    self.tree.nodes[there].standing,
+                    self.tree.nodes[there].cause,
+                ) = (Standing::Firm, Some(pick));
                 return Ok(());
             }
             self.tree.detach(there, Some(pick));
@@ -423,7 +572,9 @@ impl<'a, 'r> Reverter<'a, 'r> {
                     self.tree.detach(child, cause);
                     self.tree.attach(child, folder, &name, cause);
                 }
-                Some(own) if self.tree.is_folder(own) && self.tree.is_folder(child) => self.absorb(own, child, pick)?,
+                Some(own) if self.tree.is_folder(own) && self.tree.is_folder(child) => {
+                    self.absorb(own, child, pick)?
+                }
                 Some(own) if !self.yields(child)? => {
                     let path = self.tree.path(own).unwrap_or_default();
                     self.overrides(pick, &path, Why::InTheWay, Some(child));

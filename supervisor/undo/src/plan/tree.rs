@@ -130,7 +130,13 @@ impl<'a> Tree<'a> {
 
     pub fn add_implied_folder(&mut self) -> NodeId {
         let mode = 0o040_777;
-        let file = self.add_file(Version::of(Status { mode, ..Status::default() }), Source::Nothing);
+        let file = self.add_file(
+            Version::of(Status {
+                mode,
+                ..Status::default()
+            }),
+            Source::Nothing,
+        );
         self.files[file].is_implied = true;
         self.add_node(file)
     }
@@ -138,12 +144,17 @@ impl<'a> Tree<'a> {
     fn add_found(&mut self, path: PathBuf, version: Version) -> NodeId {
         let status = version.status;
         let has_twins = status.links > 1 && status.is_file();
-        let known = self.shared.get(&status.number()).copied().filter(|_| has_twins);
+        let known = self
+            .shared
+            .get(&status.number())
+            .copied()
+            .filter(|_| has_twins);
         let file = known.unwrap_or_else(|| {
             let source = found_source(&path, &version);
             let file = self.add_file(version, source);
             self.files[file].found = Some(status);
-            self.shared.extend(has_twins.then_some((status.number(), file)));
+            self.shared
+                .extend(has_twins.then_some((status.number(), file)));
             file
         });
         let node = self.add_node(file);
@@ -156,14 +167,23 @@ impl<'a> Tree<'a> {
         if let Some(&slot) = self.nodes[folder].slots.get(name) {
             return Ok(slot);
         }
-        let origin = self.nodes[folder].origin.as_ref().filter(|_| self.is_folder(folder));
+        let origin = self.nodes[folder]
+            .origin
+            .as_ref()
+            .filter(|_| self.is_folder(folder));
         let Some(path) = origin.map(|origin| origin.join(name)) else {
             return Ok(Slot::default());
         };
-        let version = self.disk.version(&path).map_err(|error| naming(&path, &error))?;
+        let version = self
+            .disk
+            .version(&path)
+            .map_err(|error| naming(&path, &error))?;
         let found = version.map(|version| self.add_found(path, version));
         found.inspect(|&node| self.nodes[node].place = Some((folder, name.into())));
-        let slot = Slot { found, wanted: found };
+        let slot = Slot {
+            found,
+            wanted: found,
+        };
         self.nodes[folder].slots.insert(name.into(), slot);
         Ok(slot)
     }
@@ -182,8 +202,16 @@ impl<'a> Tree<'a> {
     /// Every name in a folder, those on disk included.
     pub fn all_slots(&mut self, folder: NodeId) -> io::Result<Vec<(OsString, Slot)>> {
         let node = &self.nodes[folder];
-        if let Some(origin) = node.origin.as_ref().filter(|_| !node.is_listed && self.is_folder(folder)) {
-            for name in self.disk.names_in(origin).map_err(|error| naming(origin, &error))? {
+        if let Some(origin) = node
+            .origin
+            .as_ref()
+            .filter(|_| !node.is_listed && self.is_folder(folder))
+        {
+            for name in self
+                .disk
+                .names_in(origin)
+                .map_err(|error| naming(origin, &error))?
+            {
                 self.slot(folder, &name)?;
             }
             self.nodes[folder].is_listed = true;
@@ -193,7 +221,9 @@ impl<'a> Tree<'a> {
 
     pub fn children(&mut self, folder: NodeId) -> io::Result<Vec<(OsString, NodeId)>> {
         let slots = self.all_slots(folder)?.into_iter();
-        Ok(slots.filter_map(|(name, slot)| Some((name, slot.wanted?))).collect())
+        Ok(slots
+            .filter_map(|(name, slot)| Some((name, slot.wanted?)))
+            .collect())
     }
 
     /// Takes a node out, with all that is in it.
@@ -206,7 +236,11 @@ impl<'a> Tree<'a> {
 
     /// The name has to be free, and to have been looked at.
     pub fn attach(&mut self, node: NodeId, folder: NodeId, name: &OsStr, cause: Option<Pick<'a>>) {
-        self.nodes[folder].slots.entry(name.into()).or_default().wanted = Some(node);
+        self.nodes[folder]
+            .slots
+            .entry(name.into())
+            .or_default()
+            .wanted = Some(node);
         let node = &mut self.nodes[node];
         (node.place, node.cause) = (Some((folder, name.into())), cause);
     }
@@ -236,5 +270,8 @@ pub fn found_source(path: &Path, found: &Version) -> Source {
 }
 
 fn naming(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot look at {}: {error}", path.display()))
+    io::Error::new(
+        error.kind(),
+        format!("cannot look at {}: {error}", path.display()),
+    )
 }

@@ -23,7 +23,14 @@ pub struct Versions<'a> {
 
 /// A folder is known by its birth, since its change time moves with what is in it.
 fn identity(status: &Status) -> (u64, Nanos) {
-    (status.inode, if status.is_folder() { status.born } else { status.changed })
+    (
+        status.inode,
+        if status.is_folder() {
+            status.born
+        } else {
+            status.changed
+        },
+    )
 }
 
 impl<'a> Versions<'a> {
@@ -38,8 +45,17 @@ impl<'a> Versions<'a> {
     }
 
     fn changes(&self) -> impl Iterator<Item = (&'a Step, &'a Change)> {
-        let steps = self.log.steps.iter().filter(|step| step.last() >= self.since);
-        steps.flat_map(|step| step.outcome().changes.iter().map(move |change| (step, change)))
+        let steps = self
+            .log
+            .steps
+            .iter()
+            .filter(|step| step.last() >= self.since);
+        steps.flat_map(|step| {
+            step.outcome()
+                .changes
+                .iter()
+                .map(move |change| (step, change))
+        })
     }
 
     /// The changes to `path` after the tick `at`, oldest first.
@@ -47,9 +63,13 @@ impl<'a> Versions<'a> {
         let by_path = self.by_path.get_or_init(|| {
             let mut by_path = HashMap::<_, Vec<_>>::new();
             for (step, change) in self.changes() {
-                change.paths().for_each(|path| by_path.entry(path).or_default().push((step, change)));
+                change
+                    .paths()
+                    .for_each(|path| by_path.entry(path).or_default().push((step, change)));
             }
-            by_path.values_mut().for_each(|all| all.sort_by_key(|(_, change)| change.at));
+            by_path
+                .values_mut()
+                .for_each(|all| all.sort_by_key(|(_, change)| change.at));
             by_path
         });
         let all = by_path.get(path).map_or(&[][..], Vec::as_slice);
@@ -61,10 +81,18 @@ impl<'a> Versions<'a> {
     pub fn is_stand_in(&self, status: &Status) -> bool {
         let all = self.stand_ins.get_or_init(|| {
             let is_remade = |change: &Change| {
-                !change.is_move && change.before.as_ref().is_some_and(|old| old.status.is_folder())
+                !change.is_move
+                    && change
+                        .before
+                        .as_ref()
+                        .is_some_and(|old| old.status.is_folder())
             };
-            let meant = self.changes().filter(|(step, change)| step.header.actor.takes_back() || is_remade(change));
-            meant.filter_map(|(_, change)| Some(identity(&change.after.as_ref()?.status))).collect()
+            let meant = self
+                .changes()
+                .filter(|(step, change)| step.header.actor.takes_back() || is_remade(change));
+            meant
+                .filter_map(|(_, change)| Some(identity(&change.after.as_ref()?.status)))
+                .collect()
         });
         all.contains(&identity(status))
     }
@@ -82,18 +110,35 @@ impl<'a> Versions<'a> {
         };
         // A name from a damaged journal must not lead out of the step's folder.
         let file = step.folder.join(name.file_name().ok_or(Loss::Missing)?);
-        let found = self.disk.stored(&file).filter(Status::is_file).ok_or(Loss::Missing)?;
+        let found = self
+            .disk
+            .stored(&file)
+            .filter(Status::is_file)
+            .ok_or(Loss::Missing)?;
         let altered = Some(found).filter(|found| is_link && !found.looks_like(&version.status));
         let length = altered.map_or(version.status.size, |found| found.size);
         if found.size < length {
             return Err(Loss::Missing);
         }
         let (step, is_in_use) = (step.id, altered.is_some());
-        Ok((Source::Stored { step, file, length, is_link, is_in_use }, altered))
+        Ok((
+            Source::Stored {
+                step,
+                file,
+                length,
+                is_link,
+                is_in_use,
+            },
+            altered,
+        ))
     }
 
     /// Like [`Self::stored`], and a copy is read to see that it is not damaged.
-    pub fn verified(&self, step: &Step, version: &Version) -> Result<(Source, Option<Status>), Loss> {
+    pub fn verified(
+        &self,
+        step: &Step,
+        version: &Version,
+    ) -> Result<(Source, Option<Status>), Loss> {
         let (source, altered) = self.stored(step, version)?;
         let is_copy = matches!(version.content, Content::Copy(_));
         match is_copy && version.digest.is_some() && self.digest(&source) != version.digest {
@@ -110,7 +155,9 @@ impl<'a> Versions<'a> {
             Err(why) => why,
         };
         let (path, length) = (change.left_at(), version.status.size);
-        let later = change.paths().flat_map(|path| self.later(path, change.at).iter().take(MAX_CANDIDATES));
+        let later = change
+            .paths()
+            .flat_map(|path| self.later(path, change.at).iter().take(MAX_CANDIDATES));
         let stored = later.filter_map(|(step, later)| {
             let (source, altered) = self.stored(step, later.before.as_ref()?).ok()?;
             Some((source, altered.unwrap_or(later.before.as_ref()?.status)))
@@ -125,7 +172,9 @@ impl<'a> Versions<'a> {
             None if version.content == Content::Prefix => true,
             None => found.looks_like(&version.status) && found.inode == version.status.inode,
         };
-        let mut candidates = stored.chain(on_disk).map(|(source, found)| (source.cut(length), found));
+        let mut candidates = stored
+            .chain(on_disk)
+            .map(|(source, found)| (source.cut(length), found));
         candidates.find(is_it).map(|(source, _)| source).ok_or(why)
     }
 
@@ -155,7 +204,9 @@ impl<'a> Versions<'a> {
     pub fn are_equal(&self, one: &Source, other: &Source) -> bool {
         let is_equal = |digest| Some(digest) == self.digest(other);
         one == other
-            || one.length().is_some() && one.length() == other.length() && self.digest(one).is_some_and(is_equal)
+            || one.length().is_some()
+                && one.length() == other.length()
+                && self.digest(one).is_some_and(is_equal)
     }
 }
 
@@ -171,12 +222,21 @@ impl Source {
     /// Its first `most` bytes.
     pub fn cut(mut self, most: u64) -> Self {
         match &mut self {
-            Self::Stored { length, is_link, .. } => {
+            Self::Stored {
+                length, is_link, ..
+            } => {
                 *is_link &= *length <= most;
                 *length = most.min(*length);
             }
             Self::Disk { length, .. } => *length = most.min(*length),
-            Self::Text(text) => *text = text.iter().copied().zip(0..most).map(|(byte, _)| byte).collect(),
+            Self::Text(text) => {
+                *text = text
+                    .iter()
+                    .copied()
+                    .zip(0..most)
+                    .map(|(byte, _)| byte)
+                    .collect()
+            }
             Self::Target(_) | Self::Nothing => {}
         }
         self

@@ -25,19 +25,52 @@ pub struct ShowRequest {
 }
 
 /// Writes a file as it was before a step, by default the last one that changed it.
-pub fn show(store: &Store, request: &ShowRequest, insider: Option<&Insider>, out: &mut dyn Write) -> Result<()> {
-    let (log, path) = (store.load()?, request.selection.paths().pop().unwrap_or_default());
+pub fn show(
+    store: &Store,
+    request: &ShowRequest,
+    insider: Option<&Insider>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let (log, path) = (
+        store.load()?,
+        request.selection.paths().pop().unwrap_or_default(),
+    );
     let (scope, name) = (request.selection.scope(&log, insider)?, path.display());
-    let is_it = |change: &&Change| change.role != Role::UnchangedDatabase && change.paths().any(|own| own == path);
-    let changes = scope.iter().flat_map(|&step| step.outcome().changes.iter().filter(is_it).map(move |change| (step, change)));
+    let is_it = |change: &&Change| {
+        change.role != Role::UnchangedDatabase && change.paths().any(|own| own == path)
+    };
+    let changes = scope.iter().flat_map(|&step| {
+        step.outcome()
+            .changes
+            .iter()
+            .filter(is_it)
+            .map(move |change| (step, change))
+    });
     // What was under this name comes before what was moved to it.
-    let newest = changes.max_by_key(|(step, change)| (step.last().min(change.at), step.id, change.path == path && change.before.is_some()));
+    let newest = changes.max_by_key(|(step, change)| {
+        (
+            step.last().min(change.at),
+            step.id,
+            change.path == path && change.before.is_some(),
+        )
+    });
     let Some((step, change)) = newest else {
         bail!("no step that is meant has changed {name}; `execgate changes` lists the steps");
     };
-    let old = step.outcome().changes.iter().find(|own| own.path == path && own.before.is_some()).unwrap_or(change);
-    let version = old.before.as_ref().with_context(|| format!("{name} did not exist before step {}", step.id))?;
-    ensure!(!version.status.is_folder(), "{name} was a folder; `execgate changes {name}` lists what was in it");
+    let old = step
+        .outcome()
+        .changes
+        .iter()
+        .find(|own| own.path == path && own.before.is_some())
+        .unwrap_or(change);
+    let version = old
+        .before
+        .as_ref()
+        .with_context(|| format!("{name} did not exist before step {}", step.id))?;
+    ensure!(
+        !version.status.is_folder(),
+        "{name} was a folder; `execgate changes {name}` lists what was in it"
+    );
     let disk = LiveDisk::new(step.header.rights.clone(), PathWalker::default());
     let source = Versions::new(&log, &disk, step.id.0).find(step, old, version);
     match source.with_context(|| format!("{name} was not kept"))? {
@@ -57,46 +90,103 @@ fn place_in(folder: &Path, step: &Step, change: &Change) -> PathBuf {
     match change.path.strip_prefix(&step.header.workspace) {
         _ if step.progress == Progress::Unreadable => place.extend(change.path.file_name()),
         Ok(inside) => place.extend(paths::names(inside)),
-        Err(_) => place.extend([OUTSIDE.as_ref()].into_iter().chain(paths::names(&change.path))),
+        Err(_) => place.extend(
+            [OUTSIDE.as_ref()]
+                .into_iter()
+                .chain(paths::names(&change.path)),
+        ),
     }
     place
 }
 
 /// Writes the oldest chosen version of each path into `folder`, and replaces nothing there.
-pub(super) fn write_into(folder: &Path, choice: &Choice, versions: &Versions, rights: Rights, is_dry_run: bool, insider: Option<&Insider>) -> Result<UndoResult> {
-    let mut changes: Vec<_> = choice.picks.iter().filter_map(|pick| Some((pick.step, pick.change()?))).collect();
+pub(super) fn write_into(
+    folder: &Path,
+    choice: &Choice,
+    versions: &Versions,
+    rights: Rights,
+    is_dry_run: bool,
+    insider: Option<&Insider>,
+) -> Result<UndoResult> {
+    let mut changes: Vec<_> = choice
+        .picks
+        .iter()
+        .filter_map(|pick| Some((pick.step, pick.change()?)))
+        .collect();
     changes.sort_by_key(|(_, change)| (change.at, change.before.is_none()));
     let mut oldest = BTreeMap::<PathBuf, Option<(&Step, &Change, &Version)>>::new();
     for &(step, change) in &changes {
-        oldest.entry(place_in(folder, step, change)).or_insert(change.before.as_ref().map(|old| (step, change, old)));
+        oldest
+            .entry(place_in(folder, step, change))
+            .or_insert(change.before.as_ref().map(|old| (step, change, old)));
     }
-    let steps = choice.steps.iter().rev().filter_map(|&id| versions.log.step(id));
-    let mut result = UndoResult { dry_run: is_dry_run, undone: steps.map(UndoneStep::of).collect(), ..UndoResult::default() };
+    let steps = choice
+        .steps
+        .iter()
+        .rev()
+        .filter_map(|&id| versions.log.step(id));
+    let mut result = UndoResult {
+        dry_run: is_dry_run,
+        undone: steps.map(UndoneStep::of).collect(),
+        ..UndoResult::default()
+    };
     let mut actions = BTreeMap::new();
-    for (path, (step, change, old)) in oldest.into_iter().filter_map(|(path, old)| Some((path, old?))) {
+    for (path, (step, change, old)) in oldest
+        .into_iter()
+        .filter_map(|(path, old)| Some((path, old?)))
+    {
         let action = match (old.status.kind(), versions.find(step, change, old)) {
             (Kind::Folder, _) => continue,
-            (_, Ok(source)) => Action::Put { source, wanted: old.status, replaces: false },
+            (_, Ok(source)) => Action::Put {
+                source,
+                wanted: old.status,
+                replaces: false,
+            },
             (_, Err(loss)) => {
                 result.unkept.push(PathProblem::new(&change.path, loss));
                 continue;
             }
         };
-        let is_missing = |above: &&Path| !actions.contains_key(*above) && above.symlink_metadata().is_err();
-        let missing = Vec::from_iter(path.ancestors().skip(1).take_while(is_missing).map(PathBuf::from));
-        actions.extend(missing.into_iter().map(|above| (above, Action::MakeFolder(0o777))));
+        let is_missing =
+            |above: &&Path| !actions.contains_key(*above) && above.symlink_metadata().is_err();
+        let missing = Vec::from_iter(
+            path.ancestors()
+                .skip(1)
+                .take_while(is_missing)
+                .map(PathBuf::from),
+        );
+        actions.extend(
+            missing
+                .into_iter()
+                .map(|above| (above, Action::MakeFolder(0o777))),
+        );
         result.restored.push(text_of(&path));
         actions.insert(path, action);
     }
-    if let Some(why) = insider.and_then(|asker| actions.keys().find_map(|path| (asker.protection)(path, false))) {
+    if let Some(why) = insider.and_then(|asker| {
+        actions
+            .keys()
+            .find_map(|path| (asker.protection)(path, false))
+    }) {
         bail!("{why}");
     }
-    if let Some(path) = result.restored.iter().find(|path| Path::new(path).symlink_metadata().is_ok()) {
+    if let Some(path) = result
+        .restored
+        .iter()
+        .find(|path| Path::new(path).symlink_metadata().is_ok())
+    {
         bail!("{path} is there already, and --into replaces nothing; name an empty folder");
     }
-    let operations = Vec::from_iter(actions.into_iter().map(|(path, action)| Operation { path, action }).filter(|_| !is_dry_run));
+    let operations = Vec::from_iter(
+        actions
+            .into_iter()
+            .map(|(path, action)| Operation { path, action })
+            .filter(|_| !is_dry_run),
+    );
     for (path, error) in carry_out(&operations, &mut Editor::new(rights, None), &mut |_, _| {}) {
-        result.restored.retain(|done| !Path::new(done).starts_with(&path));
+        result
+            .restored
+            .retain(|done| !Path::new(done).starts_with(&path));
         result.failed.push(PathProblem::new(&path, error));
     }
     result.restored_count = result.restored.len();

@@ -13,7 +13,8 @@ use crate::apply::LiveDisk;
 use crate::files::PathWalker;
 use crate::log::{Log, Progress, Step, Store};
 use crate::model::{
-    Actor, Change, ChangeCounts, ChangeKind, Content, Loss, RefChange, RefValue, Role, Version, paths,
+    Actor, Change, ChangeCounts, ChangeKind, Content, Loss, RefChange, RefValue, Role, Version,
+    paths,
 };
 use crate::plan::Versions;
 
@@ -99,7 +100,12 @@ pub struct ChangedRef {
 }
 
 impl ChangedRef {
-    pub(super) fn new(repository: &Path, name: &str, from: Option<&RefValue>, to: Option<&RefValue>) -> Self {
+    pub(super) fn new(
+        repository: &Path,
+        name: &str,
+        from: Option<&RefValue>,
+        to: Option<&RefValue>,
+    ) -> Self {
         let text = |value: &RefValue| match value {
             RefValue::Object(text) | RefValue::Symbolic(text) => Some(text.clone()),
             RefValue::Stack(entries) => entries.first().map(|(id, _)| id.clone()),
@@ -126,17 +132,31 @@ pub fn list(store: &Store, request: &ListRequest, insider: Option<&Insider>) -> 
     let marks: Vec<_> = request.selection.marks(&log, insider).collect();
     let name = |mark: &Step| mark.header.command.clone().unwrap_or_default();
     let mut listing = Listing {
-        marks: marks.iter().map(|mark| (name(mark), timestamp(mark.header.started))).collect(),
+        marks: marks
+            .iter()
+            .map(|mark| (name(mark), timestamp(mark.header.started)))
+            .collect(),
         warnings: log.too_new.iter().map(|(_, why)| why.clone()).collect(),
         ..Listing::default()
     };
     let mut room = insider.map_or(usize::MAX, |_| MAX_FILES_FOR_INSIDER);
     // One view serves all steps, so it has the least rights of any.
-    let limited = steps.iter().rev().map(|step| &step.header.rights).find(|rights| rights.user.is_some());
+    let limited = steps
+        .iter()
+        .rev()
+        .map(|step| &step.header.rights)
+        .find(|rights| rights.user.is_some());
     let disk = LiveDisk::new(limited.cloned().unwrap_or_default(), PathWalker::default());
-    let oldest = request.limit.filter(|_| paths.is_empty()).map_or(0, |limit| steps.len().saturating_sub(limit));
+    let oldest = request
+        .limit
+        .filter(|_| paths.is_empty())
+        .map_or(0, |limit| steps.len().saturating_sub(limit));
     let versions = Versions::new(&log, &disk, steps.get(oldest).map_or(0, |step| step.id.0));
-    while request.limit.is_none_or(|limit| listing.steps.len() < limit) && let Some(step) = steps.pop() {
+    while request
+        .limit
+        .is_none_or(|limit| listing.steps.len() < limit)
+        && let Some(step) = steps.pop()
+    {
         let mut summary = summarise(&log, step, &paths, &versions, request.with_diffs, room);
         let earlier = marks[..marks.partition_point(|mark| mark.id < step.id)].last();
         summary.mark = earlier.map(|mark| name(mark));
@@ -150,38 +170,76 @@ pub fn list(store: &Store, request: &ListRequest, insider: Option<&Insider>) -> 
     Ok(listing)
 }
 
-fn summarise(log: &Log, step: &Step, paths: &[PathBuf], versions: &Versions, with_diffs: bool, room: usize) -> StepSummary {
+fn summarise(
+    log: &Log,
+    step: &Step,
+    paths: &[PathBuf],
+    versions: &Versions,
+    with_diffs: bool,
+    room: usize,
+) -> StepSummary {
     let (header, outcome) = (&step.header, step.outcome());
-    let is_meant = |path: &Path| paths.is_empty() || paths.iter().any(|named| paths::lies_in(path, named));
+    let is_meant =
+        |path: &Path| paths.is_empty() || paths.iter().any(|named| paths::lies_in(path, named));
     let (mut files, mut counts, mut diff_bytes) = (Vec::new(), ChangeCounts::default(), 0);
     counts.step = Some(step.id.to_string());
     // A moved folder has changed what lies in it too.
-    let carries = |change: &Change| change.moves_folder() && change.paths().any(|end| paths.iter().any(|named| paths::lies_in(named, end)));
-    for change in outcome.shown().filter(|change| change.paths().any(is_meant) || carries(change)) {
-        let loss = change.before.as_ref().and_then(|old| loss_of(step, old, versions));
+    let carries = |change: &Change| {
+        change.moves_folder()
+            && change
+                .paths()
+                .any(|end| paths.iter().any(|named| paths::lies_in(named, end)))
+    };
+    for change in outcome
+        .shown()
+        .filter(|change| change.paths().any(is_meant) || carries(change))
+    {
+        let loss = change
+            .before
+            .as_ref()
+            .and_then(|old| loss_of(step, old, versions));
         counts.add(change.kind(), loss.is_none());
-        let Some(version) = change.before.as_ref().or(change.after.as_ref()).filter(|_| files.len() < room) else {
+        let Some(version) = change
+            .before
+            .as_ref()
+            .or(change.after.as_ref())
+            .filter(|_| files.len() < room)
+        else {
             continue;
         };
-        let wants_diff = with_diffs && diff_bytes < MAX_DIFF_BYTES && !is_gits(change);
+        let wants_diff =
+            with_diffs && diff_bytes < MAX_DIFF_BYTES && !is_gits(&change.path, change.role);
         let diff = wants_diff.then(|| diff(step, change, versions)).flatten();
         diff_bytes += diff.as_ref().map_or(0, String::len);
         files.push(ChangedFile {
             path: text_of(&change.path),
             change: change.kind(),
             kept: loss.is_none(),
-            bytes: Some(version.status.size).filter(|&size| !version.status.is_folder() && size < u64::MAX).unwrap_or(0),
+            bytes: Some(version.status.size)
+                .filter(|&size| !version.status.is_folder() && size < u64::MAX)
+                .unwrap_or(0),
             folder: version.status.is_folder(),
-            git: is_gits(change),
+            git: is_gits(&change.path, change.role),
             to: change.is_move.then(|| text_of(change.left_at())),
             reason: loss.map(|loss| loss.to_string()),
             diff,
         });
     }
-    let refs = outcome.refs.iter().filter(|change| is_meant(&change.path()));
-    let describe = |one: &RefChange| ChangedRef::new(&one.repository, &one.name, one.before.as_ref(), one.after.as_ref());
+    let refs = outcome
+        .refs
+        .iter()
+        .filter(|change| is_meant(&change.path()));
+    let describe = |one: &RefChange| {
+        ChangedRef::new(
+            &one.repository,
+            &one.name,
+            one.before.as_ref(),
+            one.after.as_ref(),
+        )
+    };
     let refs: Vec<_> = refs.map(describe).collect();
-    refs.iter().for_each(|_| counts.add(ChangeKind::Modified, true));
+    refs.iter()
+        .for_each(|_| counts.add(ChangeKind::Modified, true));
     StepSummary {
         step: step.id.to_string(),
         task: header.task.clone(),
@@ -202,9 +260,10 @@ fn summarise(log: &Log, step: &Step, paths: &[PathBuf], versions: &Versions, wit
     }
 }
 
-fn is_gits(change: &Change) -> bool {
-    let is_inside = || change.path.parent().is_some_and(|folder| paths::names(folder).any(|name| name == ".git"));
-    !matches!(change.role, Role::GitRepository(_)) && (change.role.is_gits() || is_inside())
+/// A git folder itself is shown like any other folder.
+pub(super) fn is_gits(path: &Path, role: Role) -> bool {
+    let is_inside = || paths::names(path).rev().skip(1).any(|name| name == ".git");
+    !matches!(role, Role::GitRepository(_)) && role.is_gits() || is_inside()
 }
 
 /// Looks in the store, so that nothing is claimed that is not there.
@@ -214,20 +273,30 @@ pub(super) fn loss_of(step: &Step, old: &Version, versions: &Versions) -> Option
     let found = match &old.content {
         Content::NotStored | Content::Prefix | Content::Lost(Loss::LinkedBack) => return None,
         _ if old.status.size <= MAX_VERIFIED_BYTES => versions.verified(step, old),
-        Content::Copy(_) | Content::Link(_) | Content::Target(_) | Content::Lost(_) => versions.stored(step, old),
+        Content::Copy(_) | Content::Link(_) | Content::Target(_) | Content::Lost(_) => {
+            versions.stored(step, old)
+        }
     };
     found.map_or_else(Some, |(_, altered)| altered.map(|_| Loss::WrittenUnseen))
 }
 
 fn diff(step: &Step, change: &Change, versions: &Versions) -> Option<String> {
     let is_unwritten = |old: &Version| old.content == Content::NotStored;
-    change.before.as_ref().is_none_or(|old| !is_unwritten(old)).then_some(())?;
+    change
+        .before
+        .as_ref()
+        .is_none_or(|old| !is_unwritten(old))
+        .then_some(())?;
     let side = |version: &Option<Version>| match version.as_ref().filter(|it| it.status.is_file()) {
         None => Some(String::new()),
         Some(file) if file.status.size > MAX_DIFF_FILE_BYTES => None,
-        Some(file) => Some(String::from_utf8_lossy(&versions.text_of(step, change, file)?).into_owned()),
+        Some(file) => {
+            Some(String::from_utf8_lossy(&versions.text_of(step, change, file)?).into_owned())
+        }
     };
     let (old, new) = (side(&change.before)?, side(&change.after)?);
-    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
+    let diff = TextDiff::configure()
+        .timeout(DIFF_TIME)
+        .diff_lines(&old, &new);
     Some(diff.unified_diff().to_string()).filter(|hunks| !hunks.is_empty())
 }

@@ -20,21 +20,47 @@ pub enum MarkName {
 pub fn mark(store: &Store, name: &MarkName, header: Header) -> Result<String> {
     let log = store.load()?;
     // The harness's step has to end here, or it would lie on both sides of the mark.
-    let is_nearby = |other: &Path| other.starts_with(&header.workspace) || Path::new(&header.workspace).starts_with(other);
-    let open = log.steps.iter().filter(|step| step.progress == Progress::Open && step.header.actor == Actor::Harness);
-    let is_meant = |other: &Header| is_nearby(other.workspace.as_ref()) && (header.task.is_none() || header.task == other.task);
+    let is_nearby = |other: &Path| {
+        other.starts_with(&header.workspace) || Path::new(&header.workspace).starts_with(other)
+    };
+    let open = log
+        .steps
+        .iter()
+        .filter(|step| step.progress == Progress::Open && step.header.actor == Actor::Harness);
+    let is_meant = |other: &Header| {
+        is_nearby(other.workspace.as_ref()) && (header.task.is_none() || header.task == other.task)
+    };
     store.claim(&Vec::from_iter(open.filter(|step| is_meant(&step.header))))?;
 
     let name = match name {
         MarkName::Given(name) => name.clone(),
         MarkName::NextPrompt => {
-            let marks = log.steps.iter().map(|step| &step.header).filter(|other| other.actor == Actor::Mark && other.task == header.task);
-            let numbers = marks.filter_map(|mark| mark.command.as_ref()?.strip_prefix("prompt-")?.parse::<u32>().ok());
+            let marks = log
+                .steps
+                .iter()
+                .map(|step| &step.header)
+                .filter(|other| other.actor == Actor::Mark && other.task == header.task);
+            let numbers = marks.filter_map(|mark| {
+                mark.command
+                    .as_ref()?
+                    .strip_prefix("prompt-")?
+                    .parse::<u32>()
+                    .ok()
+            });
             format!("prompt-{}", numbers.max().unwrap_or(0).saturating_add(1))
         }
     };
-    let header = Header { actor: Actor::Mark, command: Some(name.clone()), ..header };
+    let header = Header {
+        actor: Actor::Mark,
+        command: Some(name.clone()),
+        ..header
+    };
     let mut recorder = Recorder::new(store.clone(), header, Budget::UNLIMITED);
     recorder.begin();
-    recorder.end().counts.step.map(|_| name).context("the store cannot be written")
+    recorder
+        .end()
+        .counts
+        .step
+        .map(|_| name)
+        .context("the store cannot be written")
 }

@@ -14,7 +14,7 @@ pub use export::{ShowRequest, show};
 pub use listing::{ChangedFile, ChangedRef, ListRequest, Listing, StepSummary, list};
 pub use mark::{MarkName, mark};
 pub use selection::{Insider, Selection};
-pub use undo::{MovedRef, PathProblem, UndoRequest, UndoResult, UndoneStep, When, undo};
+pub use undo::{PathProblem, UndoRequest, UndoResult, UndoneStep, When, undo};
 
 use crate::model::Nanos;
 

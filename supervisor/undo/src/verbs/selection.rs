@@ -51,16 +51,32 @@ impl Selection {
     }
 
     /// Oldest first, and without marks.
-    pub(super) fn scope<'a>(&self, log: &'a Log, insider: Option<&Insider>) -> Result<Vec<&'a Step>> {
-        let visible = |step: &&Step| step.header.actor != Actor::Mark && insider.is_none_or(|asker| asker.owns(&step.header));
+    pub(super) fn scope<'a>(
+        &self,
+        log: &'a Log,
+        insider: Option<&Insider>,
+    ) -> Result<Vec<&'a Step>> {
+        let visible = |step: &&Step| {
+            step.header.actor != Actor::Mark && insider.is_none_or(|asker| asker.owns(&step.header))
+        };
         if !self.steps.is_empty() {
             let named = |id: &String| {
-                if let Some((_, why)) = log.too_new.iter().find(|(newer, _)| newer.to_string() == *id) {
+                if let Some((_, why)) = log
+                    .too_new
+                    .iter()
+                    .find(|(newer, _)| newer.to_string() == *id)
+                {
                     bail!("{why}");
                 }
-                let among = if insider.is_some() { " in this task" } else { "" };
+                let among = if insider.is_some() {
+                    " in this task"
+                } else {
+                    ""
+                };
                 let step = id.parse().ok().and_then(|id| log.step(id)).filter(visible);
-                step.with_context(|| format!("there is no step {id:?}{among}; `execgate changes` lists the steps"))
+                step.with_context(|| {
+                    format!("there is no step {id:?}{among}; `execgate changes` lists the steps")
+                })
             };
             let mut steps = self.steps.iter().map(named).collect::<Result<Vec<_>>>()?;
             steps.sort_by_key(|step| step.id);
@@ -68,11 +84,19 @@ impl Selection {
             return Ok(steps);
         }
         let is_of_task = |step: &&Step| self.task.is_none() || step.header.task == self.task;
-        let mut steps: Vec<_> = log.steps.iter().filter(visible).filter(is_of_task).collect();
+        let mut steps: Vec<_> = log
+            .steps
+            .iter()
+            .filter(visible)
+            .filter(is_of_task)
+            .collect();
         if self.is_named || self.task.is_none() && insider.is_none() && self.paths.is_empty() {
             let meant = self.workspaces_among(&steps);
             // Nobody knows whose a step is that has lost its journal.
-            steps.retain(|step| meant.contains(Path::new(&step.header.workspace)) || step.progress == Progress::Unreadable);
+            steps.retain(|step| {
+                meant.contains(Path::new(&step.header.workspace))
+                    || step.progress == Progress::Unreadable
+            });
         }
         Ok(steps)
     }
@@ -80,9 +104,18 @@ impl Selection {
     /// The nearest workspace around the folder. A command that was started in another folder of the
     /// repository has that one as its workspace, so unless one was named, those above and below count.
     fn workspaces_among<'a>(&self, steps: &[&'a Step]) -> HashSet<&'a Path> {
-        let mut all: HashSet<_> = steps.iter().map(|step| Path::new(&step.header.workspace)).collect();
-        let nearest = Path::new(&self.folder).ancestors().find(|above| all.contains(above));
-        let repository = self.repository.as_deref().map(Path::new).filter(|_| !self.is_named);
+        let mut all: HashSet<_> = steps
+            .iter()
+            .map(|step| Path::new(&step.header.workspace))
+            .collect();
+        let nearest = Path::new(&self.folder)
+            .ancestors()
+            .find(|above| all.contains(above));
+        let repository = self
+            .repository
+            .as_deref()
+            .map(Path::new)
+            .filter(|_| !self.is_named);
         let is_related = |other: &Path| {
             repository.is_some_and(|root| {
                 let top = nearest.filter(|at| at.starts_with(root)).unwrap_or(root);
@@ -95,20 +128,34 @@ impl Selection {
     }
 
     /// The marks that were set in this workspace, oldest first.
-    pub(super) fn marks<'a>(&self, log: &'a Log, insider: Option<&Insider>) -> impl DoubleEndedIterator<Item = &'a Step> {
+    pub(super) fn marks<'a>(
+        &self,
+        log: &'a Log,
+        insider: Option<&Insider>,
+    ) -> impl DoubleEndedIterator<Item = &'a Step> {
         let folder = Path::new(self.repository.as_ref().unwrap_or(&self.folder));
         let is_meant = move |header: &Header| match (insider, &self.task) {
             (Some(asker), _) => asker.owns(header),
             (None, Some(_)) => header.task == self.task,
-            (None, None) => folder.starts_with(&header.workspace) || Path::new(&header.workspace).starts_with(folder),
+            (None, None) => {
+                folder.starts_with(&header.workspace)
+                    || Path::new(&header.workspace).starts_with(folder)
+            }
         };
-        log.steps.iter().filter(move |step| step.header.actor == Actor::Mark && is_meant(&step.header))
+        log.steps
+            .iter()
+            .filter(move |step| step.header.actor == Actor::Mark && is_meant(&step.header))
     }
 }
 
 /// No more than any of the steps had, nor than the asker has.
-pub(super) fn common_rights<'a>(steps: impl Iterator<Item = &'a Step>, insider: Option<&Insider>) -> Result<Rights> {
-    let mut rights = insider.map(|asker| asker.rights.clone()).unwrap_or_default();
+pub(super) fn common_rights<'a>(
+    steps: impl Iterator<Item = &'a Step>,
+    insider: Option<&Insider>,
+) -> Result<Rights> {
+    let mut rights = insider
+        .map(|asker| asker.rights.clone())
+        .unwrap_or_default();
     let mut first_user = None;
     for Step { header, .. } in steps {
         if *first_user.get_or_insert(&header.rights.user) != &header.rights.user {

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use execgate_policy::printable;
+use execgate_undo::model::ChangeKind;
+use execgate_undo::verbs::ChangedFile;
+use execgate_undo::verbs::StepSummary;
 use maud::{Markup, html};
 
 use super::visible;
@@ -13,7 +16,6 @@ use crate::report::task::knowledge::is_secret_file;
 use crate::report::task::story::TaskStory;
 use crate::report::task::wording;
 use crate::store::audit::redact;
-use crate::store::steps::{ChangeKind, ChangedFile, StepSummary};
 
 const MAX_FILES: usize = 100;
 const MAX_DIFF_LINES: usize = 400;
@@ -101,6 +103,7 @@ impl<'a> StepViews<'a> {
             ChangeKind::Deleted => ("deleted", "refused"),
             ChangeKind::Modified => ("modified", "edit"),
             ChangeKind::Moved => ("moved", "running"),
+            ChangeKind::Created => ("created", "ok"),
         };
         let hunks = file.diff.as_deref();
         let is_withheld = hunks.is_some_and(|hunks| {

@@ -31,11 +31,12 @@ use rustix::fs::CWD;
 use serde::Deserialize;
 
 use crate::files::open_to_read;
+use crate::model::TICK;
 use crate::model::{Actor, Change, Header, Nanos, Outcome, StepId};
 use effect::Effect;
 use journal::Record;
 use names::NodeId;
-use replay::{Replay, TICK};
+use replay::Replay;
 
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 const BROKEN_OFF: &str =
@@ -60,7 +61,8 @@ pub(super) fn header(line: &[u8]) -> Result<Header> {
     let actor = match (&line.undoes[..], &line.command) {
         ([], Some(_)) => Actor::Command,
         ([], None) => Actor::Harness,
-        _ if line.is_redo => Actor::Redo,
+        // The step that was undone first stays so, and this one stands for it.
+        _ if line.is_redo => Actor::Command,
         _ => Actor::Undo,
     };
     Ok(Header {
@@ -70,6 +72,7 @@ pub(super) fn header(line: &[u8]) -> Result<Header> {
         task: line.task,
         command: line.command,
         command_key: line.command_key,
+        owner: None,
         rights: line.rights,
         undoes: line.undoes,
     })

@@ -10,10 +10,8 @@ use std::path::{Path, PathBuf};
 use super::journal::{self, Intent, Move, Record, Saved, State, Touch};
 use super::names::{Names, NodeId, ROOT, Sighting};
 use crate::files::PathWalker;
-use crate::model::{Nanos, SECOND, Status, Tick, paths};
+use crate::model::{Nanos, SECOND, Status, TICK, Tick, paths};
 
-/// A tick counts so many nanoseconds, and so does a step's id.
-pub const TICK: Nanos = 10_000;
 /// Where a step's end was not seen, a write so soon after its last record counts as its own.
 const SETTLING_TIME: Nanos = SECOND;
 

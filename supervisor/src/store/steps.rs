@@ -1,0 +1,23 @@
+//! Where the steps of `execgate-undo` are kept, and within which budget.
+
+use std::path::Path;
+use std::time::Duration;
+
+use execgate_policy::UndoSettings;
+use execgate_undo::log::{Budget, Store};
+
+use super::jobs::spare;
+
+pub fn store(state_dir: &Path) -> Store {
+    let spare = spare::path(state_dir).with_extension("steps");
+    Store::new(state_dir.join("steps"), Some(spare))
+}
+
+pub fn budget(settings: &UndoSettings) -> Budget {
+    Budget {
+        max_bytes: settings.max_bytes,
+        max_copy_bytes: settings.max_copy_bytes,
+        least_for_copies: settings.least_copy_budget,
+        max_age: Duration::from_secs(settings.keep_days.saturating_mul(24 * 60 * 60)),
+    }
+}

@@ -217,7 +217,7 @@ fn a_descriptor_that_a_command_inherits_is_kept() {
 }
 
 #[test]
-fn a_write_through_an_earlier_descriptor_makes_a_step_incomplete() {
+fn a_write_through_an_earlier_descriptor_belongs_to_the_step_that_opened_it() {
     let s = Scratch::new();
     let before = prepare(&s, "echo old > f");
     let agent = "import os, subprocess
@@ -228,7 +228,7 @@ command.stdout.readline()
 os.write(f, b'new!')
 command.communicate()";
     s.run(["python3", "-c", agent]).output().expect_code(0);
-    assert_eq!(changes(&s)[0]["complete"], false);
+    assert_eq!(newest_files(&s), ["modified f"]);
     undo(&s, &[]).expect_code(0);
     expect_as(&before, &s);
 }

@@ -106,6 +106,10 @@ impl Call<'_> {
         if is_one_file || from_worth == Worth::LeftOut && to_worth == Worth::LeftOut {
             return;
         }
+        // Cargo makes `target` under another name.
+        if to_worth == Worth::LeftOut && !exchanges && self.step.has_made(&from) {
+            return self.step.announce_departure(&from);
+        }
         // What the step follows, it follows wherever it goes.
         self.step.keep(
             &to,

@@ -155,6 +155,9 @@ impl Recorder {
                 .and_then(|step| File::open(&step.folder).map(|folder| (step, folder)))
                 .ok();
             self.has_store_failed = self.step.is_none();
+            if let Some(leader) = self.draft.outcome.leader.clone() {
+                self.record(Record::Leader(leader, self.draft.outcome.job.clone()));
+            }
             if self.is_in_spare_store() && !self.header.actor.takes_back() {
                 (self.budget.max_bytes, self.budget.max_copy_bytes) =
                     (Some(MAX_SPARE_BYTES), Some(MAX_SPARE_BYTES));
@@ -235,6 +238,46 @@ impl Recorder {
         };
         draft.find(path).is_some_and(|slot| draft[slot].is_touched)
             || draft.way_to(path).any(holds_moved)
+    }
+
+    /// Whether the step has made what is at `target`, and nothing old can be in it.
+    pub fn has_made(&self, target: &Target) -> bool {
+        let (Some(slot), Some(found)) = (self.draft.find(target.path), target.status) else {
+            return false;
+        };
+        let holds_old = match found.is_folder() {
+            true => {
+                self.draft
+                    .folders
+                    .iter()
+                    .any(|folder| folder.now != Some(folder.home))
+                    || self.draft.slots.iter().any(|slot| slot.is_leaving)
+            }
+            false => self.draft.old_names(&found).next().is_some(),
+        };
+        self.draft[slot].is_touched && self.draft[slot].before.is_none() && !holds_old
+    }
+
+    /// For what the step has made, when it moves to where the step does not look.
+    pub fn announce_departure(&mut self, from: &Target) {
+        let inside = files_below(from.path).map(|(path, _)| path);
+        for path in Vec::from_iter(inside.chain([from.path.to_owned()])) {
+            if let Some(slot) = self
+                .draft
+                .find(&path)
+                .filter(|&slot| self.draft[slot].is_touched)
+            {
+                self.touch(
+                    &Target {
+                        path: &path,
+                        ..*from
+                    },
+                    Some(slot),
+                    Role::Ordinary,
+                );
+            }
+        }
+        self.flush();
     }
 
     /// Whether the step has touched `path` or a folder above it.

@@ -248,7 +248,12 @@ impl Recorder {
             return Err(Loss::NeedsCopies);
         }
         self.copy(slot, target, old, Intent::Replace)
-            .or_else(|loss| self.link(slot, target).or(Err(loss)))
+            .or_else(
+                |loss| match [Loss::NoSpace, Loss::Unreadable].contains(&loss) {
+                    true => self.link(slot, target).or(Err(loss)),
+                    false => Err(loss),
+                },
+            )
     }
 
     fn note_prefix(&mut self, slot: SlotId, target: &Target, old: &Status) -> Saved {

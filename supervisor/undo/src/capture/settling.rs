@@ -327,8 +327,7 @@ impl Recorder {
             took_back,
             ..std::mem::take(&mut self.draft.outcome)
         };
-        outcome.changes =
-            std::mem::take(&mut self.draft).into_changes(&folder, &self.header.rights);
+        outcome.changes = std::mem::take(&mut self.draft).into_changes(&folder, &self.header);
         outcome.refs = self.repositories.take_refs(&mut outcome.changes);
         outcome
             .refs

@@ -239,20 +239,26 @@ impl Store {
             is_helpful && one.step.folder.starts_with(&self.folder)
         };
         log.is_some_and(|log| {
-            self.drop_versions(&log.steps, |_| lacking(), may_go, Loss::NoSpace) > 0
+            self.drop_versions(
+                &log.steps,
+                by_worth(&log.steps),
+                lacking(),
+                may_go,
+                Loss::NoSpace,
+            ) > 0
         })
     }
 
-    /// Gives up as many bytes as `excess` makes of what is held. Returns how many that were.
+    /// Gives up `excess` bytes of the `versions` of `steps`, or all that may go. Returns how many.
     fn drop_versions(
         &self,
         steps: &[Step],
-        excess: impl FnOnce(Held) -> u64,
+        mut versions: Vec<StoredVersion>,
+        excess: u64,
         may_go: impl Fn(&StoredVersion) -> bool,
         why: Loss,
     ) -> u64 {
-        let mut versions = by_worth(steps);
-        let (excess, mut freed) = (excess(total(steps, versions.iter())), 0);
+        let mut freed = 0;
         versions.retain(|one| {
             let goes = freed < excess && may_go(one);
             if goes {
@@ -287,17 +293,34 @@ impl Store {
             pruned.removed += 1;
         }
         self.drop_spare_copies();
-        let disk = Space::at(&self.folder);
-        let excess = |held| match budget.usage(held, disk) {
-            // A little more, so that the next steps fit.
-            (used, most) if used > most => used - (most - most / 20),
-            _ => 0,
+        let (disk, newest) = (Space::at(&self.folder), steps.last().map(|step| step.id));
+        let counts = |one: &StoredVersion| budget.max_bytes.is_some() || !one.is_link;
+        let is_newest = |one: &StoredVersion| Some(one.step.id) == newest;
+        let versions = by_worth(&steps);
+        let bytes = |is_meant: &dyn Fn(&StoredVersion) -> bool| -> u64 {
+            versions
+                .iter()
+                .filter(|one| counts(one) && is_meant(one))
+                .map(|one| one.bytes)
+                .sum()
         };
-        let newest = steps.last().map(|step| step.id);
+        let (_, most) = budget.usage(Held::default(), disk);
+        // By default, a step that is too large by itself gives way after the next, and empties nothing.
+        let used = bytes(&|_| true)
+            - Some(bytes(&is_newest))
+                .filter(|&own| own > most && budget.max_bytes.is_none())
+                .unwrap_or(0);
+        // A little more than is needed, so that the next steps fit.
+        let excess = if used > most {
+            used - (most - most / 20)
+        } else {
+            0
+        };
+        let spares_tiny = bytes(&|one| one.worth == Worth::Tiny) <= most.max(LARGE_BYTES);
         let may_go = |one: &StoredVersion| {
-            Some(one.step.id) != newest && (budget.max_bytes.is_some() || !one.is_link)
+            counts(one) && !is_newest(one) && !(spares_tiny && one.worth == Worth::Tiny)
         };
-        pruned.bytes += self.drop_versions(&steps, excess, may_go, Loss::Dropped);
+        pruned.bytes += self.drop_versions(&steps, versions, excess, may_go, Loss::Dropped);
         Ok(pruned)
     }
 

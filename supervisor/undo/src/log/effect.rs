@@ -4,14 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use execgate_gate::proc::rights::Rights;
 use rustix::fs::CWD;
 
 use super::draft::{Draft, FolderId};
 use super::journal::{Record, SlotId};
 use super::units;
 use crate::files::{PathWalker, content, open_to_read};
-use crate::model::{Change, Content, Kind, Loss, Role, Status, Version};
+use crate::model::{Actor, Change, Content, Header, Kind, Loss, Role, Status, Version};
 
 /// A larger file that a step has written is not read. Its inode and change time stand for it.
 pub const MAX_DIGEST_BYTES: u64 = 64 << 20;
@@ -76,7 +75,7 @@ impl Draft {
     }
 
     /// The changes, by path. All names have to be settled. `stored` is the step's folder.
-    pub fn into_changes(mut self, stored: &Path, rights: &Rights) -> Vec<Change> {
+    pub fn into_changes(mut self, stored: &Path, header: &Header) -> Vec<Change> {
         let (moves, intact) = self.moves();
         let arrivals: HashSet<SlotId> = moves.values().copied().collect();
         let mut changes = Vec::new();
@@ -93,7 +92,7 @@ impl Draft {
                     is_move,
                     role,
                 };
-                if !is_unchanged(&mut change, stored) {
+                if !is_unchanged(&mut change, stored, header.actor) {
                     changes.push(change);
                 } else if role == Role::Database && change.before.is_some() {
                     let role = Role::UnchangedDatabase;
@@ -127,7 +126,7 @@ impl Draft {
                 }
             }
         }
-        units::gather(&mut changes, rights);
+        units::gather(&mut changes, &header.rights);
         changes.sort_by(|one, other| one.path.cmp(&other.path));
         changes
     }
@@ -196,7 +195,7 @@ fn unknown(status: Status) -> Version {
 }
 
 /// Whether a name is as it was after all. Also forgets what was stored for a call that failed.
-fn is_unchanged(change: &mut Change, stored: &Path) -> bool {
+fn is_unchanged(change: &mut Change, stored: &Path, actor: Actor) -> bool {
     let (old, new) = match (&mut change.before, &change.after) {
         (Some(old), Some(new)) => (old, new),
         (Some(old), None) if old.status.is_file() && old.content == Content::NotStored => {
@@ -220,7 +219,9 @@ fn is_unchanged(change: &mut Change, stored: &Path) -> bool {
         // A write has the content copied first, so the file has had none.
         let is_unwritten = matches!(old.content, Content::NotStored | Content::Link(_));
         if is_same_file && (is_unwritten || has_content && !change.role.is_database()) {
-            (old.content, has_content) = (Content::NotStored, true);
+            // Only an undo sets a time with no call that could write.
+            has_content = !actor.takes_back() || old.status.looks_like(&new.status);
+            old.content = Content::NotStored;
         } else if old.content == Content::NotStored {
             old.content = Content::Lost(Loss::Vanished);
         }

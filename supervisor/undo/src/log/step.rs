@@ -293,7 +293,7 @@ impl Step {
         }
         draft.settle_all(&mut walker, |left| left.changed <= deadline);
         let outcome = std::mem::take(&mut draft.outcome);
-        let changes = draft.into_changes(&self.folder, &self.header.rights);
+        let changes = draft.into_changes(&self.folder, &self.header);
         Ok(Replayed {
             outcome: Outcome { changes, ..outcome },
             length,

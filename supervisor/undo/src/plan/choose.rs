@@ -8,7 +8,7 @@ use super::servers::Servers;
 use super::versions::Versions;
 use super::{Moment, Pick, Request, Target};
 use crate::log::{Log, Progress, Step};
-use crate::model::{Actor, Change, StepId, Version, database, paths};
+use crate::model::{Actor, Change, Outcome, Role, StepId, Version, database, paths};
 
 #[derive(Default)]
 pub struct Choice<'a> {
@@ -32,11 +32,19 @@ pub fn choose<'a>(
     let mut choice = Choice::default();
     let is_agents =
         |step: &&Step| !step.header.actor.takes_back() && step.header.actor != Actor::Mark;
+    // With `--keep-new`, a step that only created files has nothing to take back.
+    let would_stay = |step: &Step| {
+        let is_new = |change: &Change| change.before.is_none() && change.role == Role::Ordinary;
+        let only_creates = |Outcome { changes, refs, .. }: &Outcome| {
+            refs.is_empty() && !changes.is_empty() && changes.iter().all(is_new)
+        };
+        request.keeps_new && only_creates(step.outcome())
+    };
     let has_something = |step: &&Step| {
         let outcome = step.outcome();
         !(log.is_undone(step) || outcome.items().is_empty() && outcome.gaps.is_empty())
     };
-    let newest_first = scope.iter().copied().rev();
+    let newest_first = scope.iter().copied().rev().filter(|step| !would_stay(step));
     let steps: Vec<&Step> = match &request.target {
         Target::Newest if !request.paths.is_empty() => {
             choice.pick_newest_of_each_path(

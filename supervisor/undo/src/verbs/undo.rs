@@ -446,10 +446,18 @@ fn describe(
         }
     }
     for step in steps {
-        let gaps = step.outcome().gaps.iter();
-        result
-            .notes
-            .extend(gaps.map(|why| format!("more may have changed in step {}: {why}", step.id)));
+        let (id, outcome) = (step.id, step.outcome());
+        result.notes.extend(
+            outcome
+                .gaps
+                .iter()
+                .map(|why| match outcome.items().is_empty() {
+                    true => {
+                        format!("step {id} may have changed files that cannot be restored: {why}")
+                    }
+                    false => format!("more may have changed in step {id}: {why}"),
+                }),
+        );
     }
     for step in &plan.choice.passed_over {
         let (id, command) = (step.id, step.header.command.as_deref().unwrap_or_default());

@@ -1,0 +1,43 @@
+//! The questions that the manual leaves open. Either answer to each is right.
+
+#[derive(Clone, Copy, Debug)]
+pub enum Open {
+    /// Of steps that ran side by side, the newest is the one that acted last, not began last.
+    NewestActedLast,
+    /// `--force` restores a mode that only a person changed.
+    ForceRestoresMode,
+    /// A file that the step both moved and edited is merged with later edits.
+    MovedFileIsMerged,
+    /// A file that a job edited belongs to a tool, and is not merged.
+    JobsFileIsNotMerged,
+    /// A moved file that is back under its old name is no conflict, even with later edits.
+    EditedFileIsBack,
+    /// Once a moved file has turned out to be gone for good, its step's created files stay.
+    LossKeepsNewFiles,
+    /// A folder that an undo or a step made anew counts as the moved folder whose place it has.
+    RemadeFolderCounts,
+    /// The file of a job that still runs may not be touched even if it ends up with the same content.
+    AnyTouchDisturbsJob,
+    /// A job's step that modified a file goes back whole, even under `--keep-new`.
+    JobsNewFilesGo,
+    /// A created folder is not emptied while a job that still runs has a file in it.
+    JobGuardsItsFolder,
+    /// A folder that another one comes back onto keeps its own mode.
+    FolderInPlaceKeepsItsMode,
+}
+
+const QUESTIONS: u32 = Open::FolderInPlaceKeepsItsMode as u32 + 1;
+
+/// One answer to each question.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading(u32);
+
+impl Reading {
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..1 << QUESTIONS).map(Self)
+    }
+
+    pub fn says(self, question: Open) -> bool {
+        self.0 & 1 << question as u32 != 0
+    }
+}

@@ -183,11 +183,11 @@ impl<'a> Writer<'a, '_> {
                         .attach(child, found, &name, self.tree.nodes[child].cause);
                 }
                 let (cause, new) = (self.tree.nodes[node].cause, self.tree.file(node));
-                if let Some((version, is_merged)) =
-                    (!new.is_implied).then(|| (new.version.clone(), new.is_merged))
+                if let Some((version, source, is_merged)) = (!new.is_implied)
+                    .then(|| (new.version.clone(), new.source.clone(), new.is_merged))
                 {
                     let file = self.tree.file_mut(found);
-                    (file.version, file.is_merged) = (version, is_merged);
+                    (file.version, file.source, file.is_merged) = (version, source, is_merged);
                 }
                 self.tree.detach(node, None);
                 self.tree.attach(found, folder, &name, cause);
@@ -208,10 +208,18 @@ impl<'a> Writer<'a, '_> {
             is_alone(&now) && is_alone(wanted)
                 || now.looks_like(wanted) && now.access() == wanted.access()
         };
+        // The virtual tree may have rewritten it before taking it out.
+        let on_disk = match old.found.zip(self.tree.nodes[found].origin.clone()) {
+            Some((now, path)) if now.is_file() && is_alone(&now) => Source::Disk {
+                path,
+                length: now.size,
+            },
+            _ => old.source.clone(),
+        };
         is_spare
             && old.version.status.kind() == new.version.status.kind()
             && old.found.is_some_and(is_harmless)
-            && self.versions.are_equal(&old.source, &new.source)
+            && self.versions.are_equal(&on_disk, &new.source)
     }
 
     fn path(&self, node: NodeId) -> PathBuf {
@@ -360,9 +368,8 @@ impl<'a> Writer<'a, '_> {
         let (wanted, source, length) = (file.version.status, file.source.clone(), found.size);
         let has_content = !found.is_file()
             || matches!(source, Source::Disk { length, .. } if length == found.size)
-            || self
-                .versions
-                .are_equal(&source, &Source::Disk { path, length });
+            // The log takes a new time for a change only after a write, and a redo has to find it.
+            || found.modified == wanted.modified && self.versions.are_equal(&source, &Source::Disk { path, length });
         if has_content && (found.access(), found.modified) == (wanted.access(), wanted.modified) {
             return false;
         }

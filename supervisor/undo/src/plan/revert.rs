@@ -16,7 +16,9 @@ use super::versions::Versions;
 use super::{Objection, Pick, Request, Why};
 use crate::git;
 use crate::log::Step;
-use crate::model::{Change, Content, Kind, Loss, Nanos, Role, StepId, Version, database, paths};
+use crate::model::{
+    Change, ChangeKind, Content, Kind, Loss, Nanos, Role, StepId, Version, database, paths,
+};
 
 pub struct Reverter<'a, 'r> {
     pub tree: Tree<'a>,
@@ -39,6 +41,8 @@ struct Entry<'a> {
     home: PathBuf,
     node: Option<NodeId>,
     is_as_left: bool,
+    /// For a moved file, its node if it is back already.
+    at_home: Option<NodeId>,
 }
 
 impl<'a, 'r> Reverter<'a, 'r> {
@@ -64,10 +68,10 @@ impl<'a, 'r> Reverter<'a, 'r> {
         let depth = |path: &Path| paths::names(path).count();
         entries.sort_by_cached_key(|entry| std::cmp::Reverse(depth(&entry.left_at)));
         let mut returning = Vec::new();
-        for entry in entries {
+        for entry in entries.into_iter().filter(|entry| entry.at_home.is_none()) {
             let lifted = match (&entry.change.before, &entry.change.after) {
                 (Some(old), Some(new)) if entry.change.is_move => self.lift(&entry, old, new)?,
-                (Some(old), Some(new)) => self.change_back(&entry, old, new).map(|()| None)?,
+                (Some(old), Some(new)) => self.change_back(&entry, old, new)?,
                 (Some(old), None) => Some(self.bring_back(entry.pick, old)),
                 (None, _) => self.take_away(&entry).map(|_| None)?,
             };
@@ -80,6 +84,15 @@ impl<'a, 'r> Reverter<'a, 'r> {
         Ok(())
     }
 
+    /// Whether a moved file found its old name taken. It is then missing from the virtual tree, so
+    /// older changes cannot be judged until the move is left out.
+    pub fn has_stranded_file(&self) -> bool {
+        let is_stranded = |one: &Objection| {
+            one.why == Why::InTheWay && one.pick.change().is_some_and(|change| change.is_move)
+        };
+        self.objections.iter().any(is_stranded)
+    }
+
     /// Compares everything before anything is edited, since two names can share a file.
     fn look(&mut self, step: &'a Step, picks: &[Pick<'a>]) -> io::Result<Vec<Entry<'a>>> {
         // For each folder that the step moved: where the paths below it are now, if elsewhere.
@@ -90,8 +103,9 @@ impl<'a, 'r> Reverter<'a, 'r> {
             .filter(|(_, one)| one.moves_folder())
         {
             let (from, to) = (&*moved.path, moved.left_at());
-            let is_back = !self.holds_moved(to, moved)? && self.holds_moved(from, moved)?;
-            old_paths.insert(from, (!is_back && !picked.contains(&item)).then_some(to));
+            let is_there = self.holds_moved(to, moved)?;
+            let is_back = !is_there && self.holds_moved(from, moved)?;
+            old_paths.insert(from, (is_there && !picked.contains(&item)).then_some(to));
             new_paths.insert(to, is_back.then_some(from));
         }
         let now = |path: &Path, moves: &HashMap<&Path, Option<&Path>>| {
@@ -110,6 +124,8 @@ impl<'a, 'r> Reverter<'a, 'r> {
             } else {
                 self.tree.find(&left_at)?
             };
+            let node = node.filter(|&node| !self.tree.file(node).is_implied);
+            let is_made = matches!(change.kind(), ChangeKind::Created | ChangeKind::Deleted);
             let is_as_left =
                 node.zip(change.after.as_ref())
                     .is_some_and(|(node, left)| match change.role {
@@ -120,7 +136,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
                         }
                         _ if change.moves_folder() => self.is_folder_of(node, left),
                         // A file that the step made has only one way to go back.
-                        _ if change.before.is_none()
+                        _ if is_made
                             && left.status.access()
                                 != self.tree.file(node).version.status.access() =>
                         {
@@ -129,6 +145,9 @@ impl<'a, 'r> Reverter<'a, 'r> {
                         _ => self.has_content(node, left),
                     });
             let home = now(&change.path, &old_paths);
+            let at_home = self.tree.find(&home)?;
+            let at_home = at_home
+                .filter(|&node| change.is_move && !is_as_left && self.is_as_before(node, pick));
             entries.push(Entry {
                 pick,
                 change,
@@ -136,24 +155,45 @@ impl<'a, 'r> Reverter<'a, 'r> {
                 home,
                 node,
                 is_as_left,
+                at_home,
             });
+        }
+        // A file that is back has replaced whatever else the step left under that name.
+        let back: HashSet<_> = entries.iter().filter_map(|entry| entry.at_home).collect();
+        for entry in entries
+            .iter_mut()
+            .filter(|entry| entry.node.is_some_and(|node| back.contains(&node)))
+        {
+            (entry.node, entry.is_as_left) = (None, false);
         }
         Ok(entries)
     }
 
     fn holds_moved(&mut self, path: &Path, moved: &Change) -> io::Result<bool> {
         let both = self.tree.find(path)?.zip(moved.after.as_ref());
-        Ok(
-            both.is_some_and(|(node, left)| match left.status.is_folder() {
-                true => self.is_folder_of(node, left),
-                false => self
-                    .tree
-                    .file(node)
-                    .version
-                    .status
-                    .is_same_file(&left.status),
-            }),
-        )
+        Ok(both.is_some_and(|(node, left)| self.is_folder_of(node, left)))
+    }
+
+    /// Whether a node is the moved file of `pick`, without all else that the step did to it.
+    fn is_as_before(&self, node: NodeId, pick: Pick<'a>) -> bool {
+        let Some(Change {
+            before: Some(old),
+            after: Some(new),
+            ..
+        }) = pick.change()
+        else {
+            return false;
+        };
+        let (file, access) = (self.tree.file(node), old.status.access());
+        if access != new.status.access() && access != file.version.status.access() {
+            return false;
+        }
+        match self.versions.stored(pick.step, old) {
+            Ok((Source::Nothing, _)) => self.is_folder_of(node, new),
+            Ok((source, _)) => self.versions.are_equal(&source, &file.source),
+            Err(_) if old.content != Content::NotStored => self.has_content(node, old),
+            Err(_) => file.version.status.is_same_file(&new.status) || self.has_content(node, new),
+        }
     }
 
     fn is_folder_of(&self, node: NodeId, folder: &Version) -> bool {
@@ -247,8 +287,8 @@ impl<'a, 'r> Reverter<'a, 'r> {
             (self.tree.nodes[node].standing, self.tree.nodes[node].cause) = (standing, Some(*pick));
         } else if stays && entry.is_as_left {
             self.tree.nodes[node].standing = Standing::Yields;
-        } else if stays && change.before.is_none() {
-            return Ok(false);
+        } else if stays {
+            // It stays, unless it turns out to be in the way.
         } else if entry.is_as_left
             || change.role == Role::Remakeable
             || self.overrides(*pick, &entry.left_at, Why::Changed, Some(node))
@@ -260,20 +300,20 @@ impl<'a, 'r> Reverter<'a, 'r> {
         Ok(true)
     }
 
-    /// For a name that the step gave another version.
+    /// For a name that the step gave another version. Returns the old one if it has to be put back.
     fn change_back(
         &mut self,
         entry: &Entry<'a>,
         old: &'a Version,
         new: &Version,
-    ) -> io::Result<()> {
+    ) -> io::Result<Option<NodeId>> {
         let (pick, path) = (entry.pick, &entry.left_at);
         let kind = |node| self.tree.file(node).version.status.kind();
         let can_go_on = match entry.node {
             Some(node)
                 if old.status.kind() == new.status.kind() && kind(node) == new.status.kind() =>
             {
-                return self.rewrite(entry, node, old, new).map(drop);
+                return self.rewrite(entry, node, old, new).map(|_| None);
             }
             // It may be as it was, which `put` finds out.
             Some(node) if kind(node) == old.status.kind() => true,
@@ -281,11 +321,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
             Some(node) => self.overrides(pick, path, Why::Changed, Some(node)),
             None => self.overrides(pick, path, Why::Gone, None),
         };
-        if can_go_on {
-            let node = self.bring_back(pick, old);
-            self.put(node, path, pick)?;
-        }
-        Ok(())
+        Ok(can_go_on.then(|| self.bring_back(pick, old)))
     }
 
     /// For what the step moved. Returns the node that has to go back.
@@ -299,9 +335,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
         let node = entry
             .node
             .filter(|&node| self.tree.file(node).version.status.kind() == new.status.kind());
-        if !entry.is_as_left && self.holds_moved(&entry.home, entry.change)? {
-            return Ok(None);
-        }
+
         let Some(node) = node else {
             if !self.overrides(pick, path, Why::Gone, entry.node) {
                 return Ok(None);
@@ -312,7 +346,11 @@ impl<'a, 'r> Reverter<'a, 'r> {
             }
             return Ok(Some(node));
         };
+        let objections = self.objections.len();
         let node = self.rewrite(entry, node, old, new)?;
+        if self.objections.len() > objections {
+            return Ok(None);
+        }
         self.tree.detach(node, Some(pick));
         self.tree.nodes[node].standing = Standing::Lifted;
         Ok(Some(node))
@@ -360,7 +398,14 @@ impl<'a, 'r> Reverter<'a, 'r> {
                             .as_ref()
                             .is_ok_and(|old| self.versions.are_equal(old, &text));
                         if is_merged {
-                            (version, source) = (merge::version(&now, &text), Ok(text));
+                            let is_same =
+                                self.versions.are_equal(&text, &self.tree.file(node).source);
+                            version = if is_same {
+                                now.clone()
+                            } else {
+                                merge::version(&now, &text)
+                            };
+                            source = Ok(text);
                         }
                     }
                     Err(why) if !self.overrides(pick, path, why.clone(), Some(node)) => {
@@ -391,7 +436,9 @@ impl<'a, 'r> Reverter<'a, 'r> {
                 digest: now.digest.or(new.digest),
                 ..old.clone()
             };
-            if old.status.is_folder() && !is_remade {
+            // A time that someone else has set stays, as does that of a folder.
+            let is_others = old.status.is_folder() || now.status.modified != new.status.modified;
+            if is_others && !is_remade {
                 version.status.modified = now.status.modified;
             }
         } else if !entry.change.is_move || self.overrides(pick, path, Why::Changed, Some(node)) {
@@ -552,8 +599,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
             self.tree.attach(node, folder, name, Some(pick));
             return self.absorb(node, there, pick);
         }
-        let is_back = !is_lifted
-            && file.version.status.mode == other.version.status.mode
+        let is_back = file.version.status.mode == other.version.status.mode
             && self.versions.are_equal(&file.source, &other.source);
         // A loss is reported as one, and then nothing is put here.
         if is_back || !file.lost.is_empty() || self.gives_way(there, pick)? {

@@ -32,13 +32,16 @@ pub fn choose<'a>(
     let mut choice = Choice::default();
     let is_agents =
         |step: &&Step| !step.header.actor.takes_back() && step.header.actor != Actor::Mark;
-    // With `--keep-new`, a step that only created files has nothing to take back.
+    // A plain undo with `--keep-new` passes over a step that only created files. Among other
+    // steps it is needed, since its files give way to the old ones of those.
     let would_stay = |step: &Step| {
         let is_new = |change: &Change| change.before.is_none() && change.role == Role::Ordinary;
         let only_creates = |Outcome { changes, refs, .. }: &Outcome| {
             refs.is_empty() && !changes.is_empty() && changes.iter().all(is_new)
         };
-        request.keeps_new && only_creates(step.outcome())
+        matches!(request.target, Target::Newest)
+            && request.keeps_new
+            && only_creates(step.outcome())
     };
     let has_something = |step: &&Step| {
         let outcome = step.outcome();

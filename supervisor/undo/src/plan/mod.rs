@@ -210,6 +210,9 @@ fn attempt<'a>(
     for batch in picks.chunk_by(|one, other| one.step.id == other.step.id) {
         repositories.revert(batch, &mut reverter)?;
         reverter.revert(batch[0].step, batch)?;
+        if reverter.has_stranded_file() {
+            return Ok(reverter.objections);
+        }
     }
     reverter.sweep(tree::ROOT)?;
     let is_history = |pick: &&Pick| {

@@ -1,7 +1,7 @@
 //! A chosen change, and the order in which such changes are taken back.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::log::Step;
@@ -71,7 +71,7 @@ impl PartialEq for Pick<'_> {
 
 impl Eq for Pick<'_> {}
 
-/// Newest first. Steps that ran side by side are interleaved, except that a step's moves stay
+/// Newest first. Steps that ran side by side are interleaved, except that a step's folder moves stay
 /// together with all that lies on their paths, since each changes what the others' paths mean.
 pub fn in_order<'a>(picks: &BTreeSet<Pick<'a>>) -> Vec<Pick<'a>> {
     let picks = Vec::from_iter(picks.iter().copied());
@@ -80,7 +80,7 @@ pub fn in_order<'a>(picks: &BTreeSet<Pick<'a>>) -> Vec<Pick<'a>> {
         let moves = own
             .iter()
             .filter_map(|pick| pick.change())
-            .filter(|change| change.is_move);
+            .filter(|change| change.moves_folder());
         let ends: HashSet<&Path> = moves.flat_map(Change::paths).collect();
         let above: HashSet<&Path> = ends.iter().flat_map(|end| end.ancestors()).collect();
         let is_tied = |pick: &Pick| {
@@ -96,13 +96,34 @@ pub fn in_order<'a>(picks: &BTreeSet<Pick<'a>>) -> Vec<Pick<'a>> {
             .filter(|pick| is_tied(pick))
             .map(|pick| pick.at())
             .max();
-        timed.extend(own.iter().map(|pick| {
-            (
-                tied_at.filter(|_| is_tied(pick)).unwrap_or(pick.at()),
-                *pick,
-            )
-        }));
+        let at = |pick: &Pick| tied_at.filter(|_| is_tied(pick)).unwrap_or(pick.at());
+        let mut own = Vec::from_iter(own.iter().map(|pick| (at(pick), *pick)));
+        free_old_names(&mut own);
+        timed.extend(own);
     }
     timed.sort_by_key(|&(at, pick)| Reverse((at, pick)));
     timed.into_iter().map(|(_, pick)| pick).collect()
+}
+
+/// What a step has put in a moved file's old place has to go no later than that file comes back.
+fn free_old_names(timed: &mut [(Tick, Pick)]) {
+    let changes = || {
+        timed
+            .iter()
+            .enumerate()
+            .filter_map(|(index, (_, pick))| Some((index, pick.change()?)))
+    };
+    let mut moves = Vec::from_iter(changes().filter(|(_, change)| change.is_move));
+    let left = changes().filter(|(_, change)| !moves.is_empty() && change.after.is_some());
+    let left: HashMap<_, _> = left
+        .map(|(index, change)| (change.left_at(), (index, change)))
+        .collect();
+    while let Some((index, moved)) = moves.pop() {
+        for &(other, change) in moved.path.ancestors().filter_map(|path| left.get(path)) {
+            if timed[other].0 < timed[index].0 {
+                timed[other].0 = timed[index].0;
+                moves.extend(change.is_move.then_some((other, change)));
+            }
+        }
+    }
 }

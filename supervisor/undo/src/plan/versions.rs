@@ -80,16 +80,16 @@ impl<'a> Versions<'a> {
     /// has made the folder anew.
     pub fn is_stand_in(&self, status: &Status) -> bool {
         let all = self.stand_ins.get_or_init(|| {
-            let is_remade = |change: &Change| {
-                !change.is_move
-                    && change
-                        .before
-                        .as_ref()
-                        .is_some_and(|old| old.status.is_folder())
+            let folders = |change: &'a Change| {
+                let both = change.before.as_ref().zip(change.after.as_ref());
+                both.filter(|(old, new)| old.status.is_folder() && new.status.is_folder())
             };
             let meant = self
                 .changes()
-                .filter(|(step, change)| step.header.actor.takes_back() || is_remade(change));
+                .filter(|(step, change)| match folders(change) {
+                    Some((old, new)) => !old.status.is_same_file(&new.status),
+                    None => step.header.actor.takes_back(),
+                });
             meant
                 .filter_map(|(_, change)| Some(identity(&change.after.as_ref()?.status)))
                 .collect()

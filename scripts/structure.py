@@ -13,10 +13,11 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERED = ["policy/src", "supervisor/gate/src", "supervisor/src"]
+LAYERED = ["policy/src", "supervisor/gate/src", "supervisor/undo/src", "supervisor/src"]
 MAX_LAYERS = 12
 SAFE_ROOTS = [
     "policy/src/lib.rs",
+    "supervisor/undo/src/lib.rs",
     "supervisor/src/lib.rs",
     "supervisor/src/main.rs",
     "shim/src/main.rs",

@@ -71,7 +71,7 @@ impl OutputLog {
                 .min(bytes.len());
             let written = match allowance.has_room(&self.file, room as u64) {
                 true => self.file.write(&bytes[..room]),
-                false => Err(io::Error::other("the disk is nearly full")),
+                false => Err(io::Error::other("too little space is left on the disk")),
             };
             let cause = match written {
                 Ok(0) => format!("the job's cap of {} bytes was reached", allowance.cap),

@@ -37,7 +37,7 @@ mod needs_namespaces {
                 "seq 9999 > a; sleep 0.05; execgate exec -c 'rm a'",
             )
             .expect_code(0)
-            .expect_stderr("1 file(s) were not kept for undo");
+            .expect_stderr("undo has these changes only in memory");
             assert!(!s.path("a").exists());
         }
     }

@@ -127,3 +127,32 @@ open('../done').read()";
             .contains("echo row")
     );
 }
+
+#[test]
+fn a_save_under_a_job_is_kept_among_files_with_several_names() {
+    for saved in ["src.js", "twin/1"] {
+        let s = &Scratch::new();
+        prepare(s, "mkdir lib; touch lib/{1..600}");
+        let job = start_job(
+            s,
+            &format!("cp -al lib twin; echo first > {saved}; touch ready; {WAIT}; rm {saved}"),
+        );
+        wait_until("the job has written", || s.path("ready").exists());
+        pause_like_a_person();
+        s.write(saved, "mine\n");
+        finish(s, &job);
+        undo(s, &[saved]).expect_code(0);
+        assert_eq!(s.read(saved), "mine\n");
+    }
+}
+
+#[test]
+fn a_finished_jobs_edit_is_merged_like_any_other() {
+    let s = &Scratch::new();
+    prepare(s, "seq 20 > f");
+    let job = start_job(s, &format!("sed -i s/^2$/two/ f; {WAIT}"));
+    finish(s, &job);
+    prepare(s, "sed -i s/^19$/mine/ f");
+    undo(s, &[]).expect_code(0);
+    assert!(s.read("f").starts_with("1\n2\n") && s.read("f").contains("mine"));
+}

@@ -125,6 +125,17 @@ fn a_tiny_file_is_never_dropped_for_space() {
 mod needs_namespaces {
     use super::*;
 
+    #[test]
+    fn an_allocation_that_fits_or_never_could_drops_nothing() {
+        for size in ["2M", "100G"] {
+            let script = format!(
+                "head -c 4M /dev/zero > a; execgate exec -c 'rm a'
+                execgate exec -c 'fallocate -l {size} b; true'"
+            );
+            assert_eq!(dropped_by(&script), [""; 0]);
+        }
+    }
+
     #[track_caller]
     fn dropped_by(script: &str) -> Vec<String> {
         let script = format!("{{ {script}\n}} >&2; execgate changes --json");

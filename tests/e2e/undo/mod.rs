@@ -17,6 +17,7 @@ mod rights;
 mod servers;
 mod sqlite;
 mod store;
+mod timing;
 mod tools;
 mod unseen;
 

@@ -118,3 +118,33 @@ mod needs_toolchain {
         assert!(changes(s).is_empty());
     }
 }
+
+#[test]
+fn an_old_file_does_not_become_the_tasks_own_in_a_temp_folder() {
+    for commands in [
+        ["true", "mv f $TMPDIR/x", "rm $TMPDIR/x"],
+        ["mkdir $TMPDIR/d", "mv f $TMPDIR/d", "rm -r $TMPDIR/d"],
+        ["echo own > $TMPDIR/x", "mv f $TMPDIR/x", "rm $TMPDIR/x"],
+        ["true", "ln f $TMPDIR/x", "echo new > $TMPDIR/x"],
+    ] {
+        for is_under_run in [false, true] {
+            let s = &Scratch::new();
+            let before = prepare(s, "echo thesis > f");
+            if is_under_run {
+                let agent = format!(
+                    "import subprocess\nfor text in {commands:?}: subprocess.run(['sh', '-c', text])"
+                );
+                s.run(["python3", "-c", &agent])
+                    .env("EXECGATE_TASK", "t")
+                    .output()
+                    .expect_code(0);
+            } else {
+                commands
+                    .iter()
+                    .for_each(|command| drop(step_in(s, "t", command)));
+            }
+            undo(s, &["--task", "t"]).expect_code(0);
+            expect_as(&before, s);
+        }
+    }
+}

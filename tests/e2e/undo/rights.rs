@@ -153,6 +153,28 @@ mod needs_root {
     }
 
     #[test]
+    fn what_roots_step_has_kept_is_not_shown_to_the_user() {
+        let s = &Scratch::new();
+        prepare(s, "chown nobody .; echo hunter2 > secret; chmod 600 secret");
+        let as_task = |script| {
+            s.execgate([
+                "run", "--user", "nobody", "--task", "t", "--", "bash", "-c", script,
+            ])
+            .output()
+        };
+        as_task("mv secret moved").expect_code(0);
+        step(s, "echo rotated > moved");
+        let seen = as_task(
+            "execgate show secret; execgate undo --into out; cat out/secret; execgate undo",
+        );
+        let all = format!("{}{}", seen.stdout, seen.stderr);
+        assert!(
+            all.contains("changed since") && !all.contains("hunter2") && !all.contains("rotated"),
+            "{seen}"
+        );
+    }
+
+    #[test]
     fn root_restores_a_users_step_only_where_the_user_may_write() {
         let s = Scratch::new();
         prepare(&s, "mkdir d; echo old | tee d/f g; chown -R nobody .");

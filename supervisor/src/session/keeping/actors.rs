@@ -36,7 +36,7 @@ pub struct Origin {
     /// The lineage, within the command, of each process that has changed something.
     pub families: Vec<Vec<Snapshot>>,
     /// The journals of its last ended steps, whose locks tell others that it still runs.
-    pub locks: HashMap<bool, JournalWriter>,
+    pub locks: HashMap<Actor, JournalWriter>,
     pub changed: Changed,
 }
 

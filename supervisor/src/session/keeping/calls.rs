@@ -5,6 +5,7 @@ use execgate_gate::proc::place::Place;
 use execgate_undo::capture::{Intent, Kept, Recorder, Target};
 use execgate_undo::files::status_from;
 
+use super::actors::OriginId;
 use super::places::{Family, Places, Worth};
 use super::temp_files::TempFiles;
 
@@ -26,6 +27,7 @@ pub struct Call<'a> {
     pub places: &'a mut Places,
     pub temp: &'a mut TempFiles,
     pub family: &'a Family,
+    pub origin: OriginId,
     pub kept: Kept,
 }
 
@@ -34,27 +36,27 @@ impl Call<'_> {
         match call {
             FileCall::Remove(place) => {
                 self.keep(place, Intent::Replace);
-                self.temp.on_leaving(&target_of(place), None);
+                // A folder's removal often fails, and is tried again once it is empty.
+                if target_of(place)
+                    .status
+                    .is_some_and(|found| !found.is_folder())
+                {
+                    self.temp.forget(&place.path);
+                }
             }
             FileCall::Write { file, how } => drop(self.keep(file, Intent::Write(*how))),
             FileCall::ChangeAccess(place) => drop(self.keep(place, Intent::Touch)),
             FileCall::Create { name, link_to } => {
                 // Through a new name, wherever it lies, the old file can be written.
-                let is_followed = link_to
+                if link_to
                     .as_ref()
-                    .is_some_and(|file| self.keep(file, Intent::Touch));
-                if let Some((target, worth)) = self
-                    .judge(name)
-                    .filter(|(_, worth)| is_followed || *worth != Worth::LeftOut)
+                    .is_some_and(|file| self.keep(file, Intent::Touch))
                 {
-                    self.step.keep(
-                        &Target {
-                            is_remakeable: worth != Worth::Ordinary,
-                            ..target
-                        },
-                        Intent::Replace,
-                        &mut self.kept,
-                    );
+                    let target = self.judge(name).map(|(target, _)| target);
+                    target
+                        .inspect(|target| self.step.keep(target, Intent::Replace, &mut self.kept));
+                } else {
+                    self.keep(name, Intent::Replace);
                 }
             }
             FileCall::Move {
@@ -74,7 +76,7 @@ impl Call<'_> {
         let worth = self
             .places
             .worth(&target, self.family, self.step, self.temp);
-        if !place.is_shared && worth != Worth::LeftOut {
+        if !place.is_shared && worth.is_recorded() {
             self.step.note_gap(IN_OWN_MOUNT);
         }
         place.is_shared.then_some((
@@ -88,12 +90,15 @@ impl Call<'_> {
 
     /// Returns whether the step follows the file.
     fn keep(&mut self, place: &Place, intent: Intent) -> bool {
-        let target = self
-            .judge(place)
-            .filter(|(_, worth)| *worth != Worth::LeftOut);
-        target
-            .inspect(|(target, _)| self.step.keep(target, intent, &mut self.kept))
-            .is_some()
+        let Some((target, worth)) = self.judge(place) else {
+            return false;
+        };
+        match worth {
+            Worth::LeftOut => {}
+            Worth::OwnTemp => self.temp.claim(target.path, self.origin),
+            Worth::Remakeable | Worth::Ordinary => self.step.keep(&target, intent, &mut self.kept),
+        }
+        worth.is_recorded()
     }
 
     fn relocate(&mut self, from: &Place, to: &Place, exchanges: bool) {
@@ -101,14 +106,21 @@ impl Call<'_> {
         else {
             return;
         };
-        self.temp.on_leaving(&from, Some(to.path));
-        let is_one_file = from.status.map(|it| it.number()) == to.status.map(|it| it.number());
-        if is_one_file || from_worth == Worth::LeftOut && to_worth == Worth::LeftOut {
+        if from.status.map(|it| it.number()) == to.status.map(|it| it.number()) {
             return;
         }
-        // Cargo makes `target` under another name.
-        if to_worth == Worth::LeftOut && !exchanges && self.step.has_made(&from) {
-            return self.step.announce_departure(&from);
+        // Cargo, for one, makes `target` under another name.
+        let is_own = !from_worth.is_recorded() || !exchanges && self.step.has_made(&from);
+        self.temp.forget(to.path);
+        self.temp.on_move(from.path, to.path);
+        if is_own && !to_worth.is_recorded() {
+            if to_worth == Worth::OwnTemp {
+                self.temp.claim(to.path, self.origin);
+            }
+            if from_worth.is_recorded() {
+                self.step.announce_departure(&from);
+            }
+            return;
         }
         // What the step follows, it follows wherever it goes.
         self.step.keep(
@@ -120,7 +132,7 @@ impl Call<'_> {
             },
             &mut self.kept,
         );
-        if from_worth != Worth::LeftOut || exchanges {
+        if from_worth.is_recorded() || exchanges {
             self.step.keep(&from, Intent::Leave, &mut self.kept);
             self.step.announce_move(&from, &to, exchanges);
         } else if from.status.is_some_and(|it| it.is_folder()) && to_worth == Worth::Ordinary {

@@ -1,7 +1,7 @@
 //! Ending steps, and handing over to the next one what is still going on.
 
 use execgate_gate::proc::process::Snapshot;
-use execgate_undo::capture::Ended;
+use execgate_undo::capture::{Ended, Touchers};
 use execgate_undo::model::Actor;
 
 use super::actors::{HARNESS, OriginId, is_same};
@@ -24,7 +24,7 @@ impl TreeSteps {
 
     /// With `stays_live`, others can tell from the step that its processes still run.
     fn end(&mut self, step: OpenStep, stays_live: bool) {
-        let is_background = step.recorder.header.actor == Actor::Background;
+        let actor = step.recorder.header.actor;
         let Ended {
             counts,
             warnings,
@@ -34,7 +34,7 @@ impl TreeSteps {
         let origin = self.origins.get(step.origin);
         origin.locks.extend(
             lock.filter(|_| stays_live && step.origin != HARNESS)
-                .map(|lock| (is_background, lock)),
+                .map(|lock| (actor, lock)),
         );
         if counts.step.is_none() && counts.total() == 0 && warnings.is_empty() {
             return;
@@ -48,7 +48,7 @@ impl TreeSteps {
         // An inner execgate puts them in its own reply.
         changed
             .warnings
-            .retain(|_| !origin.is_inner || is_background);
+            .retain(|_| !origin.is_inner || actor == Actor::Background);
         self.changed.merge(&changed);
     }
 
@@ -146,7 +146,7 @@ impl TreeSteps {
                     &header.rights,
                 );
                 let is_left = |process: u32| is_left.get(process as usize) == Some(&true);
-                let is_theirs = |[first, last]: [u32; 2], is_open| {
+                let is_theirs = |Touchers { first, last }, is_open| {
                     is_left(first) && is_left(last) || is_open && first == last
                 };
                 step.recorder
@@ -155,7 +155,7 @@ impl TreeSteps {
             }
             self.end(step, false);
         }
-        self.origins.get(id).locks.remove(&false);
+        self.origins.get(id).locks.remove(&Actor::Command);
     }
 
     /// Adopts one of `processes` that began during the command, as the harness did not.
@@ -173,6 +173,8 @@ impl TreeSteps {
     pub(super) fn end_command(&mut self, id: OriginId, is_tree_gone: bool) {
         self.end_command_steps(id, &[], is_tree_gone);
         self.origins.get(id).is_running = false;
+        // Without the list, a later command only keeps more than it has to.
+        let _ = self.temp.on_end(id);
         self.close_harness_steps();
         // A command that outlasts a later one is a server or a watcher, as far as undo can tell.
         let earlier = self.origins.iter().filter(|(other, one)| {
@@ -197,12 +199,7 @@ impl TreeSteps {
     pub(super) fn mark_as_job(&mut self, id: OriginId, job: Option<String>) {
         let origin = self.origins.get(id);
         (origin.is_job, origin.job) = (true, job);
-        for step in self.steps.iter_mut().filter(|step| step.origin == id) {
-            let leader = origin.leader(step.recorder.header.actor);
-            leader
-                .into_iter()
-                .for_each(|(leader, job)| step.recorder.note_leader(leader, job));
-        }
+        self.renew_leader(id);
     }
 
     /// Ends the background steps of a command, unless something still has one of their files open.
@@ -225,17 +222,16 @@ impl TreeSteps {
         for step in Vec::from_iter(self.steps.extract_if(.., |step| is_own(step))) {
             self.end(step, false);
         }
-        self.origins.get(id).locks.remove(&true);
+        self.origins.get(id).locks.remove(&Actor::Background);
     }
 
     fn renew_leader(&mut self, id: OriginId) {
-        let leader = self.origins.get(id).leader(Actor::Background);
-        let own = self
-            .steps
-            .iter_mut()
-            .filter(|step| step.origin == id && step.recorder.header.actor == Actor::Background);
-        own.zip(leader.iter().cycle().cloned())
-            .for_each(|(step, (leader, job))| step.recorder.note_leader(leader, job));
+        let origin = self.origins.get(id);
+        for step in self.steps.iter_mut().filter(|step| step.origin == id) {
+            if let Some((leader, job)) = origin.leader(step.recorder.header.actor) {
+                step.recorder.note_leader(leader, job);
+            }
+        }
     }
 
     pub fn on_exits(&mut self) {
@@ -295,8 +291,6 @@ impl TreeSteps {
         for step in Vec::from_iter(self.steps.extract_if(.., |_| is_tree_gone)) {
             self.end(step, false);
         }
-        // Without the list, a later command only keeps more than it has to.
-        let _ = self.temp.share();
     }
 
     pub(super) fn end_origin(&mut self, id: OriginId, job: Option<String>, is_tree_gone: bool) {

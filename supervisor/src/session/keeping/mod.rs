@@ -46,7 +46,7 @@ use actors::{HARNESS, Origin, OriginId, Origins};
 use calls::{Call, target_of};
 use exits::Exits;
 use open_files::Writers;
-use places::{Family, PlaceSettings, Places, Worth};
+use places::{Family, PlaceSettings, Places};
 use requests::Protection;
 use space::SpaceWatch;
 use temp_files::TempFiles;
@@ -55,6 +55,8 @@ use temp_files::TempFiles;
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 /// Looking for open files takes at most one part in so many of the time.
 const LOOKING_SHARE: u32 = 50;
+/// The same for reading what has been written, which mostly has to be done anyway.
+const READING_SHARE: u32 = 5;
 /// An undo that has claimed a step waits at most so long to be noticed.
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const MAX_KNOWN_CALLERS: usize = 256;
@@ -186,8 +188,9 @@ impl TreeSteps {
             .entry(workspace.into())
             .or_insert_with_key(|at| Places::new(&self.place_settings, at));
         if target.status.is_some()
-            && places.worth(target, &Family::new(Vec::new()), step, &mut self.temp)
-                != Worth::LeftOut
+            && places
+                .worth(target, &Family::new(Vec::new()), step, &self.temp)
+                .is_recorded()
         {
             step.keep(target, Intent::Write(Writing::MayWrite), &mut kept);
             kept.slow.iter().for_each(|copy| copy.finish());
@@ -234,6 +237,7 @@ impl TreeSteps {
             places,
             temp,
             family,
+            origin,
             kept,
         };
         recording.record(call);
@@ -245,8 +249,13 @@ impl TreeSteps {
         match call {
             FileCall::Write {
                 how: Writing::Allocates(bytes),
-                ..
-            } => self.look_at_space(*bytes),
+                file,
+            } => {
+                let device = |target: Target| target.status.map(|it| it.device);
+                if device(target_of(file)) == device(Target::at(self.store.folder())) {
+                    self.look_at_space(*bytes);
+                }
+            }
             _ if has_more => self.look_at_space(0),
             _ => {}
         }
@@ -388,11 +397,11 @@ impl TreeSteps {
     fn settle(&mut self) {
         self.on_exits();
         let (writers, mut has_progress) = (std::cell::OnceCell::new(), false);
+        let (start, mut looking) = (Instant::now(), Duration::ZERO);
         let mut find = || {
             writers.get_or_init(|| {
                 let (start, found) = (Instant::now(), Writers::of_tree());
-                self.least_pause =
-                    (start.elapsed() * LOOKING_SHARE).clamp(FIRST_PAUSE, LONGEST_PAUSE * 5);
+                looking = start.elapsed();
                 found
             })
         };
@@ -405,13 +414,17 @@ impl TreeSteps {
                 .recorder
                 .settle(|| Some(find()).filter(|it| it.is_complete).map(Writers::files));
         }
+        if writers.get().is_some() {
+            let pause = (looking * LOOKING_SHARE).max(start.elapsed() * READING_SHARE);
+            self.least_pause = pause.clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        }
         if self.steps.iter().any(|step| step.is_closing) {
             self.end_closed_steps();
         }
         while let Some(at) = self
             .steps
             .iter()
-            .position(|step| step.recorder.is_claimed())
+            .position(|step| step.recorder.is_claimed() || step.recorder.is_bloated())
         {
             self.cut(at, &Writers::of_tree());
         }
@@ -421,7 +434,7 @@ impl TreeSteps {
             } else {
                 self.pause * 2
             };
-            self.pause = next.min(LONGEST_PAUSE).max(self.least_pause);
+            self.pause = next.clamp(self.least_pause, LONGEST_PAUSE);
             self.ask_for_round();
         }
     }

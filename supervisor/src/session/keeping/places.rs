@@ -65,8 +65,16 @@ enum Place {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Worth {
     LeftOut,
+    /// It is left out as one of the task's own temp files.
+    OwnTemp,
     Remakeable,
     Ordinary,
+}
+
+impl Worth {
+    pub fn is_recorded(self) -> bool {
+        matches!(self, Self::Remakeable | Self::Ordinary)
+    }
 }
 
 /// A caller and its ancestors within its command.
@@ -191,7 +199,7 @@ impl Places {
         target: &Target,
         family: &Family,
         step: &Recorder,
-        temp: &mut TempFiles,
+        temp: &TempFiles,
     ) -> Worth {
         let path = target.path;
         let nearest = self.listed.iter().find(|(folder, _)| lies_in(path, folder));
@@ -227,8 +235,10 @@ impl Places {
             }
             (None, Place::Ordinary | Place::Never | Place::Temp) => false,
         };
-        if place != Place::Ordinary && !step.follows(path) && temp.is_own(target) || is_churn {
+        if is_churn {
             Worth::LeftOut
+        } else if place != Place::Ordinary && !step.follows(path) && temp.is_own(target) {
+            Worth::OwnTemp
         } else if tool_folder.is_some() || place == Place::Cache {
             Worth::Remakeable
         } else {

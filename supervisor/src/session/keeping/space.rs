@@ -14,6 +14,8 @@ const IDLE_PAUSE: Duration = Duration::from_secs(1);
 /// Freeing a large file takes about so long, and the command writes on meanwhile.
 const FREEING_TIME: Duration = Duration::from_millis(100);
 
+const MAX_FEARED_BYTES: u64 = 512 << 20;
+
 #[derive(Default)]
 pub struct SpaceWatch {
     pub next_look: Option<Instant>,
@@ -32,20 +34,27 @@ impl SpaceWatch {
                 u64::try_from(taken / (now - then).max(SHORTEST_PAUSE).as_micros())
                     .unwrap_or(u64::MAX)
             });
-        // No more is feared than half of a small disk.
-        let wanted = disk
-            .ample()
-            .max(soon_taken.min(disk.size / 2))
-            .saturating_add(coming);
-        let mut pause =
-            Duration::from_micros(disk.free.saturating_sub(wanted) / BYTES_PER_MICROSECOND);
-        if pause < IDLE_PAUSE {
-            let (largest, total) = steps.iter().fold(store.held(), |(largest, total), step| {
+        // A burst does not last.
+        let feared = soon_taken.min(disk.size / 3).min(MAX_FEARED_BYTES);
+        let held = |steps: &[&mut Recorder]| {
+            steps.iter().fold(store.held(), |(largest, total), step| {
                 (
                     largest.max(step.largest),
                     total.saturating_add(step.stored_bytes),
                 )
-            });
+            })
+        };
+        // What cannot fit even then would have failed bare too.
+        let coming = if coming > 0 && coming <= disk.free.saturating_add(held(steps).1) {
+            coming
+        } else {
+            0
+        };
+        let wanted = disk.ample().max(feared).saturating_add(coming);
+        let mut pause =
+            Duration::from_micros(disk.free.saturating_sub(wanted) / BYTES_PER_MICROSECOND);
+        if pause < IDLE_PAUSE {
+            let (largest, total) = held(steps);
             // Smaller files go only at the very end, and only if together they are worth it.
             let has_many = largest > TINY_BYTES && total >= disk.large().max(disk.floor());
             let rounds = [

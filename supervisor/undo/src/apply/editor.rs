@@ -1,6 +1,7 @@
 //! The operations on the disk. Each has the step's rights, follows no symlink, and is told to the
 //! recorder first.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -35,6 +36,8 @@ pub struct Editor {
     pub linked_back: Vec<(StepId, PathBuf)>,
     rights: Rights,
     walker: PathWalker,
+    /// The files that may be destroyed, each as it was when it was kept or written.
+    disposable: HashMap<(u64, u64), Status>,
 }
 
 impl Editor {
@@ -44,6 +47,7 @@ impl Editor {
             linked_back: Vec::new(),
             rights,
             walker: PathWalker::insistent(),
+            disposable: HashMap::new(),
         }
     }
 
@@ -74,20 +78,29 @@ impl Editor {
             return Ok(());
         };
         recorder.on_call(Caller::default());
-        let (mut kept, mut is_there) = (Kept::default(), false);
+        let (mut kept, mut destroys) = (Kept::default(), false);
         self.walker.at(path, |folder, name| {
             let status = status_at(folder, name)?;
-            let is_as_found = |old: &Status| {
-                status.is_some_and(|now| {
+            let doomed = status.filter(|now| {
+                !now.is_folder() && matches!(intent, Intent::Replace | Intent::Write(_))
+            });
+            let is_as_found = match (expected, doomed) {
+                (Some(old), _) => status.is_some_and(|now| {
                     now.is_untouched_since(old) || now.is_folder() && old.is_folder()
-                })
+                }),
+                // Our own link has moved its change time.
+                (None, Some(now)) => self
+                    .disposable
+                    .get(&now.number())
+                    .is_some_and(|kept| kept.looks_like(&now)),
+                (None, None) => true,
             };
-            if !expected.is_none_or(is_as_found) {
-                return Err(io::Error::other(
-                    "it has changed while the undo was being planned",
-                ));
+            if !is_as_found {
+                return Err(io::Error::other("it has changed while the undo ran"));
             }
-            is_there = status.is_some_and(|now| !now.is_folder());
+            self.disposable
+                .extend(doomed.map(|now| (now.number(), now)));
+            destroys = doomed.is_some();
             recorder.keep(
                 &Target {
                     path,
@@ -104,7 +117,7 @@ impl Editor {
         let loss = kept
             .loss
             .or(kept.slow.iter().find_map(|copy| copy.wait().err()));
-        let destroys = is_there && matches!(intent, Intent::Replace | Intent::Write(_));
+
         // A device holds no data.
         match loss.filter(|&loss| destroys && loss != Loss::Device) {
             Some(loss) => Err(io::Error::other(format!(
@@ -116,6 +129,21 @@ impl Editor {
 
     pub fn perform(&mut self, Operation { path, action }: &Operation) -> io::Result<()> {
         self.may_write(path)?;
+        self.change(path, action)?;
+        // Another of its names may be yet to go.
+        if matches!(action, Action::Rewrite { .. } | Action::SetAttributes(_)) {
+            self.note_written(path)?;
+        }
+        Ok(())
+    }
+
+    fn note_written(&mut self, path: &Path) -> io::Result<()> {
+        let now = self.walker.status(path)?;
+        self.disposable.extend(now.map(|now| (now.number(), now)));
+        Ok(())
+    }
+
+    fn change(&mut self, path: &Path, action: &Action) -> io::Result<()> {
         match action {
             Action::MakeFolder(mode) => {
                 self.keep(path, Intent::Replace, None)?;
@@ -255,6 +283,7 @@ impl Editor {
         let draft = path.with_file_name(format!(".execgate-link-{}", std::process::id()));
         self.keep(&draft, Intent::Replace, None)?;
         self.link(pin(CWD, stored)?.as_fd(), &draft)?;
+        self.note_written(path)?;
         self.rename(&draft, path, true)
     }
 
@@ -277,7 +306,7 @@ impl Editor {
                 self.at(path, |folder, name| open_to_read(folder, name))?,
                 *length,
             ),
-            Source::Text(text) => return to.write_all(text),
+            Source::Text(text) => return self.rights.act(|| to.write_all(text)),
             Source::Target(_) | Source::Nothing => return Err(io::Error::other(Loss::Missing)),
         };
         self.rights
@@ -304,7 +333,7 @@ impl Editor {
             })
         })?;
         if let Source::Disk { length, .. } = source {
-            file.set_len(*length)?;
+            self.rights.act(|| file.set_len(*length))?;
         } else {
             if let Source::Stored {
                 file: stored,
@@ -316,7 +345,7 @@ impl Editor {
                 let room = Space::at(path).free.saturating_add(status_of(&file)?.size);
                 (needed <= room).then_some(()).ok_or(Errno::NOSPC)?;
             }
-            file.set_len(0)?;
+            self.rights.act(|| file.set_len(0))?;
             self.write(&file, source)?;
         }
         self.rights.act(|| set_attributes(file.as_fd(), wanted))

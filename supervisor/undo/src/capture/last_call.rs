@@ -13,8 +13,28 @@ use crate::log::draft::Draft;
 use crate::log::journal::SlotId;
 use crate::model::Status;
 
-/// A call that has been let go, and has had no effect for so long, has failed.
-const LONGEST_CALL: Duration = Duration::from_secs(1);
+/// A thread that has been running for so long since its call is past it.
+const LONGEST_CALL: Duration = Duration::from_secs(3);
+
+/// The calls that can destroy content.
+const FILE_CALLS: &[libc::c_long] = &[
+    libc::SYS_openat,
+    libc::SYS_openat2,
+    libc::SYS_truncate,
+    libc::SYS_ftruncate,
+    libc::SYS_unlinkat,
+    libc::SYS_renameat2,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_open,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_creat,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_unlink,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_rename,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_renameat,
+];
 
 /// The newest call of one thread.
 pub struct LastCall {
@@ -54,29 +74,40 @@ impl LastCall {
             .any(|copy| copy.finished().is_none_or(is_recent))
     }
 
-    /// A call on a file is over once its thread sleeps, is stopped by its tracer, or is gone.
-    pub fn may_be_running(&self, thread: i32) -> bool {
-        let is_awake = || {
-            let line = process::read(Pid::from_raw(thread), "stat").unwrap_or_default();
-            let state = line
-                .iter()
-                .rposition(|&byte| byte == b')')
-                .and_then(|at| line.get(at + 2));
-            matches!(state, Some(b'R' | b'D'))
-        };
-        self.is_held() || self.made.elapsed() < LONGEST_CALL && is_awake()
-    }
-
-    /// Whether it may be running, and the disk shows nothing of it yet.
-    pub fn is_awaited(&self, thread: i32, draft: &Draft) -> bool {
+    /// Whether the disk shows nothing of it yet.
+    fn is_without_effect(&self, draft: &Draft) -> bool {
         let outline =
             |found: Option<Status>| found.map(|it| (it.inode, it.size, it.modified, it.access()));
-        let is_as_found = |(slot, found): (SlotId, Option<Status>)| {
+        self.found.is_none_or(|(slot, found)| {
             let now = draft
                 .path_now(slot)
                 .and_then(|path| PathWalker::default().status(&path).ok());
             now.is_some_and(|now| outline(now) == outline(found))
+        })
+    }
+
+    /// A thread that sleeps is past its call, unless it waits for its copy, or for the file: an
+    /// `open` can sleep for long, as for a lease or on a network's file system.
+    pub fn may_be_running(&self, thread: i32, draft: &Draft) -> bool {
+        let read = |name| process::read(Pid::from_raw(thread), name).unwrap_or_default();
+        let is_in_file_call = || {
+            let line = read("syscall");
+            let number = String::from_utf8_lossy(&line)
+                .split(' ')
+                .next()
+                .and_then(|it| it.parse().ok());
+            number.is_some_and(|number| FILE_CALLS.contains(&number))
         };
-        self.found.is_none_or(is_as_found) && self.may_be_running(thread)
+        let line = read("stat");
+        let name_end = line.iter().rposition(|&byte| byte == b')');
+        match name_end.and_then(|at| line.get(at + 2)) {
+            None | Some(b'Z' | b'X') => false,
+            Some(b'R' | b'D') if self.made.elapsed() < LONGEST_CALL => true,
+            Some(_) => self.is_without_effect(draft) && (self.is_held() || is_in_file_call()),
+        }
+    }
+
+    pub fn is_awaited(&self, thread: i32, draft: &Draft) -> bool {
+        self.is_without_effect(draft) && self.may_be_running(thread, draft)
     }
 }

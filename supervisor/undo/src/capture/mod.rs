@@ -6,7 +6,11 @@
 //! the step ends       sedXYZ is absent again, and f has another version: one change
 //! ```
 
+mod ending;
+mod hand_over;
+mod hard_links;
 mod last_call;
+mod moves;
 mod repositories;
 mod saving;
 mod settling;
@@ -20,23 +24,23 @@ use std::sync::Arc;
 use execgate_gate::proc::file_call::Writing;
 use rustix::fs::CWD;
 
+pub use ending::Ended;
 pub use saving::SlowCopy;
-pub use settling::{Ended, OpenFiles};
+pub use settling::OpenFiles;
 
 use crate::files::{PathWalker, content, status_at};
 use crate::log::draft::Draft;
 use crate::log::journal::{Record, SlotId};
 use crate::log::{Budget, NewStep, Store, is_database};
 use crate::model::{
-    Content, Header, Kind, Loss, Nanos, Process, Role, Status, StepId, Tick, Version, database,
+    Header, Kind, Loss, Nanos, Process, Role, Status, StepId, Tick, Version, database,
 };
 use last_call::LastCall;
-use repositories::Repositories;
+use repositories::{Repositories, Seen};
 
+const MAX_IDLE_JOURNAL_BYTES: u64 = 32 << 20;
 /// The spare store is in memory.
 const MAX_SPARE_BYTES: u64 = 64 << 20;
-/// The search for a file's other names gives up after so many.
-const MAX_NAMES_SEARCHED: usize = 200_000;
 
 /// A name that a call is about to change.
 #[derive(Clone, Copy)]
@@ -81,6 +85,13 @@ pub struct Caller {
     pub process: u32,
 }
 
+/// The first and the last process that touched a name.
+#[derive(Clone, Copy, Default)]
+pub struct Touchers {
+    pub first: u32,
+    pub last: u32,
+}
+
 /// What a caller has to know, and to wait for.
 #[derive(Default)]
 pub struct Kept {
@@ -99,8 +110,9 @@ pub struct Recorder {
     has_store_failed: bool,
     repositories: Repositories,
     slow: HashMap<SlotId, Arc<SlowCopy>>,
-    /// The first and the last process that touched each slot.
-    touchers: Vec<[u32; 2]>,
+    touchers: Vec<Touchers>,
+    /// The settled names of each file that has several, by its device and inode.
+    settled_twins: HashMap<(u64, u64), Vec<SlotId>>,
     last_calls: HashMap<i32, LastCall>,
     caller: Caller,
     /// The time of each folder before anything in it was touched.
@@ -111,6 +123,12 @@ pub struct Recorder {
     /// Nothing that it has stored is larger.
     pub largest: u64,
     pub stored_bytes: u64,
+}
+
+/// Whether a file with no digest is as it was left, except that a program such as rsync may have
+/// set its time back. No call tells us of that.
+fn is_only_redated(left: &Status, now: &Status) -> bool {
+    now.is_same_file(left) && now.size == left.size && now.modified <= left.modified
 }
 
 impl Recorder {
@@ -125,6 +143,7 @@ impl Recorder {
             repositories: Repositories::default(),
             slow: HashMap::new(),
             touchers: Vec::new(),
+            settled_twins: HashMap::new(),
             last_calls: HashMap::new(),
             caller: Caller::default(),
             folder_times: HashMap::new(),
@@ -145,6 +164,15 @@ impl Recorder {
         self.step
             .as_ref()
             .is_some_and(|(step, _)| step.is_claimed())
+    }
+
+    /// Whether its journal is mostly about files that came and went, as a server's is after a night.
+    pub fn is_bloated(&self) -> bool {
+        const BYTES_PER_NAME: u64 = 2048;
+        let needed = MAX_IDLE_JOURNAL_BYTES + self.draft.slots.len() as u64 * BYTES_PER_NAME;
+        self.step
+            .as_ref()
+            .is_some_and(|(step, _)| step.journal.length() > needed)
     }
 
     /// Makes the step in the store, unless that has been tried.
@@ -214,20 +242,6 @@ impl Recorder {
         self.note_finished_copies();
     }
 
-    /// Notes the folder moves that have happened, and those that have not although they are `over`.
-    fn confirm_moves(&mut self, is_over: impl Fn(SlotId) -> bool) {
-        let mut next = 0;
-        while let Some(one) = self.draft.open_moves.get(next) {
-            let (from, has_happened) = (one.from, self.draft.has_happened(one));
-            if has_happened || is_over(from) {
-                self.record(Record::Moved(from, has_happened));
-                self.repositories.forget_folders();
-            } else {
-                next += 1;
-            }
-        }
-    }
-
     /// Whether old files have come to `path`, so that it counts wherever it lies.
     pub fn has_old_at(&self, path: &Path) -> bool {
         let draft = &self.draft;
@@ -236,48 +250,7 @@ impl Recorder {
                 .holds
                 .is_some_and(|it| draft.folders[it].home != slot)
         };
-        draft.find(path).is_some_and(|slot| draft[slot].is_touched)
-            || draft.way_to(path).any(holds_moved)
-    }
-
-    /// Whether the step has made what is at `target`, and nothing old can be in it.
-    pub fn has_made(&self, target: &Target) -> bool {
-        let (Some(slot), Some(found)) = (self.draft.find(target.path), target.status) else {
-            return false;
-        };
-        let holds_old = match found.is_folder() {
-            true => {
-                self.draft
-                    .folders
-                    .iter()
-                    .any(|folder| folder.now != Some(folder.home))
-                    || self.draft.slots.iter().any(|slot| slot.is_leaving)
-            }
-            false => self.draft.old_names(&found).next().is_some(),
-        };
-        self.draft[slot].is_touched && self.draft[slot].before.is_none() && !holds_old
-    }
-
-    /// For what the step has made, when it moves to where the step does not look.
-    pub fn announce_departure(&mut self, from: &Target) {
-        let inside = files_below(from.path).map(|(path, _)| path);
-        for path in Vec::from_iter(inside.chain([from.path.to_owned()])) {
-            if let Some(slot) = self
-                .draft
-                .find(&path)
-                .filter(|&slot| self.draft[slot].is_touched)
-            {
-                self.touch(
-                    &Target {
-                        path: &path,
-                        ..*from
-                    },
-                    Some(slot),
-                    Role::Ordinary,
-                );
-            }
-        }
-        self.flush();
+        draft.find_touched(path).is_some() || draft.way_to(path).any(holds_moved)
     }
 
     /// Whether the step has touched `path` or a folder above it.
@@ -315,7 +288,7 @@ impl Recorder {
             Some(digest) => {
                 (now.kind(), now.size) != (Kind::File, left.status.size) || !is_same(digest)
             }
-            None => !now.looks_like(&left.status) && now.kind() != Kind::Fifo,
+            None => now.kind() != Kind::Fifo && !is_only_redated(&left.status, &now),
         }
     }
 
@@ -333,10 +306,7 @@ impl Recorder {
         {
             return;
         }
-        let known = self
-            .draft
-            .find(target.path)
-            .filter(|&slot| self.draft[slot].is_touched);
+        let known = self.draft.find_touched(target.path);
         let Some(role) = self.role_of(target, intent, known) else {
             return;
         };
@@ -348,10 +318,7 @@ impl Recorder {
                 .iter()
                 .filter(|path| *path != target.path)
             {
-                let known = self
-                    .draft
-                    .find(path)
-                    .filter(|&slot| self.draft[slot].is_touched);
+                let known = self.draft.find_touched(path);
                 let member = Target::at(path);
                 if known.is_none() && member.status.is_some_and(|found| found.is_file()) {
                     let slot = self.touch(&member, None, role);
@@ -372,11 +339,18 @@ impl Recorder {
         let is_new = known.map_or(target.status.is_none(), |slot| {
             self.draft[slot].before.is_none()
         });
-        if let Some(role) =
-            self.repositories
-                .role_of(target, intent, is_new, known.is_some(), &self.header.rights)
-        {
-            return role;
+        if let Some(place) = self.repositories.place_of(target.path) {
+            let seen = Seen {
+                is_new,
+                is_first_call: known.is_none(),
+            };
+            return self.repositories.role_of(
+                place,
+                target.path,
+                intent,
+                seen,
+                &self.header.rights,
+            );
         }
         let main = database::main_file(target.path);
         let is_member = || match main == target.path {
@@ -407,9 +381,10 @@ impl Recorder {
             self.draft.find(target.path).unwrap_or_default()
         });
         self.unsettle(slot, at);
-        self.touchers.resize(self.draft.slots.len(), [0; 2]);
+        self.touchers
+            .resize(self.draft.slots.len(), Touchers::default());
         let touchers = &mut self.touchers[slot as usize];
-        *touchers = [known.map_or(process, |_| touchers[0]), process];
+        (touchers.first, touchers.last) = (known.map_or(process, |_| touchers.first), process);
         slot
     }
 
@@ -460,118 +435,4 @@ impl Recorder {
             }
         }
     }
-
-    /// The file at `target` may be the old file of this name, or of others, or the step's own.
-    fn keep_content(&mut self, slot: SlotId, target: &Target, intent: Intent, kept: &mut Kept) {
-        let Some(now) = target.status.filter(|now| !now.is_folder()) else {
-            return;
-        };
-        if intent == Intent::Replace && now.links > 1 {
-            self.note_other_names(slot, &now);
-        }
-        for old in Vec::from_iter(self.draft.old_names(&now)) {
-            self.unsettle(old, self.draft[slot].at);
-            match intent {
-                Intent::Leave if !self.draft[old].is_leaving => self.record(Record::Leaving(old)),
-                Intent::Leave | Intent::Touch => {}
-                Intent::Replace | Intent::Write(_) => self.save(old, target, intent, kept),
-            }
-            // A name that comes up late shares what was kept under an earlier one.
-            let is_bare = |version: &Version| version.content == Content::NotStored;
-            if old != slot && self.draft[slot].before.as_deref().is_some_and(is_bare) {
-                self.share(old, slot, &now);
-            }
-        }
-    }
-
-    /// A file that was written and now loses this name is reached by no other name that we know.
-    fn note_other_names(&mut self, slot: SlotId, now: &Status) {
-        let old = self.draft[slot]
-            .before
-            .as_ref()
-            .filter(|old| old.status.number() == now.number());
-        let known = self.draft.old_names(now).count();
-        if old.is_none_or(|old| old.status.looks_like(now) || old.status.links as usize <= known) {
-            return;
-        }
-        let found = files_below(Path::new(&self.header.workspace)).take(MAX_NAMES_SEARCHED);
-        for (path, _) in Vec::from_iter(found.filter(|&(_, inode)| inode == now.inode)) {
-            let twin = Target::at(&path);
-            if twin.status.is_some_and(|it| it.number() == now.number()) && !self.has_old_at(&path)
-            {
-                self.touch(&twin, None, self.draft[slot].role);
-            }
-        }
-        if self.draft.old_names(now).count() == known {
-            self.note_gap("a file that it changed has other names, which could not be found");
-        }
-    }
-
-    /// For a rename of what the step follows. What it replaces has to be kept first.
-    pub fn announce_move(&mut self, from: &Target, to: &Target, exchanges: bool) {
-        let folder = [(from, to), (to, from)]
-            .into_iter()
-            .take(1 + usize::from(exchanges));
-        let mut folder = folder.filter_map(|(from, to)| {
-            let inode = from.status.filter(Status::is_folder)?.inode;
-            let touched = |path| {
-                self.draft
-                    .find(path)
-                    .filter(|&slot| self.draft[slot].is_touched)
-            };
-            let (from, to) = (touched(from.path)?, touched(to.path)?);
-            Some(Record::Moving {
-                from,
-                to,
-                exchanges,
-                inode,
-            })
-        });
-        if let Some(record) = folder.next() {
-            self.record(record);
-            self.flush();
-        }
-    }
-
-    /// For a folder that arrives from where the step does not look: all that is in it is new.
-    pub fn announce_arrival(&mut self, from: &Path, to: &Target) {
-        if to.status.is_some() && files_below(to.path).next().is_some() {
-            return;
-        }
-        for (path, _) in files_below(from) {
-            let path = crate::model::paths::rebased(&path, from, to.path);
-            let known = self
-                .draft
-                .find(&path)
-                .filter(|&slot| self.draft[slot].is_touched);
-            self.touch(
-                &Target {
-                    path: &path,
-                    status: None,
-                    ..*to
-                },
-                known,
-                Role::Ordinary,
-            );
-        }
-        self.flush();
-    }
-}
-
-/// Every path below `top` with its inode, each folder before what is in it.
-fn files_below(top: &Path) -> impl Iterator<Item = (PathBuf, u64)> + use<> {
-    use std::os::unix::fs::DirEntryExt;
-    let mut folders = Vec::from_iter(std::fs::read_dir(top));
-    std::iter::from_fn(move || {
-        loop {
-            let Some(Ok(entry)) = folders.last_mut()?.next() else {
-                folders.pop();
-                continue;
-            };
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.extend(std::fs::read_dir(entry.path()));
-            }
-            return Some((entry.path(), entry.ino()));
-        }
-    })
 }

@@ -7,11 +7,19 @@ use std::rc::Rc;
 use execgate_gate::proc::file_call::Writing;
 use execgate_gate::proc::rights::Rights;
 
-use super::{Intent, Target};
+use super::Intent;
 use crate::git::{self, Part};
 use crate::model::{Change, RefChange, RefValue, Role, Tick, paths};
 
 type Values = BTreeMap<String, RefValue>;
+
+/// What the step knows of a name.
+#[derive(Clone, Copy)]
+pub struct Seen {
+    /// Nothing was there before the step.
+    pub is_new: bool,
+    pub is_first_call: bool,
+}
 
 #[derive(Default)]
 pub struct Repositories {
@@ -46,17 +54,25 @@ impl Repositories {
         found
     }
 
-    /// None if the file is not git's, and `Some(None)` if the call is of no interest.
+    /// The git folder that `path` lies in, and what it is there.
+    pub fn place_of(&mut self, path: &Path) -> Option<(Rc<Path>, Part)> {
+        let folder = self.nearest(path.parent()?)?;
+        let part = git::part_of(path.strip_prefix(&folder).ok()?);
+        Some((folder, part))
+    }
+
+    /// None if the call is of no interest.
     pub fn role_of(
         &mut self,
-        target: &Target,
+        (folder, part): (Rc<Path>, Part),
+        path: &Path,
         intent: Intent,
-        is_new: bool,
-        is_known: bool,
+        Seen {
+            is_new,
+            is_first_call,
+        }: Seen,
         rights: &Rights,
-    ) -> Option<Option<Role>> {
-        let folder = self.nearest(target.path.parent()?)?;
-        let part = git::part_of(target.path.strip_prefix(&folder).ok()?);
+    ) -> Option<Role> {
         if matches!(part, Part::Refs | Part::RefLock) {
             let is_gits = part == Part::RefLock && is_new;
             let refs = self
@@ -68,20 +84,17 @@ impl Repositories {
                 refs.take_if(|known| known.baseline.is_none());
             }
         }
-        Some(match part {
+        match part {
             // An old lock that came back would stop git.
             Part::RefLock | Part::Lock => is_new.then_some(Role::GitState),
             Part::Refs | Part::State => Some(Role::GitState),
-            Part::Reflog if intent == Intent::Write(Writing::Appends) && !is_known => None,
+            Part::Reflog if intent == Intent::Write(Writing::Appends) && is_first_call => None,
             Part::Reflog | Part::Objects => Some(Role::GitHistory),
             Part::Index => {
-                let is_first = !is_known && !is_new;
-                Some(Role::GitIndex(
-                    is_first.then(|| git::staged(target.path, rights)).flatten(),
-                    None,
-                ))
+                let staged = (is_first_call && !is_new).then(|| git::staged(path, rights));
+                Some(Role::GitIndex(staged.flatten(), None))
             }
-        })
+        }
     }
 
     /// Reads the refs of each git folder that is `at_rest` after a change. Any later, what someone

@@ -104,10 +104,8 @@ impl Recorder {
             (Content::NotStored, Kind::Device) => Some(Err(Loss::Device)),
             (Content::NotStored, Kind::File) => match self.twin_with_copy(slot, &old.status) {
                 Some(twin) => {
-                    return self
-                        .share(twin, slot, &old.status)
-                        .then(|| kept.slow.extend(self.slow.get(&twin).cloned()))
-                        .unwrap_or_default();
+                    self.share(twin, slot, &old.status);
+                    None
                 }
                 None if intent == Intent::Replace => {
                     Some(self.link_or_copy(slot, target, &old.status))
@@ -189,12 +187,12 @@ impl Recorder {
         self.draft.old_names(file).find(has_copy)
     }
 
-    /// Gives `slot` what was kept for another name of the same file. Returns whether there was any.
-    pub(super) fn share(&mut self, twin: SlotId, slot: SlotId, file: &Status) -> bool {
+    /// Gives `slot` what was kept for another name of the same file.
+    pub(super) fn share(&mut self, twin: SlotId, slot: SlotId, file: &Status) {
         if self.twin_with_copy(slot, file) != Some(twin)
             || !self.draft.old_names(file).any(|old| old == slot)
         {
-            return false;
+            return;
         }
         // Until it is whole, a copy has no name to link to.
         self.slow.get(&twin).inspect(|copy| copy.finish());
@@ -210,7 +208,6 @@ impl Recorder {
             _ => Err(Loss::StoreFailed),
         };
         self.note_saved(slot, saved);
-        true
     }
 
     fn link(&mut self, slot: SlotId, target: &Target) -> Saved {

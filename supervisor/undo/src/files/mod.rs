@@ -5,4 +5,4 @@ mod status;
 mod walk;
 
 pub use status::{now, status_at, status_from, status_of};
-pub use walk::{PathWalker, as_owner, create, name_of, open_to_read, pin, target_of};
+pub use walk::{PathWalker, as_owner, create, files_below, name_of, open_to_read, pin, target_of};

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, chmod, openat, readlinkat};
@@ -158,4 +159,21 @@ pub fn create(folder: impl AsFd, name: &Path) -> io::Result<File> {
 /// A name for an open file, for the calls that take no descriptor.
 pub fn name_of(file: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
+}
+
+/// Every path below `top` with its inode, each folder before what is in it.
+pub fn files_below(top: &Path) -> impl Iterator<Item = (PathBuf, u64)> + use<> {
+    let mut folders = Vec::from_iter(fs::read_dir(top));
+    std::iter::from_fn(move || {
+        loop {
+            let Some(Ok(entry)) = folders.last_mut()?.next() else {
+                folders.pop();
+                continue;
+            };
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.extend(fs::read_dir(entry.path()));
+            }
+            return Some((entry.path(), entry.ino()));
+        }
+    })
 }

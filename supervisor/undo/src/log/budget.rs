@@ -278,7 +278,11 @@ impl Store {
         let tick = self.update_tally(|_| {}).last;
         let wall_age = |step: &Step| {
             Duration::from_secs(
-                (now() - step.header.started).max(0).unsigned_abs() / SECOND.unsigned_abs(),
+                now()
+                    .saturating_sub(step.header.started)
+                    .max(0)
+                    .unsigned_abs()
+                    / SECOND.unsigned_abs(),
             )
         };
         // Either clock alone could be wrong.

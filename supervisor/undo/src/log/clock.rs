@@ -14,6 +14,9 @@ pub const TICKS_PER_SECOND: Tick = (SECOND / TICK).unsigned_abs();
 /// Only the wall clock knows how long the machine was off, and a wrong one must not expire steps.
 const LONGEST_PAUSE: Tick = 24 * 60 * 60 * TICKS_PER_SECOND;
 
+/// The year 2900. A later tick comes from a damaged file, and would not fit in an id.
+pub(super) const MAX_TICK: Tick = 930 * 365 * LONGEST_PAUSE;
+
 #[derive(Clone, Copy)]
 pub struct Clock {
     pub(super) offset: i64,
@@ -36,7 +39,9 @@ impl Clock {
     /// A clock for a new boot, in a store whose newest tick is `last`.
     pub(super) fn after(last: Option<Tick>) -> Self {
         let wall = (now() / TICK).unsigned_abs();
-        let start = last.map_or(wall, |last| wall.clamp(last + 1, last + LONGEST_PAUSE));
+        let start = last.map_or(wall, |last| {
+            wall.clamp(last.min(MAX_TICK) + 1, last.min(MAX_TICK) + LONGEST_PAUSE)
+        });
         let offset = start.cast_signed() - since_boot();
         Self { offset }
     }

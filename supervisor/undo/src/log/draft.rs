@@ -120,6 +120,10 @@ impl Draft {
             .nth(paths::names(path).count().checked_sub(1)?)
     }
 
+    pub fn find_touched(&self, path: &Path) -> Option<SlotId> {
+        self.find(path).filter(|&slot| self[slot].is_touched)
+    }
+
     /// The names that this file had when the step first saw them.
     pub fn old_names(&self, file: &Status) -> impl Iterator<Item = SlotId> {
         let number = file.number();

@@ -163,7 +163,9 @@ impl Store {
     /// Sets `header.started`, and makes the step's folder and journal.
     pub fn begin(&self, header: &mut Header) -> io::Result<NewStep> {
         let private = |folder: &Path| DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        let mut made = private(&self.folder).and(Err(io::ErrorKind::NotFound.into()));
+        // If that fails, so does making the step in it, and the spare store is tried.
+        let _ = private(&self.folder);
+        let mut made = Err(io::ErrorKind::NotFound.into());
         let tally = self.update_tally(|tally| {
             let (offset, open) = (tally.offset, &mut tally.open);
             header.started = now();

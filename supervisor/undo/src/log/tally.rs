@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::clock::MAX_TICK;
 use crate::model::{StepId, Tick};
 
 const FILE: &str = "tally";
@@ -50,10 +51,11 @@ impl Held {
 fn parse(file: &File) -> Option<Tally> {
     let mut text = Vec::with_capacity(2 * BLOCK_BYTES);
     file.take(MAX_BYTES).read_to_end(&mut text).ok()?;
-    serde_json::Deserializer::from_slice(&text)
+    let tally: Tally = serde_json::Deserializer::from_slice(&text)
         .into_iter()
         .next()?
-        .ok()
+        .ok()?;
+    (tally.last.max(tally.offset.unsigned_abs()) < MAX_TICK).then_some(tally)
 }
 
 pub fn read(store: &Path) -> Option<Tally> {

@@ -69,7 +69,7 @@ impl TryFrom<String> for StepId {
 }
 
 /// Who made a step's changes.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Hash, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Actor {
     /// One of the agent's commands.

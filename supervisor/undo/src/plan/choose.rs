@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::servers::Servers;
 use super::versions::Versions;
-use super::{Moment, Pick, Request, Target};
+use super::{Pick, Request, Target};
 use crate::log::{Log, Progress, Step};
 use crate::model::{Actor, Change, Outcome, Role, StepId, Version, database, paths};
 
@@ -83,10 +83,7 @@ pub fn choose<'a>(
         Target::Steps(ids) => newest_first.filter(|step| ids.contains(&step.id)).collect(),
         Target::All => newest_first.filter(is_agents).collect(),
         Target::Since(moment) => {
-            let is_later = |step: &&Step| match *moment {
-                Moment::Tick(tick) => step.last() >= tick,
-                Moment::Time(time) => step.time_at(step.last()) >= time,
-            };
+            let is_later = |step: &&Step| moment.precedes(step, step.last());
             let steps = newest_first.filter(|step| step.progress != Progress::Unreadable);
             steps.filter(is_later).collect()
         }

@@ -4,7 +4,7 @@ use super::disk::Source;
 use super::revert::Reverter;
 use super::{Pick, Why};
 use crate::files::now;
-use crate::model::{Role, Status, Version, paths};
+use crate::model::{Actor, Role, Status, Version, paths};
 
 const NEVER_MERGED: &str = include_str!("../../data/never-merged.txt");
 
@@ -15,7 +15,7 @@ pub fn text(reverter: &Reverter, pick: Pick, current: &Source) -> Result<Source,
     let mut ends = NEVER_MERGED.lines().filter(|line| !line.starts_with('#'));
     let is_tools = ends.any(|end| paths::bytes(&change.path).ends_with(end.as_bytes()))
         || !matches!(change.role, Role::Ordinary | Role::Remakeable)
-        || step.is_servers();
+        || step.header.actor == Actor::Background;
     if reverter.request.is_forced || is_tools {
         return Err(Why::Changed);
     }

@@ -40,7 +40,7 @@ pub use versions::Versions;
 
 use crate::git::RefUpdate;
 use crate::log::{Log, Step};
-use crate::model::{Change, ChangeKind, Loss, Nanos, Role, Status, StepId, Tick};
+use crate::model::{Actor, Change, ChangeKind, Loss, Nanos, Role, Status, StepId, Tick};
 use left_out::LeftOut;
 use pick::in_order;
 use refs::Repositories;
@@ -71,6 +71,16 @@ pub enum Target {
 pub enum Moment {
     Tick(Tick),
     Time(Nanos),
+}
+
+impl Moment {
+    /// Whether it is no later than this tick of `step`.
+    pub fn precedes(self, step: &Step, tick: Tick) -> bool {
+        match self {
+            Self::Tick(own) => own <= tick,
+            Self::Time(own) => own <= step.time_at(tick),
+        }
+    }
 }
 
 /// Why a change cannot go back.
@@ -268,7 +278,7 @@ fn keeping_new(picks: &[Pick], lossy: &HashSet<StepId>, request: &Request) -> Ha
             return request.keeps_new && outcome.took_back.is_some();
         }
         // A server's new files make no sense beside its old ones.
-        let is_whole = step.is_servers()
+        let is_whole = (step.header.actor == Actor::Background || outcome.job.is_some())
             && outcome
                 .changes
                 .iter()

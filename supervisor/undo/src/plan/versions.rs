@@ -158,6 +158,8 @@ impl<'a> Versions<'a> {
         let later = change
             .paths()
             .flat_map(|path| self.later(path, change.at).iter().take(MAX_CANDIDATES));
+        // What another user's step has kept may be closed to this one's.
+        let later = later.filter(|(other, _)| other.header.rights.user == step.header.rights.user);
         let stored = later.filter_map(|(step, later)| {
             let (source, altered) = self.stored(step, later.before.as_ref()?).ok()?;
             Some((source, altered.unwrap_or(later.before.as_ref()?.status)))

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use execgate_gate::proc::rights::Rights;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Insider, PathProblem, Selection, UndoResult, UndoneStep, text_of};
@@ -104,10 +104,19 @@ pub(super) fn write_into(
     folder: &Path,
     choice: &Choice,
     versions: &Versions,
-    rights: Rights,
     is_dry_run: bool,
     insider: Option<&Insider>,
 ) -> Result<UndoResult> {
+    // The policy has to be asked about the very path that is written.
+    let is_plain = |part| matches!(part, Component::RootDir | Component::Normal(_));
+    ensure!(
+        folder.is_absolute() && folder.components().all(is_plain),
+        "the folder's path is not resolved"
+    );
+    let rights = insider
+        .map(|asker| asker.rights.clone())
+        .unwrap_or_default();
+    let exists = |path: &Path| rights.act(|| path.symlink_metadata().is_ok());
     let mut changes: Vec<_> = choice
         .picks
         .iter()
@@ -147,8 +156,7 @@ pub(super) fn write_into(
                 continue;
             }
         };
-        let is_missing =
-            |above: &&Path| !actions.contains_key(*above) && above.symlink_metadata().is_err();
+        let is_missing = |above: &&Path| !actions.contains_key(*above) && !exists(above);
         let missing = Vec::from_iter(
             path.ancestors()
                 .skip(1)
@@ -170,11 +178,7 @@ pub(super) fn write_into(
     }) {
         bail!("{why}");
     }
-    if let Some(path) = result
-        .restored
-        .iter()
-        .find(|path| Path::new(path).symlink_metadata().is_ok())
-    {
+    if let Some(path) = result.restored.iter().find(|path| exists(path.as_ref())) {
         bail!("{path} is there already, and --into replaces nothing; name an empty folder");
     }
     let operations = Vec::from_iter(

@@ -19,14 +19,17 @@ pub enum MarkName {
 /// Returns the mark's name. `header` says whose it is.
 pub fn mark(store: &Store, name: &MarkName, header: Header) -> Result<String> {
     let log = store.load()?;
-    // The harness's step has to end here, or it would lie on both sides of the mark.
+    // Open steps have to end here, or they would lie on both sides of the mark. A server's goes back
+    // whole in any case.
     let is_nearby = |other: &Path| {
         other.starts_with(&header.workspace) || Path::new(&header.workspace).starts_with(other)
     };
-    let open = log
-        .steps
-        .iter()
-        .filter(|step| step.progress == Progress::Open && step.header.actor == Actor::Harness);
+    let open = log.steps.iter().filter(|step| {
+        step.progress == Progress::Open
+            && !step.is_servers()
+            && !step.header.actor.takes_back()
+            && step.header.actor != Actor::Mark
+    });
     let is_meant = |other: &Header| {
         is_nearby(other.workspace.as_ref()) && (header.task.is_none() || header.task == other.task)
     };

@@ -38,7 +38,7 @@ pub struct Insider {
 }
 
 impl Insider {
-    fn owns(&self, header: &Header) -> bool {
+    pub(super) fn owns(&self, header: &Header) -> bool {
         header.task == self.task
             && header.rights.user == self.rights.user
             && (self.task.is_some() || header.workspace == self.workspace.to_string_lossy())

@@ -182,7 +182,6 @@ fn undo_alone(
             folder.as_ref(),
             &choice,
             &Versions::new(&log, &disk, 0),
-            rights,
             asked.is_dry_run,
             insider,
         );
@@ -197,12 +196,13 @@ fn undo_alone(
         .filter_map(|&id| log.step(id))
         .collect();
     refuse_what_is_not_allowed(&log, &plan, asked, insider)?;
-    let mut result = describe(&log, &plan, &steps, &disk, asked);
+    let mut result = describe(&log, &plan, &steps, &disk, (asked, &request), insider);
     result
         .notes
         .extend(newer_nearby(&log, &scope, &plan, asked).filter(|_| insider.is_none()));
     // With nothing to give back, going on to the step before would be a surprise.
-    let has_nothing = !result.has_effect() && (!result.unkept.is_empty() || plan.taken.is_empty());
+    let has_nothing = !result.has_effect()
+        && (!result.unkept.is_empty() || plan.taken.is_empty() || asked.keeps_new);
     if let (Some(id), true, false) = (
         plan.choice.next,
         has_nothing,
@@ -397,7 +397,8 @@ fn describe(
     plan: &Plan,
     steps: &[&Step],
     disk: &LiveDisk,
-    asked: &UndoRequest,
+    (asked, request): (&UndoRequest, &Request),
+    insider: Option<&Insider>,
 ) -> UndoResult {
     let versions = Versions::new(log, disk, steps.last().map_or(0, |step| step.id.0));
     let mut result = UndoResult {
@@ -406,7 +407,7 @@ fn describe(
         conflicts: plan
             .conflicts
             .iter()
-            .map(|one| problem(one, &versions))
+            .map(|one| problem(one, &versions, insider))
             .collect(),
         blocked: !plan.conflicts.is_empty() && !asked.skips_conflicts,
         notes: plan.notes.clone(),
@@ -437,7 +438,7 @@ fn describe(
         }
     }
     for left in &plan.left {
-        let PathProblem { path, reason, .. } = problem(left, &versions);
+        let PathProblem { path, reason, .. } = problem(left, &versions, insider);
         match left.why {
             Why::Lost(_) => result.unkept.push(PathProblem::new(path.as_ref(), reason)),
             _ => result
@@ -466,6 +467,17 @@ fn describe(
             None => format!("passed over what `{command}` changed in the background; `execgate undo --step {id}` takes that back once it has stopped{}", how_to_stop(step).filter(|_| step.is_live).map(|how| format!(" ({how})")).unwrap_or_default()),
         });
     }
+    if let Target::Since(moment) = request.target {
+        let began_before = |step: &&&Step| !moment.precedes(step, step.id.0);
+        result
+            .notes
+            .extend(steps.iter().filter(began_before).map(|step| {
+                format!(
+                    "step {} began before that moment, and goes back whole",
+                    step.id
+                )
+            }));
+    }
     let untouched = plan.choice.untouched.iter().map(|path| path.display());
     result
         .notes
@@ -474,16 +486,17 @@ fn describe(
         plan.choice
             .untouched
             .iter()
-            .filter_map(|path| moved_folder_above(log, path)),
+            .filter_map(|path| moved_folder_above(log, path, insider)),
     );
     result
 }
 
-fn moved_folder_above(log: &Log, path: &Path) -> Option<String> {
+fn moved_folder_above(log: &Log, path: &Path, insider: Option<&Insider>) -> Option<String> {
     let mut changes = log
         .steps
         .iter()
         .rev()
+        .filter(|step| insider.is_none_or(|asker| asker.owns(&step.header)))
         .flat_map(|step| log.standing(step).filter_map(|item| step.change(item)));
     let moved = changes.find(|change| change.moves_folder() && path.starts_with(&change.path))?;
     let (from, to) = (moved.path.display(), moved.left_at().display());
@@ -501,7 +514,8 @@ fn how_to_stop(step: &Step) -> Option<String> {
     job.or_else(|| Some(format!("`kill {}` stops it", outcome.leader.as_ref()?.pid)))
 }
 
-fn problem(objection: &Objection, versions: &Versions) -> PathProblem {
+fn problem(objection: &Objection, versions: &Versions, insider: Option<&Insider>) -> PathProblem {
+    let is_visible = |step: &Step| insider.is_none_or(|asker| asker.owns(&step.header));
     let Objection {
         pick,
         path,
@@ -513,6 +527,10 @@ fn problem(objection: &Objection, versions: &Versions) -> PathProblem {
         Why::Overlaps => ("the same lines have changed since".to_owned(), true),
         Why::Gone => (Loss::Vanished.to_string(), true),
         Why::InTheWay => ("something else has been put there since".to_owned(), true),
+        Why::Running(id) if !versions.log.step(*id).is_some_and(is_visible) => (
+            "another task has changed it and still runs".to_owned(),
+            false,
+        ),
         Why::Running(id) => {
             let step = versions.log.step(*id);
             let command = step
@@ -568,7 +586,9 @@ fn problem(objection: &Objection, versions: &Versions) -> PathProblem {
             .map(|(step, change)| step.time_at(change.at))
             .or(now.map(|now| now.modified.max(now.changed)))
             .map(timestamp);
-        problem.by = by.map(|(step, _)| UndoneStep::of(step));
+        problem.by = by
+            .map(|(step, _)| UndoneStep::of(step))
+            .filter(|_| by.is_some_and(|(step, _)| is_visible(step)));
     }
     problem
 }

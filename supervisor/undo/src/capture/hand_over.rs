@@ -1,0 +1,165 @@
+//! When a step ends while its processes go on, the next step takes over what is still under way.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use execgate_gate::proc::file_call::Writing;
+
+use super::saving::stored_name;
+use super::{Intent, Kept, Recorder, Target, Touchers};
+use crate::files::PathWalker;
+use crate::log::journal::{Record, SlotId};
+use crate::model::{Content, Loss};
+
+use super::OpenFiles;
+
+/// A folder's move cannot be handed over, so it is waited for this long.
+const MOVING_TIME: Duration = Duration::from_secs(1);
+
+impl Recorder {
+    /// The names of the calls that have been let go, and have yet to take effect.
+    fn awaited_slots(&self) -> HashSet<SlotId> {
+        let calls = self
+            .last_calls
+            .iter()
+            .filter(|&(&thread, call)| call.is_awaited(thread, &self.draft));
+        calls.flat_map(|(_, call)| &call.slots).copied().collect()
+    }
+
+    /// The names whose files are in `open`.
+    fn open_slots(&self, open: &OpenFiles) -> HashMap<SlotId, (u64, u64)> {
+        let mut walker = PathWalker::default();
+        let if_open = |&slot: &SlotId| {
+            let found = walker.status(&self.draft.path_now(slot)?).ok()??;
+            open.get(&found.number()).map(|&number| (slot, number))
+        };
+        self.draft
+            .unsettled
+            .iter()
+            .filter(|_| !open.is_empty())
+            .filter_map(if_open)
+            .collect()
+    }
+
+    /// Those of the `open` files that the step has touched.
+    pub fn own_among(&self, open: &OpenFiles) -> OpenFiles {
+        self.open_slots(open).into_values().collect()
+    }
+
+    /// Whether one of its files can still change with no further call.
+    pub fn is_busy(&self, open: &OpenFiles) -> bool {
+        !self.awaited_slots().is_empty() || !self.open_slots(open).is_empty()
+    }
+
+    /// Gives `next` the names that are its own by `is_theirs`, which is told the first and the last
+    /// process that touched each, and whether it is open. Other files that are busy can still be
+    /// written, so `next` keeps them as they are now.
+    pub fn hand_over(
+        &mut self,
+        next: &mut Self,
+        open: &OpenFiles,
+        is_theirs: impl Fn(Touchers, bool) -> bool,
+    ) {
+        self.finish_copies();
+        let (mut awaited, start) = (self.awaited_slots(), Instant::now());
+        while start.elapsed() < MOVING_TIME
+            && self
+                .draft
+                .open_moves
+                .iter()
+                .any(|one| awaited.contains(&one.from))
+        {
+            std::thread::sleep(Duration::from_millis(1));
+            awaited = self.awaited_slots();
+        }
+        self.confirm_moves(|_| true);
+        let open = self.open_slots(open);
+        for slot in Vec::from_iter(self.draft.touched()) {
+            let (own, is_awaited) = (&self.draft[slot], awaited.contains(&slot));
+            let is_open = is_awaited || open.contains_key(&slot);
+            let is_meant = is_awaited
+                || is_theirs(self.touchers[slot as usize], is_open) && !own.role.is_gits();
+            let Some(path) = (is_meant || is_open)
+                .then(|| self.draft.path_now(slot))
+                .flatten()
+            else {
+                continue;
+            };
+            let is_plain = path == self.draft.first_path(slot)
+                && own.holds.is_none_or(|it| {
+                    self.draft.folders[it].home == slot && self.draft.folders[it].now == Some(slot)
+                });
+            if !(is_meant && is_plain && self.give(slot, &path, next)) && is_open {
+                next.keep(
+                    &Target::at(&path),
+                    Intent::Write(Writing::MayWrite),
+                    &mut Kept::default(),
+                );
+            }
+        }
+        next.finish_copies();
+        // The calls that are awaited are its own now.
+        next.last_calls.clear();
+        for (thread, call) in self
+            .last_calls
+            .drain()
+            .filter(|(_, call)| call.slots.iter().any(|slot| awaited.contains(slot)))
+        {
+            next.last_calls.insert(
+                thread,
+                call.covering(next.draft.unsettled.iter().copied().collect()),
+            );
+        }
+        next.flush();
+    }
+
+    /// Returns whether `next` has taken the name.
+    fn give(&mut self, slot: SlotId, path: &Path, next: &mut Self) -> bool {
+        let own = &self.draft[slot];
+        let (at, role, before, is_leaving) = (
+            own.at,
+            own.role,
+            own.before.as_deref().cloned(),
+            own.is_leaving,
+        );
+        let is_known = next.draft.find_touched(path).is_some();
+        let (Some((from, _)), Some((to, _)), false) = (&self.step, next.begin(), is_known) else {
+            return false;
+        };
+        let (from, to) = (from.folder.clone(), to.folder.clone());
+        next.record(Record::Found {
+            at,
+            path: path.to_owned(),
+            before: before.clone(),
+            role,
+        });
+        let taken = next.draft.find(path).unwrap_or_default();
+        next.touchers
+            .resize(next.draft.slots.len(), Touchers::default());
+        if let Some((old, name)) = before
+            .as_ref()
+            .and_then(|old| Some((old, old.stored_as()?)))
+        {
+            let new = stored_name(taken, 'h', path);
+            let content = match (fs::rename(from.join(name), to.join(&new)), &old.content) {
+                (Err(_), _) => Content::Lost(Loss::StoreFailed),
+                (Ok(()), Content::Link(_)) => Content::Link(new),
+                (Ok(()), _) => Content::Copy(new),
+            };
+            next.largest = next.largest.max(old.status.size);
+            next.record(Record::Kept(taken, content, old.digest));
+        }
+        if is_leaving {
+            next.record(Record::Leaving(taken));
+        }
+        self.record(Record::HandedOver(slot));
+        true
+    }
+
+    pub(super) fn finish_copies(&mut self) {
+        self.slow.values().for_each(|copy| copy.finish());
+        self.note_finished_copies();
+    }
+}

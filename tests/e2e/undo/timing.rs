@@ -1,0 +1,75 @@
+//! What happens between a call and its effect, or between a plan and its operations.
+
+use execgate_tests::{Scratch, each_backend, signal, wait_until};
+
+use super::{expect_as, picture, prepare, step, undo};
+
+#[test]
+fn a_write_that_waits_for_a_lease_is_kept() {
+    // The holder gives way a moment after the kernel has asked it to, as Samba does.
+    let holder = "import fcntl, signal, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+file = open('f')
+fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+print('ready', flush=True)
+signal.sigwait([signal.SIGIO])
+time.sleep(0.5)";
+    each_backend(|s| {
+        let before = prepare(s, "echo old > f");
+        let running = s.command("python3").args(["-c", holder]).start();
+        running.wait_for("ready");
+        step(s, "echo new > f");
+        running.finish().expect_code(0);
+        undo(s, &[]).expect_code(0);
+        expect_as(&before, s);
+    });
+}
+
+#[test]
+fn a_save_during_an_undo_is_not_replaced() {
+    for (command, save) in [
+        ("echo new > z", "echo mine > y; mv y z"),
+        ("sed -i s/old/new/ z", "echo mine > z"),
+        ("rm z", "echo mine > z"),
+    ] {
+        let s = &Scratch::new();
+        prepare(s, "echo old > z; mkdir a; touch a/{1..2000}");
+        step(s, &format!("rm -r a; {command}"));
+        let running = s.execgate(["undo"]).start();
+        wait_until("the undo has begun", || s.path("a").exists());
+        signal(running.pid(), libc::SIGSTOP);
+        prepare(s, save);
+        signal(running.pid(), libc::SIGCONT);
+        running.finish();
+        assert_eq!(s.read("z"), "mine\n", "{command}");
+        assert!(picture(&s.workspace()).len() > 2000);
+    }
+}
+
+#[test]
+fn a_mark_in_the_middle_of_a_command_divides_it() {
+    let s = &Scratch::new();
+    prepare(s, "touch a b");
+    step(s, "rm a; execgate mark m; rm b");
+    undo(s, &["--to", "m"]).expect_code(0);
+    assert!(!s.path("a").exists() && s.path("b").exists());
+}
+
+#[test]
+fn a_damaged_tally_is_counted_anew() {
+    let s = &Scratch::new();
+    let before = prepare(s, "touch a b");
+    step(s, "rm a");
+    let tally = s.read(s.state().join("steps/tally"));
+    let (start, rest) = tally.split_once("\"last\":").unwrap();
+    let rest = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+    s.write(
+        s.state().join("steps/tally"),
+        format!("{start}\"last\":{}{rest}", u64::MAX),
+    );
+    step(s, "rm b");
+    undo(s, &[]).expect_code(0);
+    assert!(s.path("b").exists() && !s.path("a").exists());
+    undo(s, &[]).expect_code(0);
+    expect_as(&before, s);
+}

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks the product crates' layers, what the gate depends on, and where `unsafe` is forbidden.
+"""Checks the product crates' layers, what the gate and undo depend on, and where `unsafe` is forbidden.
 
 A crate's lib.rs lists its top modules in a comment, `Layers: a b c`. Each may use only those to
 its left.
@@ -22,7 +22,8 @@ SAFE_ROOTS = [
     "supervisor/src/main.rs",
     "shim/src/main.rs",
 ]
-NOT_IN_THE_GATE = {"clap", "tokio", "rmcp"}
+LEAN_CRATES = ["execgate-gate", "execgate-undo"]
+NOT_IN_LEAN_CRATES = {"clap", "tokio", "rmcp"}
 
 TOKEN = re.compile(
     r"""//[^\n]* | /\*.*?\*/
@@ -160,15 +161,16 @@ def faults() -> Iterator[str]:
     for root in SAFE_ROOTS:
         if "#![forbid(unsafe_code)]" not in "".join(tokens(Path(root).read_text())):
             yield f"{root}: needs #![forbid(unsafe_code)]"
-    tree = "cargo tree --locked --package execgate-gate --all-features --prefix none"
-    listed = subprocess.run(
-        tree.split(), stdout=subprocess.PIPE, text=True, check=False
-    )
-    if listed.returncode:
-        yield f"`{tree}` failed"
-    families = set(re.findall(r"^[a-z0-9]+", listed.stdout, re.MULTILINE))
-    for name in sorted(families & NOT_IN_THE_GATE):
-        yield f"execgate-gate depends on {name}"
+    for crate in LEAN_CRATES:
+        tree = f"cargo tree --locked --package {crate} --all-features --prefix none"
+        listed = subprocess.run(
+            tree.split(), stdout=subprocess.PIPE, text=True, check=False
+        )
+        if listed.returncode:
+            yield f"`{tree}` failed"
+        families = set(re.findall(r"^[a-z0-9]+", listed.stdout, re.MULTILINE))
+        for name in sorted(families & NOT_IN_LEAN_CRATES):
+            yield f"{crate} depends on {name}"
 
 
 if __name__ == "__main__":

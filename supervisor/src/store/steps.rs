@@ -1,6 +1,6 @@
 //! Where the steps of `execgate-undo` are kept, and within which budget.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use execgate_policy::UndoSettings;
@@ -9,8 +9,12 @@ use execgate_undo::log::{Budget, Store};
 use super::jobs::spare;
 
 pub fn store(state_dir: &Path) -> Store {
-    let spare = spare::path(state_dir).with_extension("steps");
-    Store::new(state_dir.join("steps"), Some(spare))
+    Store::new(state_dir.join("steps"), Some(spare_folder(state_dir)))
+}
+
+/// Where steps go while the state folder is full or read-only.
+pub fn spare_folder(state_dir: &Path) -> PathBuf {
+    spare::path(state_dir).with_extension("steps")
 }
 
 pub fn budget(settings: &UndoSettings) -> Budget {

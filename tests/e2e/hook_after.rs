@@ -1,6 +1,6 @@
 //! `execgate hook HARNESS --after`: a word for the agent about what its command destroyed.
 
-use execgate_tests::{Backend, Scratch, User};
+use execgate_tests::{Backend, Scratch, User, signal};
 use serde_json::{Value, json};
 
 use crate::hook::{HARNESSES, event, hook, rewritten};
@@ -93,6 +93,64 @@ fn a_small_change_is_told_only_outside_the_workspace() {
     let text = told(&s, "claude", "one");
     assert!(
         text.contains("Outside the workspace") && text.contains("home/diary"),
+        "{text}"
+    );
+}
+
+#[test]
+fn created_files_are_no_loss() {
+    let s = Scratch::outside_temp(Backend::Auto, User::Current);
+    run_rewritten(
+        &s,
+        "claude",
+        "touch new-{1..20} ~/new; head -c 11M /dev/zero > large",
+    );
+    assert_eq!(told(&s, "claude", "one"), "");
+    write_notes(&s);
+    run_rewritten(&s, "claude", "rm -r notes; touch more");
+    let text = told(&s, "claude", "one");
+    assert!(text.contains("existing files: 12 deleted."), "{text}");
+}
+
+#[test]
+fn what_a_background_process_changes_is_no_loss() {
+    let s = Scratch::new();
+    write_notes(&s);
+    s.write("event.json", after_event(&s, "claude", "one").to_string());
+    let agent = "import os, subprocess, time
+def run(command): subprocess.run(['bash', '-c', command], check=True)
+run('(until [ -e go ]; do sleep 0.01; done; rm -r notes) >/dev/null 2>&1 &')
+run('touch go')
+while os.path.exists('notes'): time.sleep(0.01)
+run('execgate hook claude --after <event.json')";
+    let output = s.run(["python3", "-c", agent]).output().expect_code(0);
+    assert_eq!(output.stdout, "");
+    s.execgate(["changes", "--json", "notes"])
+        .output()
+        .expect_stdout(r#""actor":"background""#);
+}
+
+#[test]
+fn what_was_not_kept_or_seen_is_told_however_small() {
+    let s = Scratch::new();
+    s.policy("version = 1\nundo.max_copy_bytes = 1");
+    s.write("data", "the only copy");
+    run_rewritten(&s, "claude", "echo new > data");
+    let text = told(&s, "claude", "one");
+    assert!(
+        text.contains("Not kept: data (") && text.contains("cannot be undone"),
+        "{text}"
+    );
+
+    let script = "bash -c \"echo > made; echo $PPID; read -r\"; :";
+    let run = s.execgate(["run", "--task=claude-one", "--", "bash", "-c", script]);
+    let running = run.open_stdin().start();
+    let supervisor = running.wait_for("\n").trim().parse().unwrap();
+    assert!(signal(supervisor, libc::SIGKILL));
+    running.finish();
+    let text = told(&s, "claude", "one");
+    assert!(
+        text.contains("Not all of its changes could be seen"),
         "{text}"
     );
 }

@@ -246,8 +246,9 @@ fn cursor_rewrites_through_its_other_event() {
         let settings: Value = serde_json::from_str(&s.read(s.home().join(FILES[3]))).unwrap();
         let hooks = settings["hooks"].as_object().unwrap();
         assert_eq!(hooks[event][0]["failClosed"], true);
+        assert_eq!(hooks["beforeSubmitPrompt"][0].get("failClosed"), None);
         assert!(
-            hooks.len() == 2 && hooks.contains_key("postToolUse"),
+            hooks.len() == 3 && hooks.contains_key("postToolUse"),
             "{settings}"
         );
     }
@@ -291,14 +292,18 @@ mod needs_toolchain {
 
     /// Calls the plugin as opencode does, and prints the command that would run.
     const HOST: &str = "
-        const hooks = await (await import('./plugin.mjs')).Execgate({ directory: process.cwd() });
+        const get = async ({ path }) => ({ data: { parentID: path.id == 'child' ? 'one' : undefined } });
+        const host = { directory: process.cwd(), client: { session: { get } } };
+        const hooks = await (await import('./plugin.mjs')).Execgate(host);
+        for (const [sessionID, synthetic] of [['one', false], ['one', true], ['child', false]])
+            await hooks['chat.message']({ sessionID }, { parts: [{ synthetic }] });
         const args = { command: process.argv[2] };
         await hooks['tool.execute.before']({ tool: 'bash', sessionID: 'one' }, { args });
         await hooks['tool.execute.after']({ tool: 'bash', sessionID: 'one', args }, { output: '' });
         console.log(args.command);";
 
     #[test]
-    fn the_plugin_denies_rewrites_and_fails_closed() {
+    fn the_plugin_marks_denies_rewrites_and_fails_closed() {
         let s = Scratch::new();
         s.block(&["zap"]);
         s.write("host.mjs", HOST);
@@ -313,6 +318,8 @@ mod needs_toolchain {
         let call = |command| s.command("node").args(["host.mjs", command]).output();
         call("ls").expect_code(0).expect_stdout("execgate shim");
         call("zap").expect_code(1).expect_stderr("blocked `zap`");
+        let newest_mark = s.execgate(["changes"]).output();
+        newest_mark.expect_stdout("mark prompt-2 ");
         fs::remove_file(s.bin().join("execgate")).unwrap();
         call("ls").expect_code(1).expect_stderr("could not run");
     }
@@ -336,6 +343,43 @@ fn doctor_names_what_an_older_hook_lacks() {
     let shown = doctor();
     let installed = shown.stdout.matches("installed in").count();
     assert_eq!(installed, HARNESSES.len(), "{shown}");
+}
+
+#[test]
+fn installing_over_hooks_that_mark_no_prompt_adds_that_one_alone() {
+    let s = Scratch::new();
+    let events = [
+        "UserPromptSubmit",
+        "UserPromptSubmit",
+        "BeforeAgent",
+        "beforeSubmitPrompt",
+        "userPromptSubmitted",
+    ];
+    for ((harness, file), event) in HARNESSES.into_iter().zip(FILES).zip(events) {
+        let file = s.home().join(file);
+        let install = || {
+            s.execgate(["hook", "install", harness, "--rewrite"])
+                .output()
+        };
+        let settings = || serde_json::from_str::<Value>(&s.read(&file)).unwrap();
+        install().expect_code(0);
+        let (whole, mut older) = (settings(), settings());
+        let hooks = older["hooks"].as_object_mut().unwrap();
+        assert!(
+            hooks
+                .remove(event)
+                .unwrap()
+                .to_string()
+                .contains(" --prompt --rewrite")
+        );
+        s.write(&file, older.to_string());
+
+        s.execgate(["doctor"])
+            .output()
+            .expect_stdout(&format!("lacks the event {event}."));
+        install().expect_stdout("Installed");
+        assert_eq!(settings(), whole);
+    }
 }
 
 #[test]

@@ -24,6 +24,7 @@ mod hook;
 mod hook_after;
 mod hook_ask;
 mod hook_install;
+mod hook_prompt;
 mod jobs;
 mod mcp;
 mod mcp_ask;

@@ -65,6 +65,9 @@ struct Answering {
     /// Answer the event after a command: tell the agent if it destroyed much
     #[arg(long)]
     after: bool,
+    /// Answer the event before a prompt: mark it as prompt-N, for `undo --to`
+    #[arg(long, conflicts_with = "after")]
+    prompt: bool,
     /// How long a person may take to answer; keep it well under the harness's time-out for the hook
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     wait: u32,
@@ -164,6 +167,10 @@ fn answer(harness: &'static Harness, answering: Answering) -> u8 {
         is_rewriting: rewrite,
         wait: Duration::from_secs(answering.wait.into()),
     };
+    if answering.prompt {
+        hook::mark_prompt(harness, options);
+        return 0;
+    }
     match write_reply(hook::reply_before(harness, options)) {
         Ok(()) => 0,
         Err(error) => {
@@ -198,6 +205,10 @@ fn hook_calls(harness: &Harness, checking: &Checking) -> anyhow::Result<HookCall
             false => with(&[INSTALLED_WAIT]),
         },
         after: with(&["--after"]),
+        prompt: match checking.rewrite {
+            true => with(&["--prompt", "--rewrite"]),
+            false => with(&["--prompt"]),
+        },
         is_rewriting: checking.rewrite,
     })
 }

@@ -1,4 +1,5 @@
-//! After a command, tells the agent if it destroyed much, or anything outside the workspace.
+//! After a command, tells the agent if it destroyed much, anything outside the workspace, or
+//! anything that cannot be brought back.
 
 use std::fs::OpenOptions;
 use std::io::ErrorKind;
@@ -7,13 +8,9 @@ use std::path::Path;
 use anyhow::Result;
 use execgate_gate::nesting;
 use execgate_policy::{printable, quote};
-use execgate_undo::model::ChangeKind;
-use execgate_undo::verbs::ChangedFile;
-use execgate_undo::verbs::ListRequest;
-use execgate_undo::verbs::Selection;
-use execgate_undo::verbs::StepSummary;
+use execgate_undo::model::{Actor, ChangeCounts, ChangeKind};
+use execgate_undo::verbs::{ChangedFile, ListRequest, Selection, StepSummary};
 
-use super::conversation::task_of;
 use super::request::HookRequest;
 use crate::config::setup::{self, CommonOptions};
 use crate::config::this_program;
@@ -21,8 +18,8 @@ use crate::output::text::clip;
 use crate::report::changes::{self, describe_counts};
 use crate::store::files::create_private_folder;
 
-/// Enough for the command's own step to be among them when others run beside it.
-const NEWEST_STEPS: usize = 3;
+/// Enough for the command's own step to be among them when servers and others run beside it.
+const NEWEST_STEPS: usize = 5;
 const MANY_FILES: usize = 10;
 const MANY_BYTES: u64 = 10 << 20;
 const NAMED_FILES: usize = 5;
@@ -32,7 +29,7 @@ const MAX_NAME_BYTES: usize = 200;
 pub fn news(request: &HookRequest, options: &CommonOptions) -> Result<Option<String>> {
     // Under an execgate every step is of the outermost one's task, and it lists no others.
     let is_supervised = nesting::describe()?.is_some();
-    let task = task_of(request, options).filter(|_| !is_supervised);
+    let task = request.session.task(options).filter(|_| !is_supervised);
     let listing = changes::list(&ListRequest {
         selection: Selection {
             task,
@@ -73,8 +70,8 @@ fn is_worth_telling(step: &StepSummary) -> bool {
             .map(|file| file.bytes)
             .fold(0, u64::saturating_add)
             >= MANY_BYTES;
-    let stands = step.command.is_some() && !step.undone && step.undoes.is_empty();
-    stands && (is_much || losses(step).any(is_grave))
+    let stands = step.actor == Actor::Command && !step.undone;
+    stands && (is_much || !step.complete || losses(step).any(is_grave))
 }
 
 /// False if it has been told already. The mark lies among the tasks' records, and goes with them.
@@ -87,28 +84,49 @@ fn mark_as_told(state_dir: &Path, step: &StepSummary) -> bool {
 }
 
 fn describe(step: &StepSummary) -> String {
-    let (outside, inside): (Vec<_>, Vec<_>) = losses(step).partition(|file| is_outside(step, file));
-    let list = |title: &str, files: &[&ChangedFile]| {
-        let name = |file: &&ChangedFile| {
-            let path = Path::new(&file.path);
-            let path = path.strip_prefix(&step.workspace).unwrap_or(path);
-            quote(clip(&path.to_string_lossy(), MAX_NAME_BYTES)).into_owned()
-        };
-        let names: Vec<_> = files.iter().take(NAMED_FILES).map(name).collect();
-        match files.len() - names.len() {
-            _ if files.is_empty() => String::new(),
-            0 => format!(" {title}: {}.", names.join(", ")),
-            more => format!(" {title}: {} and {more} more.", names.join(", ")),
-        }
+    let command = clip(step.command.as_deref().unwrap_or_default(), MAX_NAME_BYTES);
+    let existing = ChangeCounts {
+        created: 0,
+        ..step.counts.clone()
     };
+    let mut text = format!("execgate: the command `{command}` ");
+    text += &match existing.total() {
+        0 => "may have changed existing files.".to_owned(),
+        _ => format!("changed existing files: {}.", describe_counts(&existing)),
+    };
+    let (kept, unkept): (Vec<_>, Vec<_>) = losses(step).partition(|file| file.kept);
+    let (outside, inside): (Vec<_>, Vec<_>) = kept.iter().partition(|file| is_outside(step, file));
+    text += &list("Not kept", &unkept, step);
+    text += &list("Outside the workspace", &outside, step);
+    text += &list("In the workspace", &inside, step);
+    if let Some(why) = step.notes.first().filter(|_| !step.complete) {
+        text += &format!(" Not all of its changes could be seen: {why}.");
+    }
+
     let (program, id) = (this_program::command(), &step.step);
+    let advice = match existing.total() > existing.unkept {
+        true => format!(
+            "If you did not mean that, `{program} undo --step {id}` takes the command back, as far as it was kept."
+        ),
+        false => "If you did not mean that, tell the user: it cannot be undone.".to_owned(),
+    };
     printable(&format!(
-        "execgate: the command `{}` changed existing files: {}.{}{} If you did not mean that, \
-         `{program} undo --step {id}` brings back what was kept, and `{program} changes --step \
-         {id}` lists it all.",
-        clip(step.command.as_deref().unwrap_or_default(), MAX_NAME_BYTES),
-        describe_counts(&step.counts),
-        list("Outside the workspace", &outside),
-        list("In the workspace", &inside),
+        "{text} {advice} `{program} changes --step {id}` lists the files."
     ))
+}
+
+/// A sentence that names the first of `files`, or nothing if there are none.
+fn list(title: &str, files: &[&ChangedFile], step: &StepSummary) -> String {
+    let name = |file: &&ChangedFile| {
+        let path = Path::new(&file.path);
+        let path = path.strip_prefix(&step.workspace).unwrap_or(path);
+        let why = file.reason.as_ref().map(|why| format!(" ({why})"));
+        quote(clip(&path.to_string_lossy(), MAX_NAME_BYTES)).into_owned() + &why.unwrap_or_default()
+    };
+    let names: Vec<_> = files.iter().take(NAMED_FILES).map(name).collect();
+    match files.len() - names.len() {
+        _ if files.is_empty() => String::new(),
+        0 => format!(" {title}: {}.", names.join(", ")),
+        more => format!(" {title}: {} and {more} more.", names.join(", ")),
+    }
 }

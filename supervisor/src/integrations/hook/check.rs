@@ -26,7 +26,7 @@ pub fn decide(request: &HookRequest, policy: &Policy, context: Context) -> Comma
         policy.decide_shell_text(&request.command, &context)
     };
     let mut decided = decide_in(context.workspace);
-    let others = request.roots.iter().map(|root| resolve(root));
+    let others = request.session.roots.iter().map(|root| resolve(root));
     for root in others.filter(|root| root != context.workspace) {
         let there = decide_in(&root);
         let strictest = (decided.decision.clone()).strictest(there.decision.clone());

@@ -15,16 +15,16 @@ use super::check;
 use super::reply::HookAnswer;
 use super::request::HookRequest;
 use super::rewrite::GateCall;
+use super::session::variable;
 use super::time_limit::HookTimeLimit;
-use crate::config::paths::resolve;
 use crate::config::setup::{CommonOptions, Setup};
-use crate::config::{this_program, workspace};
+use crate::config::this_program;
 use crate::output::printer::warn;
 use crate::report::recorder::Recorder;
 use crate::report::task::{record_hook_pass, record_hook_refusal};
 use crate::store::jobs;
 
-/// How a hook that precedes a command was called.
+/// How a hook was called.
 pub struct HookOptions {
     pub common: CommonOptions,
     pub is_rewriting: bool,
@@ -42,39 +42,13 @@ pub struct Conversation {
     command_key: String,
 }
 
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// The task that a request belongs to, unless an enclosing execgate gives it.
-pub fn task_of(request: &HookRequest, options: &CommonOptions) -> Option<String> {
-    let conversation = request.conversation.as_ref();
-    (options.task.clone())
-        .or_else(|| variable("EXECGATE_TASK"))
-        .or_else(|| conversation.map(|id| format!("{}-{id}", request.harness.name)))
-}
-
-/// Of several projects that the harness has open, the one that the command starts in comes first.
-fn workspace_of(request: &HookRequest) -> Option<PathBuf> {
-    let cwd = request.cwd.as_deref().map(resolve).unwrap_or_default();
-    let roots = request.roots.iter().map(|root| resolve(root));
-    let around = roots.clone().filter(|root| cwd.starts_with(root));
-    let nearest = around.max_by_key(|root| root.as_os_str().len());
-    workspace::for_harness(
-        nearest.into_iter().chain(roots),
-        request.session_folder.as_deref(),
-    )
-}
-
 impl Conversation {
     pub fn open(
         request: &HookRequest,
         given: HookOptions,
         time_limit: HookTimeLimit,
     ) -> Result<Self> {
-        let mut options = given.common;
-        options.task = task_of(request, &options);
-        options.workspace = options.workspace.or_else(|| workspace_of(request));
+        let options = (request.session).complete(given.common, request.cwd.as_deref());
         let setup = Setup::load(&options)?;
         Ok(Self {
             recorder: Recorder::new(&setup),

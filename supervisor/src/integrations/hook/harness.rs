@@ -32,6 +32,10 @@ pub struct Harness {
     pub mcp_client: Option<String>,
     pub before: Vec<HookEvent>,
     pub after: Vec<HookEvent>,
+    #[serde(default)]
+    pub prompt: Vec<HookEvent>,
+    #[serde(default)]
+    pub own_prompts: Vec<String>,
     pub note: Option<String>,
     pub rewrite_note: Option<String>,
     pub settings: SettingsFile,
@@ -115,6 +119,11 @@ impl Harness {
         let mut events = self.before.iter();
         let suited = events.find(|event| event.rewrites || !is_rewriting);
         suited.unwrap_or(&self.before[0])
+    }
+
+    /// Whether a hook on the event has to name the tools that it is for.
+    pub fn takes_matcher(&self, event: &HookEvent) -> bool {
+        !event.commands_only && self.prompt.iter().all(|one| one.name != event.name)
     }
 }
 

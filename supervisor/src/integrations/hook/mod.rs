@@ -1,4 +1,5 @@
-//! execgate as a harness's hook: the static check before a command, and a word after it.
+//! execgate as a harness's hook: the static check before a command, a word after it, and a mark
+//! at each prompt.
 
 mod after;
 mod asking;
@@ -7,24 +8,25 @@ mod check;
 mod conversation;
 mod fuzzing;
 mod harness;
+mod input;
 pub mod install;
 mod presence;
+mod prompt;
 mod reply;
 mod request;
 mod rewrite;
+mod session;
 mod time_limit;
 
-use std::io::{self, Read};
 use std::time::Duration;
-
-use anyhow::{Context, Result};
 
 use conversation::Conversation;
 pub use conversation::HookOptions;
 pub use fuzzing::hook_replies;
 pub use harness::Harness;
+use input::read_input;
 pub use reply::HookReply;
-use request::{HookRequest, MAX_INPUT_BYTES};
+use request::HookRequest;
 use time_limit::guarded;
 
 use crate::config::setup::CommonOptions;
@@ -55,11 +57,10 @@ pub fn reply_after(harness: &'static Harness, options: CommonOptions) -> Option<
     reply.ok()?
 }
 
-fn read_input() -> Result<Vec<u8>> {
-    let mut input = Vec::new();
-    let mut stdin = io::stdin().take(MAX_INPUT_BYTES as u64 + 1);
-    stdin
-        .read_to_end(&mut input)
-        .context("cannot read the hook's input")?;
-    Ok(input)
+/// Marks the prompt that the event on stdin is of. There is no reply, and no fault is told, since
+/// a harness would add any output to the prompt, and drop the prompt after a failure.
+pub fn mark_prompt(harness: &'static Harness, options: HookOptions) {
+    let _ = guarded(TIME_LIMIT, move |_| {
+        prompt::mark(harness, &read_input()?, options)
+    });
 }

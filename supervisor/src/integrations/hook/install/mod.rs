@@ -19,6 +19,7 @@ const MAX_LINKS: usize = 40;
 pub struct HookCalls {
     pub before: Vec<String>,
     pub after: Vec<String>,
+    pub prompt: Vec<String>,
     pub is_rewriting: bool,
 }
 

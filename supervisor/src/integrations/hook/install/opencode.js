@@ -11,9 +11,16 @@ function call([program, ...words], event) {
   }).then((reply) => JSON.parse(reply || "{}"));
 }
 
-export const Execgate = async ({ directory }) => {
+export const Execgate = async ({ directory, client }) => {
   const event = ({ tool, sessionID }, toolArgs) => ({ toolName: tool, sessionId: sessionID, cwd: directory, toolArgs });
+  // opencode also sends messages to itself, and to subagents, whose sessions have a parent.
+  const markPrompt = async (input, { parts }) => {
+    if (parts.every((part) => part.synthetic)) return;
+    const session = await client.session.get({ path: { id: input.sessionID } });
+    if (!session.data?.parentID) await call(HOOK.prompt, event(input));
+  };
   return {
+    "chat.message": (input, message) => markPrompt(input, message).catch(() => {}),
     // Throwing denies the call.
     "tool.execute.before": async (input, { args }) => {
       if (!HOOK.tools.includes(input.tool)) return;

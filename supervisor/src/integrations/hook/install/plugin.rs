@@ -16,7 +16,12 @@ pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Res
         return Ok(if is_ours { "" } else { before }.to_owned());
     };
     ensure!(is_ours, "execgate did not write it; move it away");
-    let hook = json!({ "tools": harness.tools, "before": calls.before, "after": calls.after });
+    let hook = json!({
+        "tools": harness.tools,
+        "before": calls.before,
+        "after": calls.after,
+        "prompt": calls.prompt,
+    });
     Ok(format!("{HEADING}\nconst HOOK = {hook:#};\n\n{CODE}"))
 }
 

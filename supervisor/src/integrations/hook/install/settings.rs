@@ -17,15 +17,21 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Result<String> {
     let text = before.strip_prefix(BYTE_ORDER_MARK).unwrap_or(before);
     let root = CstRootNode::parse(text, &json_with_comments()).context("it is not valid JSON")?;
-    let mut unused: Vec<_> = harness.before.iter().chain(&harness.after).collect();
+    let events = harness.before.iter().chain(&harness.after);
+    let mut unused: Vec<_> = events.chain(&harness.prompt).collect();
     if let Some(calls) = calls {
         let or_deny = Some(OR_DENY).filter(|_| harness.settings.fails_open);
         let first = (
             harness.event_before(calls.is_rewriting),
             quote_words(&calls.before) + or_deny.unwrap_or_default(),
         );
-        let later = |event| (event, quote_words(&calls.after) + OR_NOTHING);
-        for (event, command) in [first].into_iter().chain(harness.after.iter().map(later)) {
+        let quiet = |event, call| (event, quote_words(call) + OR_NOTHING);
+        let after = harness.after.iter().map(|event| quiet(event, &calls.after));
+        let prompt = harness
+            .prompt
+            .iter()
+            .map(|event| quiet(event, &calls.prompt));
+        for (event, command) in [first].into_iter().chain(after).chain(prompt) {
             add(harness, event, &entries(harness, event, &root)?, &command);
             unused.retain(|other| other.name != event.name);
         }
@@ -51,7 +57,7 @@ pub fn gaps(harness: &Harness, text: &str) -> Option<Vec<String>> {
         Some(named.collect::<Vec<_>>())
     };
     let mut gaps = harness.before.iter().find_map(gaps_in)?;
-    for event in &harness.after {
+    for event in harness.after.iter().chain(&harness.prompt) {
         gaps.extend(gaps_in(event).unwrap_or_else(|| vec![format!("the event {}", event.name)]));
     }
     let doubled = harness
@@ -127,7 +133,7 @@ fn add(harness: &Harness, event: &HookEvent, entries: &CstArray, command: &str) 
 
     let mut is_there = false;
     for hook in installed(harness, entries) {
-        if event.commands_only || cover_tools(harness, &hook) {
+        if !harness.takes_matcher(event) || cover_tools(harness, &hook) {
             fields
                 .iter()
                 .for_each(|(key, value)| set(&hook, key, value.clone()));
@@ -143,7 +149,7 @@ fn add(harness: &Harness, event: &HookEvent, entries: &CstArray, command: &str) 
         let hooks = CstInputValue::Array(vec![CstInputValue::Object(fields)]);
         fields = vec![("hooks".to_owned(), hooks)];
     }
-    if !event.commands_only {
+    if harness.takes_matcher(event) {
         fields.insert(0, ("matcher".to_owned(), json!(harness.tools.join("|"))));
     }
     entries.append(CstInputValue::Object(fields));

@@ -1,58 +1,120 @@
-//! `list_changes` and `undo`. They run under a supervisor of the caller's task, so that they can do
-//! just what the agent's own `execgate changes` and `execgate undo` could.
+//! The tools that list and take back changes. They run under a supervisor of the caller's task, so
+//! that they can do just what the agent's own `execgate changes`, `undo` and their kin could.
 
-use anyhow::Result;
-use execgate_undo::verbs::StepSummary;
-use execgate_undo::verbs::UndoResult;
+use anyhow::{Result, ensure};
+use execgate_undo::verbs::{Selection, UndoRequest, UndoResult, When};
 
 use super::caller::Caller;
-use super::child;
-use super::schema::{ListChanges, StepList, Undo, UndoOutcome};
+use super::child::{printed, reply, run_as_agent};
+use super::cutting::{self, MAX_STEPS};
+use super::schema::{
+    ListChanges, Mark, Marked, PAGE_BYTES, Page, Redo, Show, StepList, Undo, UndoOutcome,
+};
+use super::wording::name_tools;
 use crate::report::changes::describe_undo;
-
-// A result goes into the model's context. The counts in it are of everything.
-const MAX_STEPS: usize = 10;
-const MAX_FILES: usize = 200;
-const MAX_DIFF_BYTES: usize = 32 << 10;
+use crate::report::reply::whole_end;
 
 pub async fn list(caller: &Caller<'_>, request: ListChanges) -> Result<StepList> {
     let mut words = vec!["changes".to_owned(), "--json".to_owned()];
     words.push(format!("--limit={MAX_STEPS}"));
     words.extend(request.step.map(|step| format!("--step={step}")));
     words.extend(request.diff.then(|| "--diff".to_owned()));
-    let mut steps: Vec<StepSummary> = child::ask_as_agent(caller, &words).await?;
-
-    let (share, mut room, mut truncated) = (MAX_FILES / steps.len().max(1), MAX_DIFF_BYTES, false);
-    for step in &mut steps {
-        truncated |= step.files.len() > share;
-        step.files.truncate(share);
-        for file in &mut step.files {
-            truncated |= file.diff.take_if(|diff| diff.len() > room).is_some();
-            room -= file.diff.as_ref().map_or(0, String::len);
-        }
-    }
+    words.push("--".to_owned());
+    words.extend(request.paths);
+    let mut steps: Vec<_> = reply(&run_as_agent(caller, &words).await?)?;
+    let truncated = cutting::cut_steps(&mut steps);
     Ok(StepList { steps, truncated })
 }
 
-pub async fn undo(caller: &Caller<'_>, request: Undo) -> Result<UndoOutcome> {
-    let mut words = vec!["undo".to_owned(), "--json".to_owned()];
-    words.extend(request.step.map(|step| format!("--step={step}")));
-    words.extend(request.dry_run.then(|| "--dry-run".to_owned()));
-    words.extend(request.force.then(|| "--force".to_owned()));
-    words.push("--".to_owned());
-    words.extend(request.paths);
-    let mut result: UndoResult = child::ask_as_agent(caller, &words).await?;
+pub async fn undo(caller: &Caller<'_>, undo: Undo) -> Result<UndoOutcome> {
+    let request = UndoRequest {
+        selection: Selection {
+            steps: undo.step.into_iter().chain(undo.steps).collect(),
+            paths: undo.paths.into_iter().map(Into::into).collect(),
+            ..Selection::default()
+        },
+        // The verb tells a time from a name.
+        to: undo.to.map(When::Named),
+        into: undo.into.map(Into::into),
+        is_redo: false,
+        is_dry_run: undo.dry_run,
+        is_forced: undo.force,
+        keeps_new: undo.keep_new,
+        skips_conflicts: undo.skip_conflicts,
+    };
+    carry_out(caller, &request).await
+}
 
-    result.restored.truncate(MAX_FILES);
-    let message = describe_undo(&result, &Default::default())
-        .trim_end()
-        .to_owned();
-    for problems in [
-        &mut result.conflicts,
-        &mut result.unkept,
-        &mut result.failed,
-    ] {
-        problems.truncate(MAX_FILES);
+pub async fn redo(caller: &Caller<'_>, redo: Redo) -> Result<UndoOutcome> {
+    let request = UndoRequest {
+        is_redo: true,
+        is_dry_run: redo.dry_run,
+        is_forced: redo.force,
+        skips_conflicts: redo.skip_conflicts,
+        ..UndoRequest::default()
+    };
+    carry_out(caller, &request).await
+}
+
+async fn carry_out(caller: &Caller<'_>, request: &UndoRequest) -> Result<UndoOutcome> {
+    let mut result: UndoResult = reply(&run_as_agent(caller, &command_line(request)).await?)?;
+    let mut truncated = cutting::cut_for_message(&mut result);
+    let message = name_tools(describe_undo(&result, request).trim_end());
+    truncated |= cutting::cut_lists(&mut result);
+    Ok(UndoOutcome {
+        message,
+        result,
+        truncated,
+    })
+}
+
+fn command_line(request: &UndoRequest) -> Vec<String> {
+    let verb = if request.is_redo { "redo" } else { "undo" };
+    let mut words = vec![verb.to_owned(), "--json".to_owned()];
+    let switches = [
+        (request.is_dry_run, "--dry-run"),
+        (request.is_forced, "--force"),
+        (request.keeps_new, "--keep-new"),
+        (request.skips_conflicts, "--skip-conflicts"),
+    ];
+    let given = switches.into_iter().filter(|(is_on, _)| *is_on);
+    words.extend(given.map(|(_, switch)| switch.to_owned()));
+    if let Some(When::Named(when)) = &request.to {
+        words.push(format!("--to={when}"));
     }
-    Ok(UndoOutcome { message, result })
+    words.extend((request.into.iter()).map(|folder| format!("--into={}", folder.display())));
+    let Selection { steps, paths, .. } = &request.selection;
+    words.extend(steps.iter().map(|step| format!("--step={step}")));
+    words.push("--".to_owned());
+    words.extend(paths.iter().map(|path| path.display().to_string()));
+    words
+}
+
+pub async fn show(caller: &Caller<'_>, Show { path, step, offset }: Show) -> Result<Page> {
+    let mut words = vec!["show".to_owned()];
+    words.extend(step.map(|step| format!("--step={step}")));
+    words.extend(["--".to_owned(), path]);
+    let output = run_as_agent(caller, &words).await?;
+    let content = printed(&output)?;
+    ensure!(
+        !content.contains(&0),
+        "it is not text; `undo` with `into` writes it to a folder"
+    );
+    let rest = content.get(offset..).unwrap_or_default();
+    let more = rest.len() > PAGE_BYTES;
+    let page = match more {
+        true => whole_end(&rest[..PAGE_BYTES]),
+        false => rest,
+    };
+    Ok(Page {
+        text: String::from_utf8_lossy(page).into_owned(),
+        next_offset: (offset + page.len()) as u64,
+        more,
+    })
+}
+
+pub async fn mark(caller: &Caller<'_>, Mark { name }: Mark) -> Result<Marked> {
+    let words = ["mark", "--", &name].map(String::from);
+    printed(&run_as_agent(caller, &words).await?)?;
+    Ok(Marked { mark: name })
 }

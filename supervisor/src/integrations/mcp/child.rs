@@ -61,17 +61,14 @@ pub async fn ask_jobs<T: DeserializeOwned>(
     reply(&jobs.output().await.context("cannot start execgate")?)
 }
 
-/// The JSON reply of `execgate WORDS`, run in the workspace as a part of the caller's task.
-pub async fn ask_as_agent<T: DeserializeOwned>(
-    caller: &Caller<'_>,
-    words: &[String],
-) -> anyhow::Result<T> {
+/// Runs `execgate WORDS` in the workspace, as a part of the caller's task.
+pub async fn run_as_agent(caller: &Caller<'_>, words: &[String]) -> anyhow::Result<Output> {
     for word in words {
         check_argument("text", word)?;
     }
     let words = [&["verb".to_owned()], words].concat();
     let (child, _) = supervise(caller, &caller.connection.setup.workspace, &words).await?;
-    reply(&child.wait_with_output().await?)
+    Ok(child.wait_with_output().await?)
 }
 
 /// Starts a supervisor with the connection's options and policy, for the work that `words` name.
@@ -135,11 +132,19 @@ pub fn check_argument(what: &str, text: &str) -> anyhow::Result<()> {
 
 /// The JSON that an execgate printed, or else its error.
 pub fn reply<T: DeserializeOwned>(output: &Output) -> anyhow::Result<T> {
-    serde_json::from_slice(&output.stdout).map_err(|_| {
-        let said = String::from_utf8_lossy(&output.stderr);
-        match said.trim().trim_start_matches("execgate: ") {
-            "" => anyhow!("no reply ({})", output.status),
-            said => anyhow!("{said}"),
-        }
-    })
+    serde_json::from_slice(&output.stdout).map_err(|_| failure(output))
+}
+
+/// The bytes that an execgate printed if it succeeded, or else its error.
+pub fn printed(output: &Output) -> anyhow::Result<&[u8]> {
+    ensure!(output.status.success(), failure(output));
+    Ok(&output.stdout)
+}
+
+fn failure(output: &Output) -> anyhow::Error {
+    let said = String::from_utf8_lossy(&output.stderr);
+    match said.trim().trim_start_matches("execgate: ") {
+        "" => anyhow!("no reply ({})", output.status),
+        said => anyhow!("{said}"),
+    }
 }

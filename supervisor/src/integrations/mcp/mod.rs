@@ -4,6 +4,7 @@ mod caller;
 mod changes;
 mod child;
 mod command;
+mod cutting;
 mod elicitation;
 mod form;
 mod job_ends;

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use execgate_undo::verbs::StepSummary;
-use execgate_undo::verbs::UndoResult;
+use execgate_undo::verbs::{StepSummary, UndoResult};
 use rmcp::schemars::{self, JsonSchema};
 use serde::{Deserialize, Serialize};
 
@@ -91,6 +90,9 @@ pub struct JobOutput {
 pub struct ListChanges {
     /// Only this step: the one in a reply's `changes`.
     pub step: Option<String>,
+    /// Only the steps that changed these files or folders.
+    #[serde(default)]
+    pub paths: Vec<String>,
     /// Add each text file's diff.
     #[serde(default)]
     pub diff: bool,
@@ -101,15 +103,55 @@ pub struct ListChanges {
 pub struct Undo {
     /// The step to take back, from list_changes or a reply's `changes`.
     pub step: Option<String>,
-    /// Restore only these files or folders. A relative one starts at the workspace.
+    /// Several steps.
+    #[serde(default)]
+    pub steps: Vec<String>,
+    /// Every step since a step, a mark, a time (02:00) or an age (90m).
+    pub to: Option<String>,
+    /// Only these files or folders. A relative one starts at the workspace.
     #[serde(default)]
     pub paths: Vec<String>,
-    /// Say what would be restored, and change nothing.
+    /// Leave created files.
+    #[serde(default)]
+    pub keep_new: bool,
+    /// Only write the old versions into this folder.
+    pub into: Option<String>,
+    /// Only say what would change.
     #[serde(default)]
     pub dry_run: bool,
-    /// Also replace files that have changed since. They are kept in turn.
+    /// Overwrite later changes. They are kept in turn.
     #[serde(default)]
     pub force: bool,
+    /// Take back all that has no conflict.
+    #[serde(default)]
+    pub skip_conflicts: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Redo {
+    #[serde(default)]
+    pub dry_run: bool,
+    #[serde(default)]
+    pub force: bool,
+    #[serde(default)]
+    pub skip_conflicts: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Show {
+    pub path: String,
+    pub step: Option<String>,
+    /// The last page's next_offset.
+    #[serde(default)]
+    pub offset: usize,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Mark {
+    pub name: String,
 }
 
 #[derive(Serialize)]
@@ -124,12 +166,21 @@ pub struct UndoOutcome {
     pub message: String,
     #[serde(flatten)]
     pub result: UndoResult,
+    /// Whether a list was cut short.
+    pub truncated: bool,
+}
+
+#[derive(Serialize)]
+pub struct Marked {
+    pub mark: String,
 }
 
 #[derive(Serialize)]
 pub struct JobList {
     pub jobs: Vec<JobRecord>,
 }
+
+pub const PAGE_BYTES: usize = 32 << 10;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Page {

@@ -18,8 +18,8 @@ use super::caller::Caller;
 use super::command::ExecChild;
 use super::elicitation::{self, RunOutcome, WaitingCalls};
 use super::schema::{
-    CheckCommand, CheckResult, JobList, JobOutput, ListChanges, ListJobs, OneJob, Page, RunCommand,
-    SendToJob, Undo, WaitForJob,
+    CheckCommand, CheckResult, JobList, JobOutput, ListChanges, ListJobs, Mark, OneJob, PAGE_BYTES,
+    Page, Redo, RunCommand, SendToJob, Show, Undo, UndoOutcome, WaitForJob,
 };
 use super::wording::name_tools;
 use super::{Connection, changes, child};
@@ -27,8 +27,6 @@ use crate::config::paths::resolve;
 use crate::report::reply::{ReplyBody, whole_end};
 use crate::session::asking::outside;
 use crate::store::jobs::{self, Stream};
-
-const PAGE_BYTES: usize = 32 << 10;
 
 pub fn list() -> Vec<Tool> {
     fn tool<Arguments: JsonSchema + 'static>(
@@ -85,14 +83,25 @@ pub fn list() -> Vec<Tool> {
         tool::<ListChanges>(
             "list_changes",
             true,
-            "List the files that this task's commands deleted, modified or moved, newest command first.",
+            "List the files that this task's commands deleted, modified, moved or created, newest step first.",
         ),
         tool::<Undo>(
             "undo",
             false,
-            "Bring back the files that one of this task's commands deleted, modified or moved: by \
-             default the newest that is not yet undone. Files that it created stay.",
+            "Take back this task's newest step that is not undone, or those named. Old files \
+             return, created ones go, and later edits stay.",
         ),
+        tool::<Redo>(
+            "redo",
+            false,
+            "Reverse the newest undo. Options as for undo.",
+        ),
+        tool::<Show>(
+            "show",
+            true,
+            "Read a text file as it was before a step, by default the last that changed it.",
+        ),
+        tool::<Mark>("mark", false, "Name this moment, for undo's `to`."),
     ]
 }
 
@@ -102,6 +111,15 @@ pub enum ToolResult {
     /// Of a tool that could not do what it was asked.
     Failed(Value),
     Other(Value),
+}
+
+impl From<UndoOutcome> for ToolResult {
+    fn from(outcome: UndoOutcome) -> Self {
+        match outcome.result.has_effect() && outcome.result.failed.is_empty() {
+            true => Self::Other(json!(outcome)),
+            false => Self::Failed(json!(outcome)),
+        }
+    }
 }
 
 /// The tool's result; None if there is no such tool.
@@ -144,13 +162,10 @@ pub async fn call(
             job_reply("kill", &[], &[&job_id]).await?
         }
         "list_changes" => json!(changes::list(caller, parse(arguments)?).await?),
-        "undo" => {
-            let outcome = changes::undo(caller, parse(arguments)?).await?;
-            if outcome.result.restored_count == 0 || !outcome.result.failed.is_empty() {
-                return Ok(Some(ToolResult::Failed(json!(outcome))));
-            }
-            json!(outcome)
-        }
+        "undo" => return Ok(Some(changes::undo(caller, parse(arguments)?).await?.into())),
+        "redo" => return Ok(Some(changes::redo(caller, parse(arguments)?).await?.into())),
+        "show" => json!(changes::show(caller, parse(arguments)?).await?),
+        "mark" => json!(changes::mark(caller, parse(arguments)?).await?),
         _ => return Ok(None),
     })))
 }

@@ -43,7 +43,8 @@ async def converse(stage: Stage, mode: str) -> None:
         assert (await call("run_command", command="rm go"))["changes"]["deleted"] == 1
         assert (await call("list_changes"))["steps"][0]["command"] == "rm go"
         assert (await call("undo"))["restored_count"] == 1
-        (stage.workspace / "go").unlink()
+        await call("redo")
+        assert not (stage.workspace / "go").exists(), "the undo was not reversed"
 
 
 async def answer_once(stage: Stage, mode: str, answer: str) -> None:

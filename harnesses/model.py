@@ -68,7 +68,7 @@ def anthropic(model: Model, request: Json) -> list[Json]:
         block = {"type": "tool_use", "id": call.id, "name": call.tool, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}
     usage = {"input_tokens": 10, "output_tokens": 10}
-    message = {"id": f"m{len(results)}", "role": "assistant", "model": request["model"], "content": []}
+    message = {"id": f"m{len(model.requests)}", "role": "assistant", "model": request["model"], "content": []}
     return [
         {"type": "message_start", "message": {"type": "message", "usage": usage, **message}},
         {"type": "content_block_start", "index": 0, "content_block": block},

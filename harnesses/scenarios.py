@@ -9,6 +9,7 @@ from agents import AGENTS
 from asking import approve, ask, headless_mcp
 from mcp_client import elicit, mcp
 from model import LAST_WORDS, Model
+from rewinding import rewind
 from stage import RUN, Stage
 from undoing import UNPRIVILEGED, undo, undo_rewritten
 
@@ -228,6 +229,7 @@ SCENARIOS: dict[str, tuple[Callable[[Stage], None], list[str]]] = {
     "undo": (undo, HOOKED),
     "undo-unprivileged": (partial(undo, start=UNPRIVILEGED), ["claude", "codex"]),
     "undo-rewrite": (undo_rewritten, HOOKED),
+    "rewind": (rewind, ["claude"]),
     "ask": (partial(ask, []), ["claude"]),
     "ask-rewrite": (partial(ask, ["--rewrite"]), ["claude"]),
     "approve": (approve, HOOKED),

@@ -9,7 +9,7 @@ from stage import RUN, Stage
 
 # An ordinary user with no capability, who cannot read a process that has made itself non-dumpable.
 UNPRIVILEGED = ["unshare", "--map-user=1000", "--map-group=1000"]
-DESTROY = "rm -r notes && echo new > report.txt"
+DESTROY = "rm -r notes && echo new > report.txt && touch stray"
 
 
 def make_files(stage: Stage) -> dict[Path, str]:
@@ -25,10 +25,15 @@ def assert_undone(stage: Stage, model: Model, files: dict[Path, str], expected: 
     assert not (stage.workspace / "notes").exists(), f"nothing was destroyed: {model.results}"
     assert model.requests[-1].count("undo --step") == 1, "the model was not told once of the loss"
     steps = json.loads(stage.call(*start, "execgate", "changes", "--json"))
+    # Before the prompt, a harness that starts in an empty home folder may have made folders there.
+    if steps and not steps[-1]["mark"] and all(file["change"] == "created" for file in steps[-1]["files"]):
+        steps.pop()
     assert len(steps) == expected and all(step["complete"] for step in steps), f"the steps are {steps}"
+    assert all(step["mark"] == "prompt-1" for step in steps), f"the prompt was not marked once: {steps}"
     for _ in range(expected):
         stage.call(*start, "execgate", "undo")
     assert {path: path.read_text() for path in files} == files
+    assert not (stage.workspace / "stray").exists(), "the created file is still there"
 
 
 def undo(stage: Stage, start: Sequence[str] = ()) -> None:

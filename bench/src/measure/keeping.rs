@@ -41,7 +41,7 @@ fn shell(script: &str) -> Vec<String> {
 }
 
 impl Bench<'_> {
-    fn prepare(&self, script: &str) -> Result<String> {
+    pub(super) fn prepare(&self, script: &str) -> Result<String> {
         Contender::from(shell(script)).output(&self.lab)
     }
 
@@ -73,8 +73,7 @@ impl Bench<'_> {
             if prepare == FRESH_TREE {
                 contenders[2].output(&self.lab)?;
                 // Each shell that `find` starts is a step of its own.
-                let undo_all = shell(r#"while "$0" undo; do :; done"#);
-                Contender::from([undo_all, self.execgate(&[])].concat()).output(&self.lab)?;
+                Contender::from(self.execgate(&["undo", "--to", "1h"])).output(&self.lab)?;
                 self.prepare("diff -r --no-dereference original tree")?;
             }
             let times = race(&self.lab, self.rounds() * 2, &contenders)?;
@@ -102,7 +101,7 @@ impl Bench<'_> {
         self.tenfold_with("20,000 files deleted and brought back", 20_000, self.rounds().min(3), |count| {
             self.prepare(&format!("sh many.sh files-{count} {count}; sleep 0.02"))?;
             let script = format!(
-                r#""$0" run -- sh -c 'rm -rf files-{count}; cat /proc/$PPID/status >status-{count}'
+                r#""$0" run -- sh -c 'rm -rf files-{count}; cat /proc/$PPID/status' >status-{count}
                 "$0" undo; test -f files-{count}/1/1"#
             );
             Ok([shell(&script), self.execgate(&[])].concat().into())

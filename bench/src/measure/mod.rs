@@ -1,6 +1,7 @@
 //! The benchmark. Each row races its contenders in one run and reports ratios.
 
 mod fairness;
+mod going_back;
 mod growth;
 mod keeping;
 mod race;
@@ -52,6 +53,9 @@ pub struct Args {
     /// How many execs the memory row makes
     #[arg(long, default_value_t = 1_000_000)]
     memory_execs: u32,
+    /// How many steps the going-back row compares with ten times as many
+    #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u32).range(1..))]
+    steps: u32,
     /// Where to write an SVG chart of the execs row
     #[arg(long)]
     chart: Option<PathBuf>,
@@ -73,6 +77,7 @@ enum Row {
     Files,
     Undo,
     History,
+    GoingBack,
     Snapshot,
     Report,
 }
@@ -124,6 +129,7 @@ pub fn main(args: &Args) -> Result<()> {
             Row::Files => bench.files(),
             Row::Undo => bench.undo(),
             Row::History => bench.history(),
+            Row::GoingBack => bench.going_back(),
             Row::Snapshot => bench.snapshot(),
             Row::Report => bench.task_report(),
         }

@@ -1,6 +1,7 @@
 //! Whether `execgate report` stays in proportion to a task's commands.
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 
 use super::Bench;
 use super::race::Contender;
@@ -29,11 +30,10 @@ impl Bench<'_> {
         for count in [COMMANDS, 10 * COMMANDS] {
             let run = ["run", "--", "sh", "agent.sh", &count.to_string()];
             execgate(count, &run).output(&self.lab)?;
-            let text = execgate(count, &["report"]).output(&self.lab)?;
-            ensure!(
-                text.contains(&format!("\n{count} commands")),
-                "not all are there: {text}"
-            );
+            let report = execgate(count, &["report", "--json"]).output(&self.lab)?;
+            let report: Value = serde_json::from_str(&report)?;
+            let listed = report["commands"].as_array().map_or(0, Vec::len);
+            ensure!(listed == count, "{listed} of {count} commands are there");
         }
         for (form, arguments) in [
             ("text", &["report"][..]),

@@ -148,3 +148,22 @@ fn an_old_file_does_not_become_the_tasks_own_in_a_temp_folder() {
         }
     }
 }
+
+mod needs_namespaces_and_bwrap {
+    use super::*;
+
+    #[test]
+    fn a_sandboxs_placeholders_are_no_step() {
+        let agent = "import os, subprocess
+mounts = '--ro-bind /dev/null $PWD/.bashrc --tmpfs $PWD/.hooks'
+subprocess.run(['sh', '-c', f'bwrap --dev-bind / / {mounts} rm f; true'])
+os.remove('.bashrc')
+os.rmdir('.hooks')";
+        let s = &Scratch::new();
+        let before = prepare(s, "touch f");
+        s.run(["python3", "-c", agent]).output().expect_code(0);
+        assert_eq!(super::super::all_files(s, &changes(s)), ["deleted f"]);
+        undo(s, &[]).expect_code(0);
+        expect_as(&before, s);
+    }
+}

@@ -29,6 +29,7 @@ struct Lists {
     cache_tools: Vec<String>,
     harness_state: Vec<String>,
     mount_points: Vec<String>,
+    sandboxes: Vec<String>,
     interpreters: Vec<String>,
     tool_folders: Vec<ToolFolder>,
 }
@@ -81,14 +82,15 @@ impl Worth {
 pub struct Family {
     pub processes: Vec<Snapshot>,
     programs: OnceCell<Vec<String>>,
+    own_program: OnceCell<String>,
 }
 
 impl Family {
     pub fn new(processes: Vec<Snapshot>) -> Self {
-        let programs = OnceCell::new();
         Self {
             processes,
-            programs,
+            programs: OnceCell::new(),
+            own_program: OnceCell::new(),
         }
     }
 
@@ -121,6 +123,16 @@ impl Family {
         })
     }
 
+    /// Whether the caller itself is one of `programs`.
+    fn is_any(&self, programs: &[String]) -> bool {
+        let own = || Family::new(self.processes.iter().copied().take(1).collect());
+        is_among(
+            self.own_program
+                .get_or_init(|| own().programs().last().cloned().unwrap_or_default()),
+            programs,
+        )
+    }
+
     fn has_any(&self, tools: &[String]) -> bool {
         self.programs()
             .iter()
@@ -143,6 +155,8 @@ pub struct Places {
     globs: PathGlobs,
     /// Remembered, since deleting such a folder deletes the file that tells what it is.
     tool_folders: HashSet<PathBuf>,
+    /// What a sandbox has made to mount on.
+    placeholders: HashSet<PathBuf>,
 }
 
 impl Places {
@@ -191,6 +205,7 @@ impl Places {
                 .collect(),
             globs: PathGlobs::new(&settings.globs, &context),
             tool_folders: HashSet::new(),
+            placeholders: HashSet::new(),
         }
     }
 
@@ -208,6 +223,7 @@ impl Places {
         });
         if place == Place::Never
             || self.globs.covers(path)
+            || self.is_placeholder(target, family, step)
             || step.header.actor == Actor::Harness && self.is_harness_state(target, step)
         {
             return if step.has_old_at(path) {
@@ -246,6 +262,21 @@ impl Places {
         }
     }
 
+    /// A sandbox makes empty files and folders for each command, and the harness removes them again.
+    fn is_placeholder(&mut self, target: &Target, family: &Family, step: &Recorder) -> bool {
+        let Some(found) = target.status else {
+            let is_it = family.is_any(&LISTS.sandboxes);
+            match is_it {
+                true => self.placeholders.insert(target.path.to_owned()),
+                false => self.placeholders.remove(target.path),
+            };
+            return is_it;
+        };
+        self.placeholders.contains(target.path)
+            && (found.size == 0 || found.is_folder())
+            && (step.header.actor == Actor::Harness || family.is_any(&LISTS.sandboxes))
+    }
+
     fn is_harness_state(&self, target: &Target, step: &Recorder) -> bool {
         let is_mount_point = LISTS
             .mount_points
@@ -255,11 +286,13 @@ impl Places {
             && !step.has_been_in(target.path);
         // With a slash, so that the state's own folder counts too.
         let path = [bytes(target.path), b"/"].concat();
+        let is_on_the_way =
+            |start: &PathBuf| target.status.is_none() && bytes(start).starts_with(&path);
         is_mount_point
             || self
                 .harness_state
                 .iter()
-                .any(|start| path.starts_with(bytes(start)))
+                .any(|start| path.starts_with(bytes(start)) || is_on_the_way(start))
     }
 
     /// The tool's folder that the target is or lies in, with the tools that own it. Of several, one
@@ -290,8 +323,7 @@ impl Places {
                             && (signs.peek().is_none() || signs.any(|sign| sign.exists()))
                     }
                     // A `mkdir` that a tool's script runs could be making anything.
-                    Err(_) => Family::new(family.processes.iter().copied().take(1).collect())
-                        .has_any(&rule.tools),
+                    Err(_) => family.is_any(&rule.tools),
                 };
             if is_it && !self.tool_folders.contains(folder) {
                 self.tool_folders.insert(folder.to_owned());

@@ -9,6 +9,7 @@ pub mod ptrace;
 pub mod seccomp;
 pub mod signal;
 pub mod terminal;
+pub mod trace;
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]

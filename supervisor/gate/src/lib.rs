@@ -5,7 +5,7 @@
 //! `intercept/pipeline.rs` shows the whole way of a call. This crate is internal to the `execgate`
 //! program, and its items change with it.
 //!
-//! Layers: sys proc identity decide nesting intercept launch
+//! Layers: sys routes proc identity decide nesting intercept launch
 
 pub mod decide;
 mod identity;
@@ -13,5 +13,6 @@ pub mod intercept;
 pub mod launch;
 pub mod nesting;
 pub mod proc;
+mod routes;
 #[allow(unsafe_code)]
 pub mod sys;

@@ -8,10 +8,10 @@ use super::Gate;
 use super::pipeline::{CallStage, HeldCall};
 use super::tracees::TraceeState;
 use crate::decide::{Decider, DescribedAction, Sink, shells};
-use crate::proc::file_syscall::FileSyscall;
 use crate::proc::image::{ExecCall, LoadedImage};
 use crate::proc::memory::Memory;
 use crate::proc::privileges::{FileIds, with_file_ids};
+use crate::routes::FileSyscall;
 use crate::sys::seccomp::CallResult;
 use crate::sys::{Syscall, ptrace};
 

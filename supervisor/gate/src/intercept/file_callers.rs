@@ -9,10 +9,10 @@ use nix::unistd::Pid;
 
 use crate::decide::{Author, Decider};
 use crate::proc::file_call::FileCall;
-use crate::proc::file_syscall::FileSyscall;
 use crate::proc::place::PathResolver;
 use crate::proc::privileges::with_file_ids;
 use crate::proc::{files, process};
+use crate::routes::FileSyscall;
 use crate::sys::Syscall;
 
 /// Each takes three descriptors, and together they must leave most to the rest of the gate.

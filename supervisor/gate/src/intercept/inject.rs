@@ -13,10 +13,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, SYSFS_MAGIC, fstatfs};
 use nix::unistd::Pid;
 
-use super::filter::Numbers;
-use super::routes::{EXECVE, EXIT_GROUP, WRITE};
 use crate::decide::shells::Substitute;
 use crate::proc::process;
+use crate::routes::{EXECVE, EXIT_GROUP, Numbers, WRITE};
 use crate::sys::process::Handle;
 use crate::sys::ptrace::{self, CodePosition};
 use crate::sys::{Convention, arch, exit, signal};

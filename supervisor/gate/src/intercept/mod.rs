@@ -3,13 +3,11 @@
 mod describe;
 mod enforce;
 mod file_callers;
-pub(crate) mod filter;
 mod inject;
 mod pipeline;
 mod receive;
 mod requests;
 mod restart;
-pub(crate) mod routes;
 mod short_writes;
 mod tracees;
 mod unreadable;

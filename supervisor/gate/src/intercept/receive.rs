@@ -12,12 +12,13 @@ use nix::unistd::Pid;
 
 use super::describe::CallSubject;
 use super::pipeline::{CallStage, CallStop, HeldCall};
-use super::routes::{self, Routed};
 use super::tracees::{Attachment, TraceeState};
 use super::{Gate, Intake};
 use crate::decide::Sink;
+use crate::nesting::MARKER;
 use crate::proc::image::ExecCall;
 use crate::proc::process;
+use crate::routes::{self, Routed};
 use crate::sys::seccomp::{CallResult, Listener, Notification};
 use crate::sys::{Syscall, arch, ptrace};
 
@@ -75,6 +76,12 @@ impl Gate {
     fn on_call(&mut self, call: HeldCall, syscall: &Syscall, sink: &mut dyn Sink) -> Option<()> {
         let is_notified = matches!(call.stop, CallStop::Notified(_));
         let stage = match routes::classify(syscall) {
+            Some(Routed::Exec { at_folder: true })
+                if syscall.int(0) == MARKER && syscall.args[1] == 0 =>
+            {
+                self.on_request(call, syscall, sink);
+                return Some(());
+            }
             Some(Routed::Exec { at_folder }) => {
                 let exec = ExecCall {
                     call: *syscall,
@@ -84,10 +91,6 @@ impl Gate {
                     return Some(());
                 }
                 CallStage::Received(CallSubject::Exec(exec))
-            }
-            Some(Routed::Request) => {
-                self.on_request(call, syscall, sink);
-                return Some(());
             }
             Some(Routed::Kill) => CallStage::Received(CallSubject::Signal {
                 target: syscall.int(0),
@@ -101,6 +104,9 @@ impl Gate {
             Some(Routed::Unmount) => {
                 self.file_callers.forget_all();
                 self.tree.close_programs();
+                CallStage::Answered(CallResult::Proceed)
+            }
+            Some(Routed::Undumpable) if !self.privileges.loses_undumpable() => {
                 CallStage::Answered(CallResult::Proceed)
             }
             Some(Routed::Undumpable | Routed::ChangeIds) => {

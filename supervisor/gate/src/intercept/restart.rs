@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 use nix::unistd::Pid;
 
 use super::Gate;
-use super::routes::{self, Routed};
 use super::tracees::{Attachment, TraceeState};
 use crate::proc::privileges::with_file_ids;
 use crate::proc::{memory, process};
+use crate::routes::{self, Routed};
 use crate::sys::seccomp::CallResult;
 use crate::sys::{ERESTARTNOINTR, Interruption, Syscall, arch, ptrace};
 

@@ -13,19 +13,35 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 use nix::unistd::{self, Pid};
 use serde::{Deserialize, Serialize};
 
-use crate::intercept::routes;
-pub use crate::intercept::routes::Routing;
 use crate::intercept::{Gate, Intake};
 use crate::nesting::Tree;
 use crate::proc::privileges::Privileges;
+use crate::routes::{self, Extras};
 use crate::sys::seccomp::{self, Listener, receive_with_descriptor, send_with_descriptor};
 use crate::sys::{self, exit};
 use confine::{Account, Confinement};
 
+/// What decides which calls a tree's filter routes.
+#[derive(Clone, Copy)]
+pub struct Routing {
+    pub signals: WatchedSignals,
+    pub privileges: Privileges,
+}
+
+impl Routing {
+    fn extras(self) -> Extras {
+        Extras {
+            every_kill: self.signals == WatchedSignals::All,
+            id_changes: self.privileges.loses_other_users(),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Filtering {
     Own(Backend, Routing),
-    /// The enclosing execgate's filter applies, plus one for these signals.
+    /// The enclosing execgate's filter applies. If signals are given, a second filter sends every
+    /// `kill` to the enclosing supervisor, which traces this tree.
     Enclosing(WatchedSignals),
 }
 
@@ -110,7 +126,9 @@ impl Launcher<'_> {
         match self.filtering {
             Filtering::Own(backend, routing) => install(backend, routing, line)?,
             Filtering::Enclosing(WatchedSignals::None) => {}
-            Filtering::Enclosing(signals) => seccomp::load(&routes::for_traced_signals(signals))?,
+            Filtering::Enclosing(WatchedSignals::ToEveryone | WatchedSignals::All) => {
+                seccomp::load(routes::TRACED_KILLS)?
+            }
         }
         self.confinement.enter(self.account)?;
 
@@ -147,11 +165,11 @@ fn install(backend: Backend, routing: Routing, line: &OwnedFd) -> Result<()> {
     if receive_with_descriptor(line)?.0.is_empty() {
         bail!("the supervisor could not attach");
     }
-    seccomp::load(&routing.for_ptrace()).context("cannot load a seccomp filter")
+    seccomp::load(routes::ptrace_filter(routing.extras())).context("cannot load a seccomp filter")
 }
 
 fn listen(routing: Routing) -> Result<(OwnedFd, bool)> {
-    let program = &routing.for_notify();
+    let program = routes::notify_filter(routing.extras());
     match seccomp::load_with_listener(program, true) {
         Ok(listener) => Ok((listener, true)),
         Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {

@@ -55,7 +55,8 @@ impl Tree {
     ) -> Self {
         // An upgrade would make this unknown.
         view::own_path();
-        let routed_signals = policy.watched_signals();
+        // Every filter routes `kill(-1, ...)`.
+        let routed_signals = policy.watched_signals().max(WatchedSignals::ToEveryone);
         let active = Arc::new(places.activate(policy, &settings, None));
         Self {
             scopes: Scopes {

@@ -11,61 +11,13 @@ use super::file_call::{FileCall, SUBVOLUME_DELETED, Writing};
 use super::place::{PathResolver, Place, Unresolved};
 use super::subvolumes::{self, SubvolumeCall};
 use super::{memory, process};
+use crate::routes::{CHANGING_FLAGS, FileSyscall, LastLink, PathOperand, WRITING_FLAGS};
 use crate::sys::Syscall;
 
-/// An `open` with none of these flags changes nothing.
-pub const CHANGING_FLAGS: i32 = WRITING_FLAGS | libc::O_CREAT;
-const WRITING_FLAGS: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_TRUNC;
 /// The flags of `openat2` whose meaning we know: all up to `O_TMPFILE`, `O_EMPTYPATH`, and
 /// `OPENAT2_REGULAR`.
 const KNOWN_OPEN_FLAGS: u64 = ((1 << 23) - 1) | 1 << 26 | 1 << 32;
 const NO_FOLLOW: i32 = libc::AT_SYMLINK_NOFOLLOW;
-
-/// The arguments of a system call that name a file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum PathOperand {
-    /// A path, in the argument with this index.
-    Path(usize),
-    /// A folder's descriptor, and a path in the next argument.
-    At(usize),
-    /// A descriptor, in the first argument.
-    Descriptor,
-}
-
-/// Whether a symlink at the end of a path stands for what it leads to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum LastLink {
-    Followed,
-    NotFollowed,
-    /// As the `AT_` flags in the argument with this index say.
-    ByFlags(usize),
-}
-
-/// How a system call changes files. Flags are given by the index of their argument.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum FileSyscall {
-    Open(PathOperand, usize),
-    /// `openat2`, whose flags are in memory.
-    OpenHow,
-    Creat,
-    Truncate(PathOperand),
-    Allocate,
-    Remove(PathOperand),
-    Rename(PathOperand, PathOperand, Option<usize>),
-    Link(PathOperand, PathOperand, Option<usize>),
-    /// `mkdir` or `mknod`.
-    Make(PathOperand),
-    Symlink(PathOperand),
-    /// `chmod` or `chown`.
-    SetAccess(PathOperand, LastLink),
-    /// An extended attribute is set or removed. Its name is in the argument with this index.
-    SetAttribute(PathOperand, LastLink, usize),
-    /// An ioctl of [`subvolumes::REQUESTS`].
-    Subvolume,
-    /// After these two, files can change unseen.
-    SetUpRing,
-    OpenByHandle,
-}
 
 impl FileSyscall {
     /// None if the call can change no file.

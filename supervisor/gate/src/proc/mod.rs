@@ -1,7 +1,7 @@
 //! Looking at processes through `/proc`: their ancestry, memory, files and loaded image.
 
 pub mod file_call;
-pub(crate) mod file_syscall;
+mod file_syscall;
 pub mod files;
 pub mod image;
 pub mod memory;
@@ -11,5 +11,5 @@ pub mod privileges;
 pub mod process;
 pub mod rights;
 pub mod roles;
-pub(crate) mod subvolumes;
+mod subvolumes;
 pub mod view;

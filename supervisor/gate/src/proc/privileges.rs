@@ -16,12 +16,6 @@ pub struct Privileges {
 }
 
 impl Privileges {
-    #[cfg(test)]
-    pub(crate) const ROOT_IN_A_CONTAINER: Self = Self {
-        traces_anyone: false,
-        changes_ids: true,
-    };
-
     pub fn own() -> Self {
         let held = caps::read(None, CapSet::Effective).unwrap_or_default();
         Self {

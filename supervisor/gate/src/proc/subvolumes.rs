@@ -8,35 +8,11 @@ use std::os::fd::RawFd;
 use std::path::PathBuf;
 
 use super::memory;
+use crate::routes::subvolume::*;
 use crate::sys::Syscall;
 
-/// The bits of a request that hold its driver and its number. The rest is its argument's size.
-pub const REQUEST_BITS: u32 = 0xffff;
-pub const REQUESTS: &[i32] = &[
-    BTRFS_SNAP_CREATE,
-    BTRFS_SUBVOL_CREATE,
-    BTRFS_SNAP_DESTROY,
-    BTRFS_SNAP_CREATE_V2,
-    BTRFS_SUBVOL_CREATE_V2,
-    BTRFS_SNAP_DESTROY_V2,
-    BCACHEFS_CREATE,
-    BCACHEFS_DESTROY,
-    BCACHEFS_CREATE_V2,
-    BCACHEFS_DESTROY_V2,
-];
-
-// These are from `linux/btrfs.h` and `bcachefs_ioctl.h`, as are the offsets below.
-const BTRFS_SNAP_CREATE: i32 = 0x9401;
-const BTRFS_SUBVOL_CREATE: i32 = 0x940e;
-const BTRFS_SNAP_DESTROY: i32 = 0x940f;
-const BTRFS_SNAP_CREATE_V2: i32 = 0x9417;
-const BTRFS_SUBVOL_CREATE_V2: i32 = 0x9418;
-const BTRFS_SNAP_DESTROY_V2: i32 = 0x943f;
+// This flag and the offsets below are from `linux/btrfs.h` and `bcachefs_ioctl.h`.
 const BTRFS_SUBVOL_SPEC_BY_ID: u64 = 1 << 4;
-const BCACHEFS_CREATE: i32 = 0xbc10;
-const BCACHEFS_DESTROY: i32 = 0xbc11;
-const BCACHEFS_CREATE_V2: i32 = 0xbc1d;
-const BCACHEFS_DESTROY_V2: i32 = 0xbc1e;
 
 /// A path is given with the caller's descriptor of the folder that it starts from.
 pub enum SubvolumeCall {

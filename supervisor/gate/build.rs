@@ -1,0 +1,286 @@
+//! Has libseccomp compile the filters and look up the call numbers for `src/routes/table.rs`. So the
+//! programs need no libseccomp, and spend no time on this when they start.
+//!
+//! The result is Rust source, which `src/routes/mod.rs` includes.
+
+#[path = "src/routes/table.rs"]
+mod table;
+
+use std::env;
+use std::fmt::Write;
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use libseccomp::{
+    ScmpAction, ScmpArch, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext, ScmpSyscall,
+};
+use table::{ALL_BITS, ArgumentTest, ROUTES, Route, Routed};
+
+const X32_BIT: u32 = 0x4000_0000;
+const TO_EVERYONE: &[ArgumentTest] = &[ArgumentTest::OneOf(0, ALL_BITS, &[-1])];
+
+fn main() -> Result<()> {
+    println!("cargo::rerun-if-changed=src/routes/table.rs");
+    // Otherwise libseccomp offers only what the build machine's kernel has.
+    libseccomp::set_api(5)?;
+    let mut code = String::new();
+    write_filters(&mut code)?;
+    write_numbers(&mut code)?;
+    Ok(fs::write(output("routes.rs")?, code)?)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Backend {
+    Notify,
+    Ptrace,
+}
+
+fn write_filters(code: &mut String) -> Result<()> {
+    for (name, backend) in [("notify", Backend::Notify), ("ptrace", Backend::Ptrace)] {
+        writeln!(
+            code,
+            "pub fn {name}_filter(extras: Extras) -> &'static [sock_filter] {{"
+        )?;
+        writeln!(code, "match (extras.every_kill, extras.id_changes) {{")?;
+        for (every_kill, id_changes) in [(false, false), (false, true), (true, false), (true, true)]
+        {
+            let program = tree_filter(backend, every_kill, id_changes)?.export()?;
+            writeln!(
+                code,
+                "({every_kill}, {id_changes}) => const {{ {program} }},"
+            )?;
+        }
+        writeln!(code, "}} }}")?;
+    }
+    let mut kills = Filter::new(Backend::Ptrace)?;
+    kills.add(ScmpAction::Trace(0), "kill", &[])?;
+    Ok(writeln!(
+        code,
+        "pub const TRACED_KILLS: &[sock_filter] = {};",
+        kills.export()?
+    )?)
+}
+
+/// The filter that the outermost supervisor puts on its tree.
+fn tree_filter(backend: Backend, every_kill: bool, id_changes: bool) -> Result<Filter> {
+    // Only a notification can fail with EINTR, and only on x86-64 can a tracer cure that.
+    let cures_eintr = backend == Backend::Notify && target()? == "x86_64";
+    let mut filter = Filter::new(backend)?;
+    for route in ROUTES {
+        match route.routed {
+            Routed::Kill if !every_kill => filter.route(route, TO_EVERYONE)?,
+            Routed::ChangeIds if !id_changes => {}
+            Routed::SetHandler | Routed::Trace if !cures_eintr => {}
+            Routed::Exec { .. }
+            | Routed::Kill
+            | Routed::File(_)
+            | Routed::ChangeRoot
+            | Routed::Unmount
+            | Routed::Undumpable
+            | Routed::ChangeIds
+            | Routed::SetHandler
+            | Routed::Trace => filter.route(route, route.tests)?,
+        }
+    }
+    // A later listener would outrank ours, and could approve execs once the supervisor is gone.
+    let new_listener = ArgumentTest::AnyBit(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER.try_into()?);
+    filter.add(ScmpAction::Errno(libc::EBUSY), "seccomp", &[new_listener])?;
+    if backend == Backend::Ptrace {
+        // An untraced child could get a tracer of its own. A filter cannot read clone3's flags, and
+        // callers fall back to clone when it is missing.
+        let untraced = ArgumentTest::AnyBit(0, libc::CLONE_UNTRACED);
+        filter.add(ScmpAction::Errno(libc::EPERM), "clone", &[untraced])?;
+        filter.add(ScmpAction::Errno(libc::ENOSYS), "clone3", &[])?;
+    }
+    Ok(filter)
+}
+
+struct Filter {
+    backend: Backend,
+    context: ScmpFilterContext,
+    /// The routed calls that libseccomp may not know by name.
+    new_calls: Vec<u32>,
+}
+
+impl Filter {
+    fn new(backend: Backend) -> Result<Self> {
+        let mut context = ScmpFilterContext::new(ScmpAction::Allow)?;
+        context.set_act_badarch(ScmpAction::KillProcess)?;
+        // This asks for a binary search. The kernel runs a new filter once on every call number, to
+        // learn which calls are always allowed, so a linear one would slow each start.
+        context.set_ctl_optimize(2)?;
+        // The native architecture is the build machine's, which need not be the target's.
+        context.remove_arch(ScmpArch::Native)?;
+        for &(arch, _) in conventions()? {
+            context.add_arch(arch)?;
+        }
+        Ok(Self {
+            backend,
+            context,
+            new_calls: Vec::new(),
+        })
+    }
+
+    fn route(&mut self, route: &Route, tests: &[ArgumentTest]) -> Result<()> {
+        if let Some(number) = route.number {
+            ensure!(
+                tests.is_empty(),
+                "{} has a number, so it can have no tests",
+                route.name
+            );
+            self.new_calls.push(number);
+            return Ok(());
+        }
+        let action = match self.backend {
+            Backend::Notify => ScmpAction::Notify,
+            Backend::Ptrace => ScmpAction::Trace(0),
+        };
+        self.add(action, route.name, tests)
+    }
+
+    /// A rule of libseccomp compares each argument once, so "one of" takes a rule for each value.
+    fn add(&mut self, action: ScmpAction, name: &str, tests: &[ArgumentTest]) -> Result<()> {
+        let mut rules = vec![Vec::new()];
+        for &test in tests {
+            let extended = |last| rules.iter().map(move |rule| [rule, &[last][..]].concat());
+            rules = alternatives(test).into_iter().flat_map(extended).collect();
+        }
+        let call = ScmpSyscall::from_name(name).with_context(|| unknown(name))?;
+        for rule in rules {
+            self.context.add_rule_conditional(action, call, &rule)?;
+        }
+        Ok(())
+    }
+
+    /// The program, as the source of a slice.
+    fn export(self) -> Result<String> {
+        let file = output("filter.bpf")?;
+        self.context.export_bpf(File::create(&file)?)?;
+        let bytes = fs::read(file)?;
+        let compiled = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&[a, b, jt, jf, k @ ..]: &[u8; 8]| {
+                (
+                    u16::from_ne_bytes([a, b]).into(),
+                    jt,
+                    jf,
+                    u32::from_ne_bytes(k),
+                )
+            });
+        let program = self.for_new_calls().into_iter().chain(compiled);
+        let source: Vec<_> = program
+            .map(|fields| format!("instruction{fields:?}"))
+            .collect();
+        Ok(format!("&[{}]", source.join(",")))
+    }
+
+    /// libseccomp takes a bare number only for the build machine's own convention. So these
+    /// instructions go before its program, and route the new calls in every convention.
+    fn for_new_calls(&self) -> Vec<(u32, u8, u8, u32)> {
+        use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
+        let action = match self.backend {
+            Backend::Notify => libc::SECCOMP_RET_USER_NOTIF,
+            Backend::Ptrace => libc::SECCOMP_RET_TRACE,
+        };
+        // The call's number is the first word of `seccomp_data`.
+        let mut program = vec![
+            (BPF_LD | BPF_ABS, 0, 0, 0),
+            (BPF_ALU | BPF_AND, 0, 0, !X32_BIT),
+        ];
+        for &number in &self.new_calls {
+            program.extend([(BPF_JMP | BPF_JEQ, 0, 1, number), (BPF_RET, 0, 0, action)]);
+        }
+        program
+    }
+}
+
+/// The test holds if any one of these comparisons does.
+fn alternatives(test: ArgumentTest) -> Vec<ScmpArgCompare> {
+    let masked = |at: u8, mask: u32, value: u32| {
+        ScmpArgCompare::new(
+            at.into(),
+            ScmpCompareOp::MaskedEqual(mask.into()),
+            value.into(),
+        )
+    };
+    match test {
+        ArgumentTest::OneOf(at, mask, values) => values
+            .iter()
+            .map(|value| masked(at, mask, value.cast_unsigned()))
+            .collect(),
+        ArgumentTest::AnyBit(at, bits) => (0..32)
+            .map(|shift| 1 << shift)
+            .filter(|bit| bits.cast_unsigned() & bit != 0)
+            .map(|bit| masked(at, bit, bit))
+            .collect(),
+        ArgumentTest::NotNull(at) => {
+            vec![ScmpArgCompare::new(at.into(), ScmpCompareOp::NotEqual, 0)]
+        }
+    }
+}
+
+fn write_numbers(code: &mut String) -> Result<()> {
+    writeln!(
+        code,
+        "fn row_of(convention: Convention, number: i32) -> Option<usize> {{"
+    )?;
+    writeln!(code, "Some(match (convention, number) {{")?;
+    for (row, route) in ROUTES.iter().enumerate() {
+        for call in numbers(route.name, route.number)? {
+            writeln!(code, "{call} => {row},")?;
+        }
+    }
+    writeln!(code, "_ => return None }}) }}")?;
+    for name in ["execve", "write", "exit_group"] {
+        let (constant, calls) = (name.to_uppercase(), numbers(name, None)?.join(","));
+        writeln!(code, "pub const {constant}: Numbers = Numbers(&[{calls}]);")?;
+    }
+    Ok(())
+}
+
+/// The source of a pair `(convention, number)` for each convention that has the call.
+fn numbers(name: &str, given: Option<u32>) -> Result<Vec<String>> {
+    let mut pairs = Vec::new();
+    for &(arch, convention) in conventions()? {
+        let number: i32 = match given {
+            Some(number) if arch == ScmpArch::X32 => (number | X32_BIT).try_into()?,
+            Some(number) => number.try_into()?,
+            None => ScmpSyscall::from_name_by_arch(name, arch)
+                .with_context(|| unknown(name))?
+                .into(),
+        };
+        // libseccomp gives a negative number for a call that the convention lacks.
+        if number >= 0 {
+            pairs.push(format!("(Convention::{convention}, {number})"));
+        }
+    }
+    Ok(pairs)
+}
+
+/// The conventions that a process on the target can use, each with its name in `sys::Convention`.
+fn conventions() -> Result<&'static [(ScmpArch, &'static str)]> {
+    match target()?.as_str() {
+        "x86_64" => Ok(&[
+            (ScmpArch::X8664, "X86_64"),
+            (ScmpArch::X32, "X32"),
+            (ScmpArch::X86, "I386"),
+        ]),
+        "aarch64" => Ok(&[(ScmpArch::Aarch64, "Aarch64"), (ScmpArch::Arm, "Arm")]),
+        other => bail!("execgate runs on x86_64 and aarch64, not on {other}"),
+    }
+}
+
+fn unknown(name: &str) -> String {
+    format!("libseccomp does not know the call {name}; execgate needs version 2.5.4 or later")
+}
+
+fn target() -> Result<String> {
+    Ok(env::var("CARGO_CFG_TARGET_ARCH")?)
+}
+
+fn output(name: &str) -> Result<PathBuf> {
+    Ok(PathBuf::from(env::var("OUT_DIR")?).join(name))
+}

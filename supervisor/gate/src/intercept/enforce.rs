@@ -2,86 +2,52 @@
 
 use nix::errno::Errno;
 
-use super::pipeline::{CallStop, HeldCall};
-use super::tracees::{Attachment, TraceeState};
-use super::{Gate, inject};
+use super::callers::{CallStop, Callers, HeldCall};
+use super::{inject, requests};
 use crate::decide::{DescribedAction, Judgement};
 use crate::nesting::Enforcement;
 use crate::proc::privileges::with_file_ids;
-use crate::sys::arch;
 use crate::sys::seccomp::CallResult;
+use crate::sys::trace::Harmless;
 
-impl Gate {
-    pub(super) fn enforce(
-        &mut self,
-        call: HeldCall,
-        judgement: &Judgement,
-        enforcement: Enforcement,
-    ) {
-        let errno = match judgement.action {
-            DescribedAction::Signal { .. } => Errno::EPERM,
-            DescribedAction::Exec(_)
-            | DescribedAction::Unreadable(_)
-            | DescribedAction::File(_) => Errno::EACCES,
-            // The inner execgate has the refusal in its pipe, and says it in its own way.
-            DescribedAction::Command(_) => {
-                let passes = matches!(enforcement, Enforcement::Allow);
-                return self.answer(call, self.write_reply(call, &Ok(passes.into())));
-            }
-        };
-        if matches!(call.stop, CallStop::Loaded) {
-            return self.enforce_loaded(call, judgement.needs_following, enforcement);
+pub fn enforce(
+    callers: &mut Callers,
+    call: HeldCall,
+    judgement: &Judgement,
+    enforcement: Enforcement,
+) {
+    let errno = match judgement.action {
+        DescribedAction::Signal { .. } => Errno::EPERM,
+        DescribedAction::Exec(_) | DescribedAction::Unreadable(_) | DescribedAction::File(_) => {
+            Errno::EACCES
         }
-        match enforcement {
-            Enforcement::Allow | Enforcement::Substitute(_) => {
-                self.answer(call, CallResult::Proceed)
-            }
-            Enforcement::Refuse(line) => {
-                with_file_ids(judgement.ids, || inject::tell(call.thread, &line));
-                self.answer(call, CallResult::Fail(errno));
-            }
-            Enforcement::Halt => {}
+        // The inner execgate has been sent the refusal as an event, and prints it itself.
+        DescribedAction::Command(_) => {
+            let passes = matches!(enforcement, Enforcement::Allow);
+            let result = requests::write_reply(callers, call, &Ok(passes.into()));
+            return callers.answer(call, result);
         }
-    }
-
-    /// The exec has succeeded, so a refused program is made to say why and exit.
-    fn enforce_loaded(&mut self, call: HeldCall, needs_following: bool, enforcement: Enforcement) {
+    };
+    // An exec that has succeeded can no longer fail, so a refused program is made to say why and exit.
+    if matches!(call.stop, CallStop::Loaded) {
         match enforcement {
             Enforcement::Allow => {}
             Enforcement::Refuse(line) => inject::refuse(call.thread, &line),
-            Enforcement::Substitute(other) => drop(inject::substitute(call.thread, &other)),
+            Enforcement::Substitute(other) => {
+                inject::substitute(call.thread, &other).or_log("sending a shell through the shim")
+            }
             Enforcement::Halt => return,
         }
-        let attachment = match self.listener().is_none() || needs_following {
-            true => Attachment::Family,
-            false => Attachment::Passing,
-        };
-        let tracee = self.tracees.stopped(call.thread);
-        (tracee.attachment, tracee.state) = (attachment, TraceeState::Running);
-        self.tracees.release(call.thread, 0);
+        return callers.start_loaded(call.thread, judgement.needs_following);
     }
-
-    /// Ends a call with `result`. A caller whose result cannot be set is left waiting.
-    pub(super) fn answer(&mut self, call: HeldCall, result: CallResult) {
-        let thread = call.thread;
-        let is_set = || match result {
-            CallResult::Proceed => true,
-            CallResult::Return(value) => arch::set_result(thread, value).is_ok(),
-            CallResult::Fail(errno) => arch::set_result(thread, -i64::from(errno as i32)).is_ok(),
-        };
-        match call.stop {
-            CallStop::Notified(id) => self
-                .listener()
-                .into_iter()
-                .for_each(|listener| listener.answer(id, result)),
-            CallStop::Loaded => {
-                let line = "execgate: blocked a program that could not be checked".to_owned();
-                self.enforce_loaded(call, false, Enforcement::Refuse(line));
-            }
-            CallStop::Entering if is_set() => self.tracees.release(thread, 0),
-            CallStop::Returning(signal) if is_set() => self.tracees.release(thread, signal),
-            CallStop::Suspended if is_set() => self.tracees.leave_stopped(thread),
-            CallStop::Entering | CallStop::Returning(_) | CallStop::Suspended => {}
+    match enforcement {
+        Enforcement::Allow | Enforcement::Substitute(_) => {
+            callers.answer(call, CallResult::Proceed)
         }
+        Enforcement::Refuse(line) => {
+            with_file_ids(judgement.ids, || inject::tell(call.thread, &line));
+            callers.answer(call, CallResult::Fail(errno));
+        }
+        Enforcement::Halt => {}
     }
 }

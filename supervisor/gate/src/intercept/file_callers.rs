@@ -1,4 +1,5 @@
-//! What is known of the threads that change files. One that makes a call mostly makes many.
+//! Remembers the threads that change files. A thread that makes one such call usually makes many,
+//! so its open memory, its policies and its author are kept from one call to the next.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -15,10 +16,12 @@ use crate::proc::{files, process};
 use crate::routes::FileSyscall;
 use crate::sys::Syscall;
 
-/// Each takes three descriptors, and together they must leave most to the rest of the gate.
+/// Each known thread takes three descriptors, and most must stay free for the rest of the gate.
 static MAX_KNOWN: LazyLock<usize> = LazyLock::new(|| files::cache_size(16));
-/// We are not told when a move that we have allowed takes place.
+/// After a folder's move is allowed, no path is cached for this long. We are not told when the move
+/// really takes place.
 const MOVING_TIME: Duration = Duration::from_secs(5);
+/// Cached folders are closed after this long, so that their file systems can be unmounted.
 const HOLDING_TIME: Duration = Duration::from_millis(250);
 
 struct FileCaller {
@@ -89,7 +92,8 @@ impl FileCallers {
             .get_mut(&thread)
             .filter(|caller| caller.resolver.is_some())
         {
-            // Through a thread that has ended, whose id this one has now, no file is ever found.
+            // The entry may be that of an ended thread with the same id. Such an entry finds no file,
+            // so it needs checking only if none was found.
             let described = caller.describe(syscall, arguments);
             let is_found = described
                 .as_ref()
@@ -115,6 +119,9 @@ impl FileCallers {
         if let (Ok(resolver), Some(until)) = (&mut resolver, self.folder_moves_until) {
             resolver.distrust_folders_until(until);
         }
+        if let Err(error) = &resolver {
+            tracing::debug!(pid = %thread, ?error, "cannot read a process that changes files");
+        }
         let caller = FileCaller {
             resolver: resolver.ok(),
             decider,
@@ -127,7 +134,7 @@ impl FileCallers {
             .describe(syscall, arguments)
     }
 
-    /// Returns the time after which this is due again.
+    /// Closes the cached folders if it is time. Otherwise returns how long that is away.
     pub fn release_folders(&mut self) -> Option<Duration> {
         let left = self.release_at?.checked_duration_since(Instant::now());
         if left.is_none() {

@@ -18,11 +18,12 @@ use crate::proc::process;
 use crate::routes::{EXECVE, EXIT_GROUP, Numbers, WRITE};
 use crate::sys::process::Handle;
 use crate::sys::ptrace::{self, CodePosition};
+use crate::sys::trace::Harmless;
 use crate::sys::{Convention, arch, exit, signal};
 
 const MAX_WRITE_TIME: Duration = Duration::from_millis(250);
 const POINTER: u64 = 8;
-/// Below the stack pointer, so much may be in use.
+/// A program may use this many bytes below its stack pointer, so we write further down.
 const RED_ZONE: u64 = 256;
 
 /// Replaces the code at the tracee's next instruction. The pages are private, so no file changes.
@@ -57,9 +58,10 @@ pub fn refuse(pid: Pid, line: &str) {
         let exit = (EXIT_GROUP, [exit::BLOCKED.into(), 0, 0]);
         make_calls(pid, &at, &[write, exit])
     });
-    if injected.is_err() {
+    if let Err(error) = injected {
+        tracing::debug!(%pid, ?error, "cannot make a refused process exit by itself");
         tell(pid, line);
-        let _ = signal::send(pid, libc::SIGKILL);
+        signal::send(pid, libc::SIGKILL).or_log("killing a refused process");
     }
 }
 
@@ -97,10 +99,11 @@ pub fn tell(pid: Pid, line: &str) {
         "{}\n",
         &line[..line.floor_char_boundary(libc::PIPE_BUF - 1)]
     );
-    let _ = match process::reopen_stream(pid, 2) {
+    let written = match process::reopen_stream(pid, 2) {
         Ok(mut stream) => stream.write_all(text.as_bytes()),
         Err(_) => write_shared(pid, text),
     };
+    written.or_log("telling a process why it was refused");
 }
 
 /// Writes through the process's own descriptor, which containers often withhold.

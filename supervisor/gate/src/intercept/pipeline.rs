@@ -1,14 +1,19 @@
 //! The whole way of a routed call: describe, decide, ask or keep, report, enforce.
 
+use std::io;
+
 use execgate_policy::Decision;
 use nix::errno::Errno;
-use nix::unistd::Pid;
 use serde_json::Value;
 
 use super::Gate;
+use super::callers::HeldCall;
 use super::describe::CallSubject;
+use super::enforce::enforce;
+use super::tracees::TraceeState;
+use super::{debug_log, requests};
 use crate::decide::{
-    Answer, DescribedAction, Judgement, Keeping, Responder, Sink, UNKEPT_RULE, contained,
+    Answer, Decider, DescribedAction, Judgement, Keeping, Sink, UNKEPT_RULE, contained,
 };
 use crate::nesting::Enforcement;
 use crate::proc::file_call::{FileCall, SUBVOLUME_DELETED};
@@ -16,35 +21,11 @@ use crate::proc::process;
 use crate::sys::ptrace;
 use crate::sys::seccomp::CallResult;
 
-/// A caller that waits for an answer while the rest of the tree goes on.
-#[derive(Clone, Copy)]
-pub struct HeldCall {
-    pub thread: Pid,
-    pub stop: CallStop,
-    /// For an inner execgate's request, the address and size of its room for the reply.
-    pub reply_buffer: Option<(u64, u64)>,
-}
-
-/// Where a caller waits.
-#[derive(Clone, Copy)]
-pub enum CallStop {
-    /// In the filter, with this notification's id.
-    Notified(u64),
-    /// At a tracer's stop before the call.
-    Entering,
-    /// Before the first instruction of the program that it has loaded.
-    Loaded,
-    /// On its way back from an exec that failed, to take this signal unless 0.
-    Returning(i32),
-    /// The same, in a job-control stop.
-    Suspended,
-}
-
 /// How far a call has come. Work that is done elsewhere hands back the next stage.
 pub enum CallStage {
     Received(CallSubject),
     Decided(Box<Judgement>),
-    /// Nobody has anything more to say on it.
+    /// Its decision is final, and what it destroys has been kept.
     Settled(Box<Judgement>),
     /// It needs no decision.
     Answered(CallResult),
@@ -64,7 +45,7 @@ impl Gate {
                         Some(judgement) => CallStage::Decided(judgement.into()),
                         // The worker reads it afresh, so that a long queue holds no arguments.
                         None => {
-                            let resume = self.hold(call, |next| next.unwrap_or(FAILED));
+                            let resume = self.held.hold(call, |next| next.unwrap_or(FAILED));
                             return self
                                 .deciding
                                 .run(move || resume.send(subject.decide(&decider)));
@@ -79,7 +60,7 @@ impl Gate {
                             Keeping::Done => CallStage::Settled(judgement),
                             Keeping::Refuse(why) => kept(call, judgement, Err(why)),
                             Keeping::Slow(work) => {
-                                let resume = self.hold(call, move |done| {
+                                let resume = self.held.hold(call, move |done| {
                                     let crashed =
                                         || Err("The old file could not be copied.".to_owned());
                                     kept(call, judgement, done.unwrap_or_else(crashed))
@@ -89,31 +70,73 @@ impl Gate {
                         }
                     }
                 },
-                // What was read of a caller that has gone may be another process's.
+                // If the caller has gone, another process may have its id, and we may have read that one.
                 CallStage::Settled(judgement)
-                    if judgement.origin.is_some() && !self.is_waiting(call) =>
+                    if judgement.origin.is_some() && !self.callers.is_waiting(call) =>
                 {
                     return;
                 }
                 CallStage::Settled(judgement) => {
+                    debug_log::decided(call.thread, &judgement);
                     let enforcement = self.tree.conclude(call.thread, &judgement, sink);
-                    return self.enforce(call, &judgement, enforcement);
+                    return enforce(&mut self.callers, call, &judgement, enforcement);
                 }
-                CallStage::Answered(result) => return self.answer(call, result),
-                CallStage::Replied(reply) => CallStage::Answered(self.write_reply(call, &reply)),
+                CallStage::Answered(result) => {
+                    tracing::debug!(pid = %call.thread, ?result, "answered without a decision");
+                    return self.callers.answer(call, result);
+                }
+                CallStage::Replied(reply) => {
+                    CallStage::Answered(requests::write_reply(&self.callers, call, &reply))
+                }
             }
         }
     }
 
+    /// The action and who decides on it, or else the result of a call that is no action. None
+    /// means that the caller will stop again, and is to be described then.
+    fn describe(
+        &mut self,
+        call: HeldCall,
+        subject: &CallSubject,
+        sink: &dyn Sink,
+    ) -> Option<Result<(DescribedAction, Decider), CallResult>> {
+        let (thread, privileges) = (call.thread, self.callers.privileges);
+        let mut decider = |ids| self.tree.decider(thread, ids, sink);
+        if let CallSubject::File(syscall, arguments) = subject {
+            let described = self.file_callers.describe(thread, *syscall, arguments, || {
+                decider(privileges.foreign_ids(thread))
+            });
+            let action =
+                described.map(|(change, decider)| (DescribedAction::File(change), decider));
+            return Some(action.ok_or(CallResult::Proceed));
+        }
+        let ids = privileges.foreign_ids(thread);
+        let action = subject.read(thread, ids);
+        if let &CallSubject::Image {
+            stack,
+            is_fresh: true,
+        } = subject
+            && let Ok(DescribedAction::Unreadable(error)) = &action
+            && error.kind() == io::ErrorKind::PermissionDenied
+            && ptrace::position(thread).is_ok()
+        {
+            self.callers.tracees.stopped(thread).state = TraceeState::Unreadable { stack };
+            self.callers.tracees.release(thread, 0);
+            return None;
+        }
+        Some(action.map(|action| (action, decider(ids))))
+    }
+
     fn ask(&mut self, call: HeldCall, mut judgement: Box<Judgement>, sink: &mut dyn Sink) {
         if self.tree.puts_off(call.thread, &judgement) {
-            return self.enforce(call, &judgement, Enforcement::Allow);
+            return enforce(&mut self.callers, call, &judgement, Enforcement::Allow);
         }
+        debug_log::decided(call.thread, &judgement);
         let lineage = process::lineage(call.thread).unwrap_or_default();
         let incident = self.tree.incident(&judgement, &lineage);
         let question = incident.map(|incident| judgement.question(incident, lineage, call.thread));
         let can_detach_later = self.tree.is_bound_for_shim(call.thread, &judgement);
-        let resume = self.hold(call, move |answer| {
+        let resume = self.held.hold(call, move |answer| {
             judgement.decision = match answer {
                 Some(Answer::Approved) => Decision::Allow,
                 Some(Answer::Refused(refusal)) => Decision::Deny(refusal),
@@ -144,7 +167,7 @@ impl Gate {
             | DescribedAction::Unreadable(_) => return Keeping::Done,
         };
         // The call of a thread that has been killed meanwhile never takes place.
-        if change.is_out_of_reach() && !self.is_waiting(call) {
+        if change.is_out_of_reach() && !self.callers.is_waiting(call) {
             return Keeping::Done;
         }
         let author = self
@@ -154,31 +177,9 @@ impl Gate {
         keeping.unwrap_or_else(|_| sink.keep(&FileCall::Unseen("an internal error"), &author))
     }
 
-    /// Sets `call` aside until the responder is used or dropped. `next` says what follows then.
-    pub(super) fn hold<T>(
-        &mut self,
-        call: HeldCall,
-        next: impl FnOnce(Option<T>) -> CallStage + Send + 'static,
-    ) -> Responder<T> {
-        self.last_ticket += 1;
-        let (ticket, resumed) = (self.last_ticket, self.resumed.sender());
-        self.held.insert(ticket, call);
-        Responder::new(move |answer| resumed.send((ticket, next(answer))))
-    }
-
     pub fn on_resumed(&mut self, sink: &mut dyn Sink) {
-        for (ticket, stage) in self.resumed.take_all() {
-            if let Some(call) = self.held.remove(&ticket) {
-                self.advance(call, stage, sink);
-            }
-        }
-    }
-
-    pub(super) fn is_waiting(&self, call: HeldCall) -> bool {
-        match (call.stop, self.listener()) {
-            (CallStop::Notified(id), Some(listener)) => listener.is_waiting(id),
-            // A stopped tracee stops answering only when it has been killed.
-            _ => ptrace::position(call.thread).is_ok(),
+        for (call, stage) in self.held.take_resumed() {
+            self.advance(call, stage, sink);
         }
     }
 }

@@ -7,15 +7,18 @@
 
 use std::mem;
 
+use anyhow::Context;
 use nix::errno::Errno;
 use nix::unistd::Pid;
+use serde_json::Value;
 
+use super::callers::{CallStop, HeldCall, Loading};
 use super::describe::CallSubject;
-use super::pipeline::{CallStage, CallStop, HeldCall};
+use super::pipeline::CallStage;
 use super::tracees::{Attachment, TraceeState};
-use super::{Gate, Intake};
+use super::{Gate, requests, restart, unreadable};
 use crate::decide::Sink;
-use crate::nesting::MARKER;
+use crate::nesting::{MARKER, Served};
 use crate::proc::image::ExecCall;
 use crate::proc::process;
 use crate::routes::{self, Routed};
@@ -23,36 +26,28 @@ use crate::sys::seccomp::{CallResult, Listener, Notification};
 use crate::sys::{Syscall, arch, ptrace};
 
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
-/// Then the supervisor's loop gets a turn.
+/// After so many file calls in a row, the supervisor's loop gets a turn.
 const MAX_FILE_CALLS_AT_ONCE: usize = 32;
-
-fn held(thread: Pid, stop: CallStop) -> HeldCall {
-    HeldCall {
-        thread,
-        stop,
-        reply_buffer: None,
-    }
-}
 
 impl Gate {
     pub fn on_notification(&mut self, sink: &mut dyn Sink) {
         for _ in 0..MAX_FILE_CALLS_AT_ONCE {
-            let Some(Ok(notification)) = self.listener().map(Listener::receive) else {
+            let Some(Ok(notification)) = self.callers.listener().map(Listener::receive) else {
                 return;
             };
             let is_on_file = matches!(routes::classify(&notification.call), Some(Routed::File(_)));
             self.on_notified(notification, sink);
-            // Its caller has often run meanwhile, and already waits with the next.
-            if !is_on_file || !self.listener().is_some_and(Listener::has_next) {
+            // File calls come in bursts, so the next one often waits already. Taking it saves a poll.
+            if !is_on_file || !self.callers.listener().is_some_and(Listener::has_next) {
                 return;
             }
         }
     }
 
-    /// Due after each round of reaping.
+    /// Tries the parked calls again. The owner calls this after each round of reaping.
     pub fn retry_parked(&mut self, sink: &mut dyn Sink) {
         for notification in mem::take(&mut self.parked) {
-            if self.is_waiting(held(
+            if self.callers.is_waiting(HeldCall::new(
                 notification.thread,
                 CallStop::Notified(notification.id),
             )) {
@@ -64,7 +59,7 @@ impl Gate {
     fn on_notified(&mut self, notification: Notification, sink: &mut dyn Sink) {
         let Notification { id, thread, call } = notification;
         if self
-            .on_call(held(thread, CallStop::Notified(id)), &call, sink)
+            .on_call(HeldCall::new(thread, CallStop::Notified(id)), &call, sink)
             .is_none()
         {
             self.parked.push(notification);
@@ -75,7 +70,9 @@ impl Gate {
     /// to one whose caller is not traced as a [`Attachment::Family`].
     fn on_call(&mut self, call: HeldCall, syscall: &Syscall, sink: &mut dyn Sink) -> Option<()> {
         let is_notified = matches!(call.stop, CallStop::Notified(_));
-        let stage = match routes::classify(syscall) {
+        let routed = routes::classify(syscall);
+        tracing::debug!(pid = %call.thread, number = syscall.number, ?routed, "received a call");
+        let stage = match routed {
             Some(Routed::Exec { at_folder: true })
                 if syscall.int(0) == MARKER && syscall.args[1] == 0 =>
             {
@@ -87,8 +84,14 @@ impl Gate {
                     call: *syscall,
                     at_folder,
                 };
-                if self.let_load(call, exec)? {
-                    return Some(());
+                match self.callers.let_load(call, exec) {
+                    Loading::Watched => return Some(()),
+                    Loading::Later => return None,
+                    Loading::Unwatched => {
+                        // No exec stop will say when its memory and its role change.
+                        self.file_callers.forget(call.thread);
+                        self.file_callers.forget(process::of_thread(call.thread));
+                    }
                 }
                 CallStage::Received(CallSubject::Exec(exec))
             }
@@ -106,25 +109,26 @@ impl Gate {
                 self.tree.close_programs();
                 CallStage::Answered(CallResult::Proceed)
             }
-            Some(Routed::Undumpable) if !self.privileges.loses_undumpable() => {
+            Some(Routed::Undumpable) if !self.callers.privileges.loses_undumpable() => {
                 CallStage::Answered(CallResult::Proceed)
             }
             Some(Routed::Undumpable | Routed::ChangeIds) => {
                 self.file_callers
                     .on_losing_sight(process::of_thread(call.thread));
-                self.attach(call, Attachment::Family)?;
+                self.callers.attach(call, Attachment::Family)?;
                 CallStage::Answered(CallResult::Proceed)
             }
             Some(Routed::SetHandler) if is_notified => {
-                if self.can_interrupt(call.thread, syscall) {
-                    self.attach(call, Attachment::Signals)?;
+                if restart::can_interrupt(self.callers.privileges, call.thread, syscall) {
+                    self.callers.attach(call, Attachment::Signals)?;
                 }
                 CallStage::Answered(CallResult::Proceed)
             }
-            Some(Routed::Trace) if is_notified => {
-                CallStage::Answered(self.make_way_for_tracer(call.thread, syscall)?)
-            }
-            // The program's own filter asked for a tracer, and without us there would be none.
+            Some(Routed::Trace) if is_notified => CallStage::Answered(
+                restart::make_way_for_tracer(&mut self.callers.tracees, call.thread, syscall)?,
+            ),
+            // A filter of the program's own has asked for a tracer. Without execgate there would be
+            // none, and the kernel would fail the call like this.
             Some(Routed::SetHandler | Routed::Trace) | None => {
                 CallStage::Answered(CallResult::Fail(Errno::ENOSYS))
             }
@@ -133,54 +137,39 @@ impl Gate {
         Some(())
     }
 
-    /// Stays attached to the caller's process from now on.
-    fn attach(&mut self, call: HeldCall, attachment: Attachment) -> Option<()> {
-        if matches!(call.stop, CallStop::Notified(_))
-            && self.tracees.attachment(call.thread) < Some(attachment)
-        {
-            let process = process::of_thread(call.thread);
-            if self.tracees.is_execing(process) {
-                return None;
-            }
-            self.tracees.follow(process, attachment);
-        }
-        Some(())
-    }
-
-    /// Lets an exec go on to its exec stop. False if its caller has another tracer.
-    fn let_load(&mut self, call: HeldCall, exec: ExecCall) -> Option<bool> {
-        let thread = call.thread;
-        let (CallStop::Notified(id), Intake::Notify { listener, killable }) =
-            (call.stop, &self.intake)
-        else {
-            self.tracees.begin_exec(thread, thread, exec);
-            self.answer(call, CallResult::Proceed);
-            return Some(true);
+    fn on_request(&mut self, mut call: HeldCall, syscall: &Syscall, sink: &mut dyn Sink) {
+        let [_, _, address, length, capacity, _] = syscall.args;
+        call.reply_buffer = Some((address, capacity));
+        let ids = self.callers.privileges.foreign_ids(call.thread);
+        let Some(text) = requests::read(&self.callers, call, address, length) else {
+            return self.callers.answer(call, requests::UNREADABLE);
         };
-        let process = process::of_thread(thread);
-        if self.tracees.attachment(thread).is_none() {
-            if self.tracees.has_execing_thread(process) {
-                return None;
-            }
-            if self.tracees.seize(thread, Attachment::Passing).is_err() {
-                // No exec stop will say when its memory and its role change.
-                self.file_callers.forget(thread);
-                self.file_callers.forget(process);
-                return Some(false);
-            }
-        }
-        self.tracees.begin_exec(thread, process, exec);
-        // The interrupt makes the caller stop even if the exec fails. Coming first, it pins the stop
-        // to this call, but without `killable` it cancels the call.
-        let interrupt = || nix::sys::ptrace::interrupt(thread);
-        if *killable {
-            let _ = interrupt();
-        }
-        listener.answer(id, CallResult::Proceed);
-        if !*killable {
-            let _ = interrupt();
-        }
-        Some(true)
+        let request = serde_json::from_slice(&text).context("it is of another version");
+        let stage =
+            match request.and_then(|request| self.tree.serve(call.thread, ids, request, sink)) {
+                Err(error) => CallStage::Replied(Err(format!("{error:#}"))),
+                Ok(Served::Reply(reply)) => CallStage::Replied(Ok(reply)),
+                Ok(Served::Registered(traces_signals)) => {
+                    self.file_callers.forget(call.thread);
+                    if traces_signals {
+                        self.callers.tracees.follow(call.thread, Attachment::Family);
+                    }
+                    CallStage::Replied(Ok(traces_signals.into()))
+                }
+                Ok(Served::Check(command)) => CallStage::Received(CallSubject::Command(command)),
+                Ok(Served::Call(request)) => {
+                    let resume = self.held.hold(call, |reply: Option<String>| {
+                        CallStage::Replied(
+                            reply
+                                .map(Value::from)
+                                .ok_or_else(|| "it has no answer".to_owned()),
+                        )
+                    });
+                    let author = self.tree.author(call.thread, sink);
+                    return sink.serve(request, &author, resume);
+                }
+            };
+        self.advance(call, stage, sink);
     }
 
     /// Handles a ptrace stop. Returns the signal if it is a job-control stop.
@@ -194,20 +183,25 @@ impl Gate {
         match (event, signal) {
             (libc::PTRACE_EVENT_EXEC, _) => {
                 self.forget_calls(pid);
-                self.tracees.finish_exec(pid);
+                self.callers.tracees.finish_exec(pid);
                 let stack = ptrace::position(pid).map_or(0, |at| at.stack);
                 self.on_loaded(pid, stack, true, sink);
             }
             (libc::PTRACE_EVENT_SECCOMP, _) => {
                 let syscall = ptrace::position(pid).ok()?.entering?;
-                self.on_call(held(pid, CallStop::Entering), &syscall, sink);
+                self.on_call(HeldCall::new(pid, CallStop::Entering), &syscall, sink);
             }
-            (0, SYSCALL_STOP) => match self.tracees.stopped(pid).state {
+            (0, SYSCALL_STOP) => match self.callers.tracees.stopped(pid).state {
                 TraceeState::Unreadable { .. } | TraceeState::Revealing { .. } => {
-                    self.reveal(pid, sink)
+                    match unreadable::reveal(self.callers.tracees.stopped(pid), pid) {
+                        Some(stack) => self.on_loaded(pid, stack, false, sink),
+                        None => self.callers.tracees.release(pid, 0),
+                    }
                 }
-                TraceeState::Writing(_) => self.on_writing(pid),
-                TraceeState::Rewaiting(wait) => self.on_rewaiting(pid, wait),
+                TraceeState::Restarting(_) => {
+                    restart::on_syscall_stop(self.callers.tracees.stopped(pid), pid);
+                    self.callers.tracees.release(pid, 0);
+                }
                 TraceeState::Running | TraceeState::Execing(_) => {
                     self.on_return(pid, CallStop::Returning(0), sink)
                 }
@@ -220,15 +214,15 @@ impl Gate {
                 return Some(signal);
             }
             (0, _) => self.on_return(pid, CallStop::Returning(signal), sink),
-            _ => self.tracees.release(pid, 0),
+            _ => self.callers.tracees.release(pid, 0),
         }
         None
     }
 
-    pub(super) fn on_loaded(&mut self, pid: Pid, stack: u64, is_fresh: bool, sink: &mut dyn Sink) {
+    fn on_loaded(&mut self, pid: Pid, stack: u64, is_fresh: bool, sink: &mut dyn Sink) {
         let subject = CallSubject::Image { stack, is_fresh };
         self.advance(
-            held(pid, CallStop::Loaded),
+            HeldCall::new(pid, CallStop::Loaded),
             CallStage::Received(subject),
             sink,
         );
@@ -236,33 +230,25 @@ impl Gate {
 
     /// The tracee is on its way back to its own code.
     fn on_return(&mut self, pid: Pid, stop: CallStop, sink: &mut dyn Sink) {
-        let exec = self.tracees.end_exec(pid);
+        let exec = self.callers.tracees.end_exec(pid);
         let stage =
             match exec.filter(|_| arch::result(pid).is_ok_and(|result| result == -libc::ENOEXEC)) {
                 Some(exec) => CallStage::Received(CallSubject::FailedExec(exec)),
                 None => {
-                    self.finish_short_write(
-                        pid,
-                        if let CallStop::Returning(signal) = stop {
-                            signal
-                        } else {
-                            0
-                        },
-                    );
-                    self.undo_interruption(pid);
+                    restart::on_return(&mut self.callers, pid, stop);
                     CallStage::Answered(CallResult::Proceed)
                 }
             };
-        self.advance(held(pid, stop), stage, sink);
+        self.advance(HeldCall::new(pid, stop), stage, sink);
     }
 
     pub fn on_ended(&mut self, pid: Pid) {
         self.forget_calls(pid);
-        self.tracees.on_ended(pid);
+        self.callers.tracees.on_ended(pid);
     }
 
     fn forget_calls(&mut self, pid: Pid) {
-        self.held.retain(|_, call| call.thread != pid);
+        self.held.forget(pid);
         self.file_callers.forget(pid);
     }
 }

@@ -5,21 +5,21 @@ use std::collections::HashMap;
 use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
-use super::restart::TimedWait;
-use super::short_writes::UnfinishedWrite;
+use super::restart::Restarted;
 use crate::proc::image::ExecCall;
 use crate::proc::process;
 use crate::sys::arch;
 use crate::sys::ptrace::{Resume, is_attached, resume};
+use crate::sys::trace::Harmless;
 
 /// How long the supervisor stays attached.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Attachment {
-    /// Until its next stop that needs nothing more, such as the end of the exec that it asked for.
+    /// Until the thread stops with nothing left to watch, as at the end of its exec.
     Passing,
-    /// To it and to the threads and forks that inherit its signal handlers, until each execs.
+    /// Until it execs. The same goes for its threads and forks, which inherit its signal handlers.
     Signals,
-    /// To it and to everything that it starts.
+    /// For good, and to everything that it starts.
     Family,
 }
 
@@ -44,17 +44,17 @@ pub enum TraceeState {
     Running,
     /// In this call, which ends at an exec stop or with an error.
     Execing(ExecCall),
-    /// Loaded, until its first system call; see `unreadable.rs`.
+    /// It cannot be read, and runs until its first system call; see `unreadable.rs`.
     Unreadable {
         stack: u64,
     },
-    /// In the call that has replaced that one.
+    /// In the `prctl` that has taken that first call's place.
     Revealing {
         stack: u64,
         own_call: Box<arch::Interposed>,
     },
-    Rewaiting(TimedWait),
-    Writing(Box<UnfinishedWrite>),
+    /// In a call that `restart` has made it repeat.
+    Restarting(Restarted),
 }
 
 pub struct Tracee {
@@ -86,11 +86,12 @@ impl Tracees {
         is_ours.then_some(attachment)
     }
 
-    /// The record of a tracee. An unknown one was started by another, and is attached as that is.
+    /// The record of a tracee. One that has none yet was started by another tracee, and inherits that
+    /// one's attachment.
     pub fn stopped(&mut self, thread: Pid) -> &mut Tracee {
         if !self.all.contains_key(&thread) {
             let attachment = self.inherited(thread);
-            // Where there has been one kind only, it has that kind's options already.
+            // If only one kind of attachment has been used, the kernel has copied the right options.
             let is_certain = self.has_had_family != self.has_had_signals;
             self.insert(thread, attachment, is_certain);
         }
@@ -204,8 +205,8 @@ impl Tracees {
         }
     }
 
-    /// Has a running tracee detached at its next stop, unless more than signals depend on it.
-    /// Returns whether such a stop will come.
+    /// Asks a running tracee to stop, so that it can be detached. Returns whether it will. One that is
+    /// attached as a family is kept, since its execs could not be checked otherwise.
     pub fn let_go(&mut self, thread: Pid) -> bool {
         let tracee = self.stopped(thread);
         if tracee.attachment == Attachment::Family {
@@ -222,8 +223,7 @@ impl Tracees {
             TraceeState::Execing(_)
             | TraceeState::Unreadable { .. }
             | TraceeState::Revealing { .. }
-            | TraceeState::Rewaiting(_)
-            | TraceeState::Writing(_) => Resume::ToSyscall,
+            | TraceeState::Restarting(_) => Resume::ToSyscall,
         };
         self.go_on(thread, how, signal);
     }
@@ -243,7 +243,7 @@ impl Tracees {
         }
         if tracee.applied.replace(attachment) != Some(attachment) {
             self.note(attachment);
-            let _ = ptrace::setoptions(thread, attachment.options());
+            ptrace::setoptions(thread, attachment.options()).or_log("setting ptrace options");
         }
         resume(thread, how, signal);
     }

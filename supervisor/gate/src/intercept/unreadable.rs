@@ -1,44 +1,46 @@
-//! A process that was loaded from a file which its user may not read cannot be inspected either.
-//! Its first system call is replaced by one that makes it dumpable, and it is judged there.
+//! Makes a process readable that the kernel hides from us.
+//!
+//! When a user runs a file that they may not read, such as one with mode 0111, the kernel makes the
+//! process non-dumpable, and we cannot read its arguments. So we let it run up to its first system
+//! call, put `prctl(PR_SET_DUMPABLE, 1)` in that call's place, and judge the process there.
 
 use std::mem;
 
 use nix::unistd::Pid;
 
-use super::Gate;
-use super::tracees::TraceeState;
-use crate::decide::Sink;
+use super::tracees::{Tracee, TraceeState};
+use crate::sys::trace::Harmless;
 use crate::sys::{arch, ptrace};
 
-impl Gate {
-    /// Takes such a process one step further, at a stop before or after a system call.
-    pub(super) fn reveal(&mut self, pid: Pid, sink: &mut dyn Sink) {
-        let tracee = self.tracees.stopped(pid);
-        match mem::replace(&mut tracee.state, TraceeState::Running) {
-            TraceeState::Unreadable { stack } => {
-                let call = ptrace::position(pid).ok().and_then(|at| at.entering);
-                let reveal = [libc::PR_SET_DUMPABLE.unsigned_abs().into(), 1];
-                tracee.state = match call.map(|call| call.audit_arch == arch::AUDIT_ARCH_NATIVE) {
-                    None => TraceeState::Unreadable { stack },
-                    Some(true) => match arch::Interposed::begin(pid, libc::SYS_prctl, reveal) {
-                        Ok(own_call) => TraceeState::Revealing {
-                            stack,
-                            own_call: own_call.into(),
-                        },
-                        Err(_) => return self.on_loaded(pid, stack, false, sink),
-                    },
-                    Some(false) => return self.on_loaded(pid, stack, false, sink),
-                };
+/// Takes such a process one step further, at a stop before or after a system call. Once it is time
+/// to judge the process, returns the stack pointer that it was loaded with.
+pub fn reveal(tracee: &mut Tracee, pid: Pid) -> Option<u64> {
+    tracee.state = match mem::replace(&mut tracee.state, TraceeState::Running) {
+        TraceeState::Unreadable { stack } => {
+            match ptrace::position(pid).ok().and_then(|at| at.entering) {
+                None => TraceeState::Unreadable { stack },
+                Some(call) if call.audit_arch != arch::AUDIT_ARCH_NATIVE => return Some(stack),
+                Some(_) => {
+                    let reveal = [libc::PR_SET_DUMPABLE.unsigned_abs().into(), 1];
+                    let Ok(own_call) = arch::Interposed::begin(pid, libc::SYS_prctl, reveal) else {
+                        return Some(stack);
+                    };
+                    TraceeState::Revealing {
+                        stack,
+                        own_call: own_call.into(),
+                    }
+                }
             }
-            TraceeState::Revealing { stack, own_call } => {
-                let _ = own_call.end(pid);
-                return self.on_loaded(pid, stack, false, sink);
-            }
-            state @ (TraceeState::Running
-            | TraceeState::Execing(_)
-            | TraceeState::Rewaiting(_)
-            | TraceeState::Writing(_)) => tracee.state = state,
         }
-        self.tracees.release(pid, 0);
-    }
+        TraceeState::Revealing { stack, own_call } => {
+            own_call
+                .end(pid)
+                .or_log("giving a process its own call back");
+            return Some(stack);
+        }
+        state @ (TraceeState::Running | TraceeState::Execing(_) | TraceeState::Restarting(_)) => {
+            state
+        }
+    };
+    None
 }

@@ -6,6 +6,7 @@ use std::thread;
 
 use crate::decide::contained;
 use crate::sys;
+use crate::sys::trace::Harmless;
 
 type Work = Box<dyn FnOnce() + Send>;
 
@@ -43,7 +44,7 @@ impl Workers {
         queue.threads += 1;
         drop(queue);
         let own = self.clone();
-        // At a limit on processes, slow is better than stuck.
+        // If no thread can be started, as at a limit on processes, the work is done right here.
         if thread::Builder::new().spawn(move || own.drain()).is_err() {
             self.drain();
         }
@@ -51,10 +52,11 @@ impl Workers {
 
     fn drain(&self) {
         while let Some(work) = self.next() {
-            let _ = contained(|| {
+            let done = contained(|| {
                 work();
                 Ok(())
             });
+            done.or_log("working on a held call");
         }
         sys::release_free_memory();
     }

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use execgate_policy::{
-    Decision, Policy, ShellInput, WatchedSignals, execs_in_place, is_harness, quote, shell_call,
+    Decision, Policy, ShellCall, ShellInput, WatchedSignals, execs_in_place, is_harness, quote,
+    shell_call,
 };
 use nix::unistd::Pid;
 
@@ -33,6 +34,20 @@ pub enum Enforcement {
     Halt,
 }
 
+/// What the role of a process depends on, when it starts a program.
+struct ProgramStart<'a> {
+    pid: Pid,
+    program: &'a IdentifiedProgram,
+    words: Vec<String>,
+    /// How the program is called, if it is a shell.
+    call: Option<ShellCall>,
+    argument_count: usize,
+    is_agent: bool,
+    /// Whether the program is the loaded file itself, and not a script or an applet that this runs.
+    /// Only then can it be started again as it was.
+    is_image: bool,
+}
+
 pub struct Tree {
     pub(super) scopes: Scopes,
     pub(super) roles: SharedRoles,
@@ -42,7 +57,7 @@ pub struct Tree {
     only_command: Option<Arc<AgentCommand>>,
     /// The key for what an agent starts without a shell, which all counts as one command.
     unshelled: String,
-    /// That of the last author. The next one is mostly its sibling.
+    /// The last author's ancestors. The next author is usually its sibling, and then shares them.
     last_lineage: Vec<Snapshot>,
 }
 
@@ -53,7 +68,7 @@ impl Tree {
         settings: ScopeSettings,
         is_command: bool,
     ) -> Self {
-        // An upgrade would make this unknown.
+        // Our own path is remembered now, because an upgrade can replace the file later.
         view::own_path();
         // Every filter routes `kill(-1, ...)`.
         let routed_signals = policy.watched_signals().max(WatchedSignals::ToEveryone);
@@ -80,7 +95,8 @@ impl Tree {
             || self.report(Pid::this(), &judgement, sink).is_none()
     }
 
-    /// Leaves the questions in text that `pid` has submitted for the exec that starts it.
+    /// If `pid` has submitted shell text that needs approval, notes that the question is to be asked
+    /// at the exec which starts the text. Returns whether that is so.
     pub(crate) fn puts_off(&mut self, pid: Pid, judgement: &Judgement) -> bool {
         let (Decision::Ask(_), DescribedAction::Command(text)) =
             (&judgement.decision, &judgement.action)
@@ -110,7 +126,10 @@ impl Tree {
     pub fn begin(&mut self, main: Pid, text: &str, sink: &mut dyn Sink) {
         let top = &mut self.scopes.top;
         top.main = Some(main);
-        drop(top.policy.as_ref().map(|active| active.index()));
+        if let Some(active) = &top.policy {
+            // This only sets the index up, which has to happen before the tree runs anything.
+            let _index = active.index();
+        }
         if let Some(key) = top.command.clone() {
             let command = AgentCommand::new(key, text.to_owned(), main);
             sink.report(&Event::CommandStarted(Arc::clone(&command)));
@@ -231,10 +250,15 @@ impl Tree {
         program: &IdentifiedProgram,
         image: &LoadedImage,
     ) -> Option<Substitute> {
-        let is_agent = self.scopes.all().any(|scope| scope.agent() == Some(pid));
-        let words = program.words();
-        let call = program.is_shell().then(|| shell_call(&words));
-        let substitute = self.shim_for(pid, program, image);
+        let start = self.program_start(pid, program, image);
+        let substitute = self.shim_for(&start);
+        let ProgramStart {
+            words,
+            call,
+            is_agent,
+            is_image,
+            ..
+        } = start;
         let role = match call.as_ref().map(|call| (&call.input, call.interactive)) {
             Some((ShellInput::Stdin, typed)) if typed || shells::is_terminal(pid, 0) => {
                 Some(ProcessRole::Prompt)
@@ -255,7 +279,7 @@ impl Tree {
                 .set(pid, role, call.map(|_| program.as_ancestor()));
         }
         let is_unmarked = role.is_none() || role == Some(ProcessRole::Agent) && !program.is_shell();
-        if is_unmarked && (!is_image(program, image) || program.has_name(execs_in_place)) {
+        if is_unmarked && (!is_image || program.has_name(execs_in_place)) {
             self.roles.lock().set_image(pid, program.as_ancestor());
         }
         substitute
@@ -267,27 +291,40 @@ impl Tree {
         else {
             return false;
         };
-        image.verified && self.shim_for(pid, program, image).is_some()
+        image.verified
+            && self
+                .shim_for(&self.program_start(pid, program, image))
+                .is_some()
     }
 
-    fn shim_for(
+    fn program_start<'a>(
         &self,
         pid: Pid,
-        program: &IdentifiedProgram,
+        program: &'a IdentifiedProgram,
         image: &LoadedImage,
-    ) -> Option<Substitute> {
-        let is_command = || {
-            let call = shell_call(&program.words());
-            matches!(call.input, ShellInput::Command(_)) && !call.interactive
-        };
-        let is_agent = || self.scopes.all().any(|scope| scope.agent() == Some(pid));
-        let applies = self.detaches_commands()
-            && program.is_shell()
-            && is_image(program, image)
-            && is_command()
-            && !is_agent();
-        (applies && self.may_detach(pid))
-            .then(|| shells::through_shim(pid, program, image.argv.len()))?
+    ) -> ProgramStart<'a> {
+        let words = program.words();
+        ProgramStart {
+            pid,
+            program,
+            call: program.is_shell().then(|| shell_call(&words)),
+            words,
+            argument_count: image.argv.len(),
+            is_agent: self.scopes.all().any(|scope| scope.agent() == Some(pid)),
+            is_image: program.path == image.file.path && image.called == Path::new(&program.called),
+        }
+    }
+
+    /// The shim, if this is a shell that an agent has started for one command.
+    fn shim_for(&self, start: &ProgramStart) -> Option<Substitute> {
+        let call = start.call.as_ref()?;
+        let applies = matches!(call.input, ShellInput::Command(_))
+            && !call.interactive
+            && start.is_image
+            && !start.is_agent
+            && self.detaches_commands()
+            && self.may_detach(start.pid);
+        applies.then(|| shells::through_shim(start.pid, start.program, start.argument_count))?
     }
 
     fn detaches_commands(&self) -> bool {
@@ -365,12 +402,12 @@ impl Tree {
         sink: &mut dyn Sink,
     ) -> Option<String> {
         let line = sink.report(&Event::Decided(incident.clone().into()));
-        // A sink that has no line cannot turn a refusal into a pass.
+        // A refusal stands even if the sink gives no line for it.
         incident.line = match &mut incident.decision {
             Decision::Allow | Decision::Warn(_) => None,
             Decision::Ask(rule) | Decision::Deny(rule) => {
                 let line = line.unwrap_or_else(|| rule.to_string());
-                // It has to fit the pipe, which an inner execgate that may not start reads only once.
+                // The event has to fit into the pipe, because a refused inner execgate reads only once.
                 rule.argv = abridged(&rule.argv);
                 incident.argv.clone_from(&rule.argv);
                 incident.origin.command = abridged(incident.origin.command.as_slice()).pop();
@@ -382,7 +419,8 @@ impl Tree {
             let is_wanted = inner.wants_allowed || incident.decision != Decision::Allow;
             if let Some(depth) = inner.depth(lineage).filter(|_| is_wanted) {
                 incident.command = self.command_key(&inner.scope, &lineage[..depth]);
-                // Its approver can be refused something while its command is still held.
+                // While the command waits for approval, its approver may be refused something. That
+                // is not the command's own first action.
                 let is_main = (inner.scope.main).is_none_or(|main| main == lineage[0].pid);
                 incident.is_first = !inner.scope.has_run && is_main;
                 self.scopes.inner[at].send(&Event::Decided(incident.clone().into()));
@@ -428,9 +466,4 @@ fn command_text(program: &IdentifiedProgram) -> String {
         Some(ShellInput::Command(at)) => words.swap_remove(at),
         _ => quoted(&words),
     }
-}
-
-/// Only the loaded image itself can be started again as it was.
-fn is_image(program: &IdentifiedProgram, image: &LoadedImage) -> bool {
-    program.path == image.file.path && image.called == Path::new(&program.called)
 }

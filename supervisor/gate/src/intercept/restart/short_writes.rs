@@ -8,17 +8,19 @@ use std::os::unix::fs::FileExt;
 
 use nix::unistd::Pid;
 
-use super::Gate;
-use super::tracees::{Attachment, TraceeState};
+use super::Restarted;
+use crate::intercept::tracees::{Attachment, Tracee, TraceeState};
 use crate::proc::{memory, process};
+use crate::sys::trace::Harmless;
 use crate::sys::{Syscall, arch, ptrace};
 
 const IGNORED_BY_DEFAULT: [i32; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
-/// These come with a write that has ended by itself, and would come again with the next.
+/// A write raises these itself when it cannot go on, so repeating it would only raise them again.
 const RAISED_BY_WRITING: [i32; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
 const MAX_VECTORS: u64 = 1024;
 
 /// A call that the tracee is making again for us, one buffer at a time.
+#[derive(Clone, Copy)]
 pub struct UnfinishedWrite {
     returned: arch::Returned,
     done: u64,
@@ -58,62 +60,53 @@ fn is_ignored(pid: Pid, signal: i32) -> bool {
     })
 }
 
-impl Gate {
-    /// At the stop for `signal`, or for none if it is 0.
-    pub(super) fn finish_short_write(&mut self, pid: Pid, signal: i32) {
-        let tracee = self.tracees.stopped(pid);
-        // This stop has come before the call could be made again, so the tracee is where it was.
-        if let TraceeState::Writing(write) = &tracee.state {
-            let _ = write.returned.end(pid, write.done);
-            tracee.state = TraceeState::Running;
-        }
-        if signal != 0
-            && !RAISED_BY_WRITING.contains(&signal)
-            && tracee.attachment != Attachment::Passing
-            && let Some((returned, done)) = arch::Returned::with_count(pid)
-            && rest(pid, &returned.call(), done).is_some()
-            && is_ignored(pid, signal)
-        {
-            tracee.state = go_on(pid, returned, done);
-        }
+/// For a stop that has come before the write could be repeated: puts the tracee back where it was.
+pub fn abandon(tracee: &mut Tracee, pid: Pid) {
+    if let TraceeState::Restarting(Restarted::Write(write)) = &tracee.state {
+        write.returned.end(pid, write.done).or_log("ending a write");
+        tracee.state = TraceeState::Running;
     }
+}
 
-    /// At the stops around such a call.
-    pub(super) fn on_writing(&mut self, pid: Pid) {
-        let tracee = self.tracees.stopped(pid);
-        if let TraceeState::Writing(write) = &tracee.state
-            && ptrace::position(pid).is_ok_and(|at| at.entering.is_none())
-        {
-            let written = arch::result(pid)
-                .ok()
-                .and_then(|result| u64::try_from(result).ok())
-                .unwrap_or(0);
-            let done = write.done + written;
-            let _ = write.returned.end(pid, done);
-            // If a signal has cut it short again, that one's stop comes next.
-            tracee.state = match written == write.asked {
-                true => go_on(pid, write.returned, done),
-                false => TraceeState::Running,
-            };
+/// At the stop for `signal`. If that has cut a write short, has the tracee write the rest.
+pub fn finish(tracee: &mut Tracee, pid: Pid, signal: i32) {
+    if !RAISED_BY_WRITING.contains(&signal)
+        && tracee.attachment != Attachment::Passing
+        && let Some((returned, done)) = arch::Returned::with_count(pid)
+        && rest(pid, &returned.call(), done).is_some()
+        && is_ignored(pid, signal)
+    {
+        tracee.state = go_on(pid, returned, done);
+    }
+}
+
+impl UnfinishedWrite {
+    /// On the way out of the repeated write, adds up what was written and starts on the next buffer.
+    pub fn on_syscall_stop(self, tracee: &mut Tracee, pid: Pid) {
+        if !ptrace::position(pid).is_ok_and(|at| at.entering.is_none()) {
+            return;
         }
-        self.tracees.release(pid, 0);
+        let written = arch::result(pid).map_or(0, |result| u64::try_from(result).unwrap_or(0));
+        let done = self.done + written;
+        self.returned.end(pid, done).or_log("ending a write");
+        // If a signal has cut the write short again, that signal's stop comes next and deals with it.
+        tracee.state = match written == self.asked {
+            true => go_on(pid, self.returned, done),
+            false => TraceeState::Running,
+        };
     }
 }
 
 fn go_on(pid: Pid, returned: arch::Returned, done: u64) -> TraceeState {
-    match rest(pid, &returned.call(), done) {
-        Some((number, address, asked))
-            if returned.call_again(pid, number, [address, asked]).is_ok() =>
-        {
-            TraceeState::Writing(
-                UnfinishedWrite {
-                    returned,
-                    done,
-                    asked,
-                }
-                .into(),
-            )
-        }
-        _ => TraceeState::Running,
+    if let Some((number, address, asked)) = rest(pid, &returned.call(), done)
+        && returned.call_again(pid, number, [address, asked]).is_ok()
+    {
+        let write = UnfinishedWrite {
+            returned,
+            done,
+            asked,
+        };
+        return TraceeState::Restarting(Restarted::Write(write.into()));
     }
+    TraceeState::Running
 }

@@ -1,0 +1,99 @@
+//! Keeps the gate from causing EINTR.
+//!
+//! Say that dash calls `unlink`, and a child exits before the supervisor has received the call.
+//! dash's SIGCHLD handler lacks `SA_RESTART`, so the kernel fails the call with EINTR. Bare, that is
+//! without execgate, `unlink` never fails that way. So the gate stays attached to a process that sets
+//! such a handler, and starts the call again when the signal is delivered.
+//!
+//! Being traced has side effects of its own, and each has a file here that takes it back:
+//!
+//! - `waits.rs`: an ignored signal wakes a traced process, and fails its `epoll_wait`.
+//! - `short_writes.rs`: the same signal ends a blocked `write` early.
+//! - `debuggers.rs`: no debugger can attach to a traced process.
+
+mod debuggers;
+mod short_writes;
+mod waits;
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use nix::unistd::Pid;
+
+use super::callers::{CallStop, Callers};
+use super::tracees::{Tracee, TraceeState};
+use crate::proc::privileges::{Privileges, with_file_ids};
+use crate::proc::{memory, process};
+use crate::routes::{self, Routed};
+use crate::sys::trace::Harmless;
+use crate::sys::{Interruption, Syscall, arch};
+pub use debuggers::make_way_for_tracer;
+
+/// A call that a tracee is repeating for us, and that has to be followed to its end.
+pub enum Restarted {
+    Wait(waits::TimedWait),
+    Write(Box<short_writes::UnfinishedWrite>),
+}
+
+/// Whether the handler that this `rt_sigaction` sets could fail a call with EINTR. If the
+/// handler cannot be read, it is taken to.
+pub fn can_interrupt(privileges: Privileges, thread: Pid, call: &Syscall) -> bool {
+    let mut action = [0; 16];
+    let size = call.pointer_size();
+    let read = || {
+        File::open(process::file(thread, "mem"))?
+            .read_exact_at(&mut action[..2 * size], call.args[1])
+    };
+    let is_read = with_file_ids(privileges.foreign_ids(thread), read).is_ok();
+    let (handler, flags) = (
+        memory::word(&action[..size]),
+        memory::word(&action[size..2 * size]),
+    );
+    !is_read || handler > libc::SIG_IGN as u64 && flags & libc::SA_RESTART as u64 == 0
+}
+
+/// At a stop on the way back from a call, takes back an interruption that the gate has caused.
+pub fn on_return(callers: &mut Callers, pid: Pid, stop: CallStop) {
+    let (is_notified, privileges) = (callers.listener().is_some(), callers.privileges);
+    let tracee = callers.tracees.stopped(pid);
+    short_writes::abandon(tracee, pid);
+    if let CallStop::Returning(signal @ 1..) = stop {
+        short_writes::finish(tracee, pid, signal);
+    }
+    match arch::interrupted(pid) {
+        Some((call, Interruption::IfHandlerAsks))
+            if is_notified && never_waits(privileges, pid, &call) =>
+        {
+            arch::restart(pid, true).or_log("restarting a routed call");
+        }
+        Some((call, Interruption::Always)) => waits::restart(tracee, pid, call),
+        Some((_, Interruption::IfHandlerAsks)) | None => {}
+    }
+}
+
+/// At the stops before and after a [`Restarted`] call.
+pub fn on_syscall_stop(tracee: &mut Tracee, pid: Pid) {
+    if let TraceeState::Restarting(restarted) = &tracee.state {
+        match restarted {
+            Restarted::Wait(wait) => wait.on_syscall_stop(tracee, pid),
+            Restarted::Write(write) => write.on_syscall_stop(tracee, pid),
+        }
+    }
+}
+
+/// Whether `call` is a routed one that could not have been interrupted bare.
+fn never_waits(privileges: Privileges, pid: Pid, call: &Syscall) -> bool {
+    routes::classify(call).is_some_and(|routed| match routed {
+        Routed::File(change) => !with_file_ids(privileges.foreign_ids(pid), || {
+            change.may_open_fifo(call, pid)
+        }),
+        Routed::Exec { .. }
+        | Routed::Kill
+        | Routed::ChangeRoot
+        | Routed::Unmount
+        | Routed::Undumpable
+        | Routed::ChangeIds
+        | Routed::SetHandler
+        | Routed::Trace => true,
+    })
+}

@@ -53,7 +53,7 @@ pub struct Judgement {
     pub program: Option<IdentifiedProgram>,
     /// Present when there is something to report.
     pub origin: Option<Origin>,
-    /// These two are the [`Decider`]'s.
+    /// Copied from the [`Decider`], as is `needs_following`.
     pub ids: Option<FileIds>,
     pub needs_following: bool,
 }
@@ -142,7 +142,7 @@ impl Decider {
     fn consult(&self, judgement: &mut Judgement, limit: Option<&TimeLimit>) -> io::Result<()> {
         let own_environment;
         let environment = match &judgement.action {
-            // It only carries text to a shell, whose own exec is judged next.
+            // The shim only carries text to a shell, whose own exec is judged next.
             DescribedAction::Exec(image)
                 if view::is_own_verb("shim", &image.file.access, &image.argv) =>
             {
@@ -190,7 +190,8 @@ impl Decider {
         for (decision, inner) in decisions {
             judgement.add(decision, inner);
         }
-        // Retries are counted by rule and program, and the policy knows only the file.
+        // Retries are counted by rule and program. For a file change the policy knows only the file, so
+        // the program is filled in here.
         if let (
             DescribedAction::File(_),
             Decision::Warn(rule) | Decision::Ask(rule) | Decision::Deny(rule),
@@ -309,7 +310,7 @@ pub fn is_contained() -> bool {
     IS_CONTAINED.get()
 }
 
-/// A fault in the work for one caller fails that call, and does not take the tree's gate down.
+/// Turns a panic in `work` into an error, so that it fails one call and not the whole tree's gate.
 pub fn contained<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let before = IS_CONTAINED.replace(true);
     let done = catch_unwind(AssertUnwindSafe(work));

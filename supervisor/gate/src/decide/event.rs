@@ -174,11 +174,11 @@ impl ExecFacts {
 }
 
 impl Relative {
-    /// Less than is left of a word that was cut, at a character, when its process was noted.
+    /// A word this long may have been cut short when its process was noted.
     pub const MAX_WORD_BYTES: usize = KEPT_ARGUMENT_BYTES - 4;
 
     fn new(program: &Path, argv: &[String], is_agent: bool) -> Self {
-        // A long word is left out whole: cut first, a secret in it might not be recognised.
+        // A long word is left out whole. If it were cut, a secret in it might no longer be recognised.
         let short = |word: &String| match word.len() {
             ..=Self::MAX_WORD_BYTES => word.clone(),
             _ => "...".to_owned(),

@@ -5,7 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use execgate_policy::{Action, Decision, FileChange, Refusal};
-use rustix::fs::{Access, AtFlags, CWD, accessat};
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::unistd::{AccessFlags, faccessat};
 
 use super::active::ActivePolicy;
 use crate::proc::file_call::FileCall;
@@ -22,7 +23,8 @@ const CONFINED: &str = "`[confine]` in the policy lets nothing be written there.
 pub fn decide(active: &ActivePolicy, call: &FileCall, caller: &ProcessView) -> Decision {
     let context = &active.context(caller);
     let places = call.places();
-    // A guarded program must be known before it is moved or changed. Folders and symlinks have these bits too.
+    // The index has to know a guarded program before it is moved or changed. Folders and symlinks have
+    // execute bits too, so changing one of those also starts the scan.
     let may_be_program =
         |(place, _): &(&Place, _)| place.status.is_some_and(|file| file.stx_mode & 0o111 != 0);
     if matches!(call, FileCall::Unseen(_)) || places.iter().any(may_be_program) {
@@ -36,7 +38,7 @@ pub fn decide(active: &ActivePolicy, call: &FileCall, caller: &ProcessView) -> D
             _ if !with_contents && is_own_bookkeeping(active, call, &place.path, caller) => {
                 Decision::Allow
             }
-            decision => decision,
+            decision @ (Decision::Warn(_) | Decision::Ask(_) | Decision::Deny(_)) => decision,
         };
         strictest
             .strictest(decision)
@@ -79,10 +81,12 @@ fn confinement(rights: &Rights, call: &FileCall, place: &Place) -> Decision {
     let Some(written) = written else {
         return Decision::Allow;
     };
-    // Python tries to cache each module that it imports, and goes on without.
+    // Python tries to cache each module that it imports, and does not mind failing. A refusal would
+    // only be noise.
     let is_optional = place.path.iter().any(|part| part == "__pycache__");
-    let is_permitted =
-        || rights.act(|| accessat(CWD, written, Access::WRITE_OK, AtFlags::EACCESS).is_ok());
+    let is_permitted = || {
+        rights.act(|| faccessat(AT_FDCWD, written, AccessFlags::W_OK, AtFlags::AT_EACCESS).is_ok())
+    };
     if is_optional || is_writable_by_another_path(rights, &place.path) || !is_permitted() {
         return Decision::Allow;
     }

@@ -1,4 +1,9 @@
 //! Puts an action to the policies in force, and names what the rest of execgate is told of it.
+//!
+//! A `Decider` holds the policies that apply to one process. It takes a `DescribedAction` and gives
+//! a `Judgement` with the strictest decision. For example, if the outer policy allows `git push` and
+//! the policy of an inner execgate asks about it, the judgement is to ask. Deciding enforces nothing
+//! and records nothing. The program around the gate learns of the result through its [`Sink`].
 
 mod active;
 mod decider;

@@ -41,11 +41,11 @@ pub struct Author {
     /// The caller's process and its ancestors below the supervisor, nearest first. It is read at a
     /// thread's first call, so some of them may have exited since.
     pub lineage: Vec<Snapshot>,
-    /// Whether it is something that a command left running, and that has lost its parents.
+    /// Whether a command has left it running, and its parents have exited.
     pub is_orphan: bool,
     /// None for what the agent's own program does between commands.
     pub command: Option<Arc<AgentCommand>>,
-    /// The outermost supervisor's, since any command can start an inner one under another name.
+    /// The outermost supervisor's task. An inner one's is not trusted, since any command can start one.
     pub task: Option<String>,
     pub workspace: PathBuf,
     pub rights: Rights,

@@ -32,7 +32,7 @@ const SYSTEM_FOLDERS: [&str; 6] = [
     "/usr/local/sbin",
 ];
 const SYSTEM_ROOTS: [&str; 4] = ["/usr", "/bin", "/sbin", "/lib"];
-/// So much of each end of a file is compared. The start holds the build id of a large program.
+/// This many bytes at each end of a file are compared. The start holds the build id of a large program.
 const SAMPLE: u64 = 256 << 10;
 /// Files are kept open so that they can still be compared after being deleted.
 static MAX_HELD_OPEN: LazyLock<usize> = LazyLock::new(|| files::cache_size(8));
@@ -138,14 +138,15 @@ impl ProgramIndex {
             fs::metadata(folder).is_ok_and(|metadata| seen.insert(Stamp::of(&metadata).inode))
         });
         for folder in self.folders.clone() {
-            // Out of descriptors or memory, it is tried again.
+            // A scan that ran out of descriptors or memory is tried again next time.
             let added = self.add_folder(&folder, policy);
             self.is_scanned &= !matches!(added, Err(Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM));
         }
     }
 
-    /// Whether the index has nothing to say on `subject`: it has long been part of the system, is
-    /// called by its one name, and no guarded name that could link to it is a part of that.
+    /// Whether `subject` can be judged without a scan. That is so for an old system program that is
+    /// called by its only name, unless a guarded name is part of that name, as `python3` is of
+    /// `python3.11`.
     fn is_what_it_is_called(&mut self, subject: &CalledFile, policy: &Policy) -> bool {
         let name = subject.called;
         let parts = || {
@@ -215,7 +216,7 @@ impl ProgramIndex {
         }
     }
 
-    /// Lets the indexed files be unmounted. Their fingerprints then stand in for them.
+    /// Closes the indexed files, so that they can be unmounted. Their fingerprints are kept instead.
     pub fn close_files(&mut self) {
         for guarded in self.by_size.values_mut().flatten() {
             if let Some(file) = guarded.held.take() {
@@ -257,7 +258,11 @@ impl ProgramIndex {
         let sniff = || kinds::sniff(&subject.file.access, subject.stamp.size);
         match *self.kinds.entry(subject.stamp).or_insert_with(sniff) {
             ProgramKind::Plain => self.kind_by_name(subject).unwrap_or(ProgramKind::Plain),
-            kind => kind,
+            kind @ (ProgramKind::Plain
+            | ProgramKind::Unreadable
+            | ProgramKind::MultiCall(_)
+            | ProgramKind::Proxy
+            | ProgramKind::Loader(_)) => kind,
         }
     }
 

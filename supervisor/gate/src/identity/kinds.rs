@@ -9,7 +9,7 @@ use super::known::{LOADERS, Loader, MULTI_CALLS, MultiCall, PROXY_MARKERS};
 use super::program::plain_name;
 use crate::proc::files;
 
-/// None of these programs is larger, so a larger file is not read.
+/// No multi-call program, proxy or loader is larger than this, so a larger file is not read.
 const MAX_SNIFFED: u64 = 32 << 20;
 
 #[derive(Clone, Copy)]

@@ -1,5 +1,10 @@
 //! What an exec really runs: the program behind a link, a copy, a `#!` line, a multi-call binary
 //! or the dynamic loader.
+//!
+//! One exec can stand for several programs, and each program can have several names. The policy is
+//! asked about all of them. After `cp /bin/rm ./tidy`, running `./tidy` is one program named both
+//! `tidy` and `rm`, because `index.rs` knows the content. `busybox rm x` is two programs, `busybox`
+//! and then `rm`, because `kinds.rs` knows that busybox runs the applet that it is given.
 
 mod index;
 mod kinds;
@@ -64,7 +69,7 @@ impl<'a> Identifier<'a> {
         let kind = self.add(called, &load.file, image, &load.argv, may_be_loader);
         match kind {
             ProgramKind::Loader(loader) => self.add_loaded(loader, &load.argv),
-            // It could be a loader or a multi-call program that has been made unreadable to hide that.
+            // A file that we cannot read could be a loader or a multi-call program in disguise.
             ProgramKind::Unreadable => {
                 let mut operands = 1..load.argv.len().min(MAX_INTERPRETER_WORDS);
                 operands.any(|at| {
@@ -96,7 +101,8 @@ impl<'a> Identifier<'a> {
         let end = load.argv.len().min(MAX_INTERPRETER_WORDS + 1);
         let mut next = (1..end).find(|&at| load.called.as_os_str() == load.argv[at]);
         while let Some(at) = next {
-            // A binary can repeat its path among its arguments, and have that path vanish.
+            // A binary can look like a script here, by repeating its path among its arguments and then
+            // having that file removed.
             let file = self.open(Path::new(&load.argv[at]));
             let Some(file) = file.filter(|(_, stamp)| *stamp != image) else {
                 break;
@@ -118,7 +124,9 @@ impl<'a> Identifier<'a> {
     /// Adds the program that `argv` starts with: by its name alone if its file was not found.
     fn add_named(&mut self, called: &OsStr, file: Option<(FoundFile, Stamp)>, argv: &[OsString]) {
         match file {
-            Some((file, stamp)) => drop(self.add(called, &file, stamp, argv, false)),
+            Some((file, stamp)) => {
+                self.add(called, &file, stamp, argv, false);
+            }
             None => self.programs.push(IdentifiedProgram {
                 called: called.into(),
                 path: called.into(),

@@ -1,6 +1,6 @@
 //! The gate's hold on the threads that wait for it, and the ways of letting each go on.
 //!
-//! This is the only place where the two back ends differ in how a call is answered.
+//! A caller waits either in the filter, for the answer to its notification, or at a ptrace stop.
 
 use std::io;
 
@@ -97,11 +97,11 @@ impl Callers {
     }
 
     pub fn is_waiting(&self, call: HeldCall) -> bool {
-        match (call.stop, self.listener()) {
-            (CallStop::Notified(id), Some(listener)) => listener.is_waiting(id),
-            // A stopped tracee stops answering only when it has been killed.
-            _ => ptrace::position(call.thread).is_ok(),
+        if let (CallStop::Notified(id), Some(listener)) = (call.stop, self.listener()) {
+            return listener.is_waiting(id);
         }
+        // A stopped tracee stops answering only when it has been killed.
+        ptrace::position(call.thread).is_ok()
     }
 
     /// Stays attached to the caller's process from now on. None means "try again later".

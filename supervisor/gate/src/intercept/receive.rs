@@ -70,9 +70,8 @@ impl Gate {
     /// to one whose caller is not traced as a [`Attachment::Family`].
     fn on_call(&mut self, call: HeldCall, syscall: &Syscall, sink: &mut dyn Sink) -> Option<()> {
         let is_notified = matches!(call.stop, CallStop::Notified(_));
-        let routed = routes::classify(syscall);
-        tracing::debug!(pid = %call.thread, number = syscall.number, ?routed, "received a call");
-        let stage = match routed {
+        tracing::debug!(pid = %call.thread, call = routes::name(syscall), "received");
+        let stage = match routes::classify(syscall) {
             Some(Routed::Exec { at_folder: true })
                 if syscall.int(0) == MARKER && syscall.args[1] == 0 =>
             {

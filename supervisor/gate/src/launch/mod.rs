@@ -1,4 +1,10 @@
 //! Starts the tree's first process behind the filter.
+//!
+//! For `execgate run claude`, the supervisor forks. The child loads the filter and sends its listener
+//! back over a socket, or else waits to be traced. It then gives up what `confine` says and execs
+//! `claude`, which is the first call that the gate judges.
+//!
+//! The child logs nothing: its stderr is the program's, and the gate may not be answering yet.
 
 pub mod confine;
 
@@ -48,7 +54,7 @@ pub enum Filtering {
 /// The session that the first process runs in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Session {
-    /// That of execgate's caller, with its streams as they were.
+    /// The session of execgate's caller, with the streams left as they were.
     Callers,
     Own,
     /// Its own, whose controlling terminal is its stdin.
@@ -62,7 +68,7 @@ enum LaunchReport {
     Listening {
         killable: bool,
     },
-    /// It waits to be traced, having found user-notify unusable for this reason if it tried.
+    /// It waits to be traced. If it has tried user-notify first, this is why that failed.
     WantsTracer(Option<String>),
     Failed(String),
 }
@@ -96,6 +102,7 @@ impl Launcher<'_> {
         )?;
         let child = move || {
             self.become_main(&child_line).unwrap_or_else(|error| {
+                // If this fails the supervisor is gone, and there is nobody left to tell.
                 let _ = report(
                     &child_line,
                     &LaunchReport::Failed(format!("{error:#}")),
@@ -137,6 +144,7 @@ impl Launcher<'_> {
         if error.raw_os_error() == Some(libc::ENOSYS) {
             bail!("cannot run {program}: the supervisor of this process is gone");
         }
+        // If stderr is closed, the exit status still says what happened.
         let _ = writeln!(io::stderr(), "execgate: cannot run {program}: {error}");
         Ok(if error.kind() == io::ErrorKind::NotFound {
             exit::NOT_FOUND
@@ -221,7 +229,7 @@ impl MainProcess {
     pub fn failure(&self) -> Option<String> {
         match self.progress().ok()?.0? {
             LaunchReport::Failed(why) => Some(why),
-            _ => None,
+            LaunchReport::Listening { .. } | LaunchReport::WantsTracer(_) => None,
         }
     }
 }

@@ -1,5 +1,10 @@
 //! The tree as a whole: which execgates run inside it, which policies hold for a process, and which
 //! agent command it belongs to.
+//!
+//! Only the outermost execgate has a gate. One that starts inside it registers a scope instead, which
+//! covers its own descendants. For example, under `execgate run claude` each shell call goes through
+//! the shim, which is an inner execgate. When that shell runs `rm`, the [`Tree`] finds the shim among
+//! its ancestors. It applies both policies, and sends a refusal to the shim so that it can reply.
 
 mod commands;
 mod protocol;

@@ -18,14 +18,15 @@ use serde::{Deserialize, Serialize};
 use crate::decide::{ActivePolicy, InnerAsker};
 use crate::proc::rights::Rights;
 use crate::sys;
+use crate::sys::trace::Harmless;
 
-/// Never a descriptor, nor `AT_FDCWD`.
+/// This value marks a request. No descriptor has it, and it is not `AT_FDCWD`.
 pub const MARKER: i32 = -0x6761_7465;
 /// Room for a request or a reply. Only the pages that are used cost memory.
 pub const MAX_MESSAGE: usize = 32 << 20;
 const GONE: &str = "the enclosing execgate is gone";
 
-/// Each is made by the function of its name.
+/// Each variant is sent by the function of the same name below.
 #[derive(Serialize, Deserialize)]
 pub enum NestedRequest {
     Describe,
@@ -114,7 +115,7 @@ pub fn check(command: &str) -> Result<bool> {
 
 /// Says that this process waits for a job, so that the command around it does not become one.
 pub fn announce_job_wait() {
-    let _ = send::<()>(&NestedRequest::AnnounceJobWait);
+    send::<()>(&NestedRequest::AnnounceJobWait).or_log("announcing a wait for a job");
 }
 
 /// The reply of the outermost supervisor's [`crate::decide::Sink::serve`], if there is one.
@@ -124,7 +125,7 @@ pub fn call(request: String) -> Result<Option<String>> {
 
 /// Says that this process has no descendant left.
 pub fn leave() {
-    let _ = send::<()>(&NestedRequest::Leave);
+    send::<()>(&NestedRequest::Leave).or_log("leaving the enclosing execgate");
 }
 
 /// The answer is None when no execgate surrounds this process.

@@ -121,7 +121,7 @@ impl Tree {
             self.roles
                 .lock()
                 .set(holder.pid, ProcessRole::Command, None);
-            // When the call detaches its ancestors go, and it must stay the same command.
+            // When the call becomes a job, its ancestors exit. It must still count as the same command.
             if let Some(running) = self.command_of(lineage, || text.clone(), sink) {
                 self.commands.insert(roles::key(&holder), running, holder);
             }

@@ -12,12 +12,12 @@ use super::protocol::ScopeSettings;
 use crate::decide::{ActivePolicy, Event, fresh_command_key};
 use crate::proc::process::Snapshot;
 
-/// Events beyond this, which an inner execgate has not read, are dropped.
+/// When an inner execgate has this many bytes of unread events, further ones are dropped.
 const MAX_BACKLOG: usize = 4 << 20;
 
 pub struct Scope {
     pub settings: ScopeSettings,
-    /// None where the enclosing scopes already enforce the same.
+    /// None if an enclosing scope already enforces the same policy.
     pub policy: Option<Arc<ActivePolicy>>,
     /// The key of the one command that the whole scope is, unless it holds an agent.
     pub command: Option<String>,
@@ -25,7 +25,8 @@ pub struct Scope {
     pub main: Option<Pid>,
     /// Whether an exec in it has been allowed.
     pub has_run: bool,
-    /// Submitted text with questions in it. They are put at the first exec, where a caller can wait.
+    /// Submitted text that needs approval. The question is asked at the first exec, because a caller
+    /// can be held there.
     pub asked_text: Option<String>,
 }
 
@@ -105,7 +106,10 @@ impl InnerScope {
             match self.events.write(&self.backlog) {
                 Ok(written) => drop(self.backlog.drain(..written)),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
-                Err(_) => self.backlog.clear(),
+                Err(error) => {
+                    tracing::debug!(?error, "dropping the events of an inner execgate");
+                    self.backlog.clear();
+                }
             }
         }
     }
@@ -145,8 +149,8 @@ impl Scopes {
             .collect()
     }
 
-    /// Killing an inner supervisor must not shed its policy. Its orphans cannot be told from
-    /// others, so the policy holds for every orphan that is young enough.
+    /// Killing an inner supervisor must not free its tree from its policy. We cannot tell its orphans
+    /// from others, so the policy holds for every orphan that started after that supervisor.
     fn may_be_orphan_of(&self, inner: &InnerScope, lineage: &[Snapshot]) -> bool {
         let reapers = self
             .inner

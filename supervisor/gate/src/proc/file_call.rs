@@ -43,7 +43,7 @@ pub enum Writing {
     Allocates(u64),
 }
 
-/// All that is in it goes at once, so that nothing of it can be kept.
+/// Deleting a subvolume removes all that is in it in one call, so none of it can be kept.
 pub(crate) const SUBVOLUME_DELETED: FileCall = FileCall::Unseen("a subvolume was deleted");
 
 impl FileCall {
@@ -51,7 +51,8 @@ impl FileCall {
         matches!(self, Self::Remove(place) if place.is_subvolume)
     }
 
-    /// Whether it leaves a gap in what is kept. A caller that is killed while it is read gives that too.
+    /// Whether we cannot reach the file, and so cannot keep it. That is also how a call looks if its
+    /// caller was killed while we read it.
     pub(crate) fn is_out_of_reach(&self) -> bool {
         matches!(self, Self::Unseen(_)) || self.places().iter().any(|(place, _)| !place.is_shared)
     }

@@ -215,7 +215,7 @@ impl Arguments<'_> {
         let is_rooted = field(offset_of!(libc::open_how, resolve))? & libc::RESOLVE_IN_ROOT != 0;
         let [a, b, c, d, ..] = all_flags.to_le_bytes();
         let mut flags = i32::from_le_bytes([a, b, c, d]);
-        // A flag of a later kernel may do anything to the file.
+        // A flag that we do not know may come from a later kernel, and could do anything to the file.
         if all_flags & !KNOWN_OPEN_FLAGS != 0 {
             flags = flags & !(libc::O_PATH | libc::O_DIRECTORY) | libc::O_RDWR;
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use nix::sys::resource::{Resource, getrlimit};
 
-/// The kernel reads so much of a `#!` line.
+/// The kernel reads this many bytes of a `#!` line.
 const MAX_SHEBANG: u64 = 256;
 
 /// How many entries a cache may hold open: one for so many of our descriptors, and at most 128.
@@ -25,7 +25,7 @@ pub fn identity(metadata: &Metadata) -> (u64, u64) {
 /// The index of a marker that `content` holds. Reads no further than that takes.
 pub fn find_marker(mut content: impl Read, markers: &[impl AsRef<[u8]>]) -> Option<usize> {
     const CHUNK: usize = 64 << 10;
-    // So much is kept, to find a marker that spans two chunks.
+    // The end of each chunk is kept, to find a marker that spans two.
     let overlap = markers.iter().map(|marker| marker.as_ref().len()).max()?;
     let mut window = Vec::with_capacity(CHUNK + overlap);
     while content

@@ -13,7 +13,7 @@ use super::view::{FoundFile, ProcessView};
 use super::{files, process};
 use crate::sys::Syscall;
 
-/// The kernel follows so many `#!` lines.
+/// The kernel follows at most this many `#!` lines.
 const MAX_INTERPRETERS: usize = 5;
 
 /// An exec that has been asked for.
@@ -47,7 +47,8 @@ impl LoadedImage {
     pub fn confirmed(pid: Pid, stack_pointer: u64) -> io::Result<Self> {
         let access = process::file(pid, "exe");
         let path = match fs::read_link(&access) {
-            // A file too deep to name is known by its content, and trusted no more than a temp file.
+            // If the file's path is too long to read, the file is identified by its content alone, and is
+            // trusted no more than a temp file.
             Err(error) if error.raw_os_error() == Some(libc::ENAMETOOLONG) => "/tmp/...".into(),
             path => path?,
         };

@@ -1,4 +1,9 @@
 //! Looking at processes through `/proc`: their ancestry, memory, files and loaded image.
+//!
+//! A system call gives the gate only numbers and addresses. This module turns them into facts, as the
+//! caller would see them. For `unlink(0x7ffc1234)`, `memory` reads the path at that address, `place`
+//! finds the file that it means, and `file_syscall` makes a [`file_call::FileCall`] of it. A process
+//! can exit at any moment, so most answers are optional.
 
 pub mod file_call;
 mod file_syscall;

@@ -1,35 +1,56 @@
 //! Finds in our own mounts what a process in another mount namespace knows by another path.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use nix::sys::statfs::{self, FsType, fstatfs};
 use nix::unistd::Pid;
+use procfs::process::MountInfo;
 
 use super::process;
 
+const MAX_PARSED_TABLES: usize = 8;
+
 /// One line of `mountinfo`.
 struct Mount {
-    device: Vec<u8>,
+    /// As `major:minor`.
+    device: String,
     /// The folder of the file system that is mounted.
     root: PathBuf,
     point: PathBuf,
 }
 
-fn mounts(pid: Pid) -> Vec<Mount> {
+/// A sandbox needs this at every file call, so a table is parsed again only when its text changes.
+fn mounts(pid: Pid) -> Arc<[Mount]> {
+    static PARSED: Mutex<BTreeMap<Vec<u8>, Arc<[Mount]>>> = Mutex::new(BTreeMap::new());
     let table = process::read(pid, "mountinfo").unwrap_or_default();
-    let mount = |line: &[u8]| {
-        let mut fields = line.split(|&byte| byte == b' ').skip(2);
-        Some(Mount {
-            device: fields.next()?.to_vec(),
-            root: unescaped(fields.next()?),
-            point: unescaped(fields.next()?),
-        })
+    let mut parsed = PARSED.lock().unwrap_or_else(PoisonError::into_inner);
+    if parsed.len() >= MAX_PARSED_TABLES {
+        parsed.clear();
+    }
+    let parse_all = |table: &Vec<u8>| {
+        table
+            .split(|&byte| byte == b'\n')
+            .filter_map(parse)
+            .collect()
     };
-    let lines = table.split(|&byte| byte == b'\n');
-    lines.filter_map(mount).collect()
+    Arc::clone(parsed.entry(table).or_insert_with_key(parse_all))
+}
+
+fn parse(line: &[u8]) -> Option<Mount> {
+    // `procfs` takes only UTF-8, which a path need not be. So each byte is passed as one character.
+    let line: String = line.iter().copied().map(char::from).collect();
+    let mount = MountInfo::from_line(&line).ok()?;
+    let path = |field: &str| unescaped(&Vec::from_iter(field.chars().flat_map(u8::try_from)));
+    Some(Mount {
+        root: path(&mount.root),
+        point: path(mount.mount_point.to_str()?),
+        device: mount.majmin,
+    })
 }
 
 /// The kernel writes a space, a tab, a newline and a backslash as `\ooo`.
@@ -53,7 +74,7 @@ pub fn are_ours(pid: Pid) -> bool {
 pub fn own_paths(pid: Pid, path: &Path) -> Vec<PathBuf> {
     let ours = mounts(Pid::this());
     let mut paths = Vec::new();
-    for theirs in mounts(pid) {
+    for theirs in mounts(pid).iter() {
         let Ok(rest) = path.strip_prefix(&theirs.point) else {
             continue;
         };
@@ -77,7 +98,7 @@ pub fn is_volatile(file: impl AsFd, (major, minor): (u32, u32)) -> bool {
         statfs::DEVPTS_SUPER_MAGIC,
         MQUEUE,
     ];
-    let device = format!("{major}:{minor}").into_bytes();
+    let device = format!("{major}:{minor}");
     fstatfs(file).is_ok_and(|system| KINDS.contains(&system.filesystem_type()))
         && mounts(Pid::this()).iter().all(|own| own.device != device)
 }
@@ -87,7 +108,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn escapes_in_a_mount_point_are_read() {
-        assert_eq!(unescaped(br"/a\040b\134\012"), Path::new("/a b\\\n"));
+    fn a_mount_point_can_hold_any_byte() {
+        let line = b"36 35 98:0 /from /a\\040b\\134\\012\xff\xa0 rw master:1 - ext3 /dev/root rw";
+        let mount = parse(line).unwrap();
+        assert_eq!(
+            (mount.device.as_str(), &*mount.root),
+            ("98:0", Path::new("/from"))
+        );
+        assert_eq!(mount.point.into_os_string().into_vec(), b"/a b\\\n\xff\xa0");
     }
 }

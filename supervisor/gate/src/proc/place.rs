@@ -1,4 +1,9 @@
-//! From a path in a system call to the file that it means, as the kernel would for the caller.
+//! Finds the file that a path in a system call means, as the kernel would for the caller.
+//!
+//! The caller has its own current folder and descriptors, and may have its own root and mounts, so
+//! every path is followed from `/proc/PID`. For `unlink("src/a.c")` we open `/proc/PID/cwd` and then
+//! `src`, ask the kernel for that folder's full path, and look at `a.c` in it. The result is a
+//! [`Place`]. To "pin" a file is to open it with `O_PATH`, which holds on to it without reading it.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -11,19 +16,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat};
+use nix::sys::stat::Mode;
 use nix::unistd::Pid;
-use rustix::fs::{
-    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Statx, StatxAttributes, StatxFlags,
-    openat2, readlinkat, statx,
-};
-use rustix::io::Errno;
+use rustix::fs::{AtFlags, FileType, Statx, StatxAttributes, StatxFlags, statx};
 
 use super::view::{MAX_SYMLINKS, ProcessView};
 use super::{mounts, process};
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_TRIES: usize = 64;
-/// A process outside the tree can move a folder unseen, so its path is trusted only this long.
+/// A folder's path is cached only this long, because a process outside the tree can move it unseen.
 const REMEMBERED: Duration = Duration::from_millis(2);
 
 /// A name in a folder, and what it holds now.
@@ -47,11 +51,11 @@ pub struct Place {
 }
 
 impl Place {
-    /// The way to it for an `*at` call, which must not follow the last part.
+    /// The folder and the name to give to an `*at` call. That call must not follow a symlink at the name.
     pub fn at(&self) -> (BorrowedFd<'_>, &Path) {
         match self.folder.as_ref().zip(self.path.file_name()) {
             Some((folder, name)) => (folder.as_fd(), name.as_ref()),
-            None => (CWD, &self.path),
+            None => (AT_FDCWD, &self.path),
         }
     }
 
@@ -93,7 +97,7 @@ struct Folder {
 }
 
 struct LastFolder {
-    /// From `/proc/PID`.
+    /// The path to the folder, relative to `/proc/PID`.
     way: PathBuf,
     id: FileId,
     until: Instant,
@@ -116,12 +120,8 @@ type FileId = (u32, u32, u64);
 fn status(folder: impl AsFd, name: &Path, flags: AtFlags) -> Result<Statx, Errno> {
     // Asking a network file system afresh would cost a round trip that the bare call does not make.
     let flags = flags | AtFlags::STATX_DONT_SYNC | AtFlags::NO_AUTOMOUNT;
-    statx(
-        folder,
-        name,
-        flags,
-        StatxFlags::BASIC_STATS | StatxFlags::BTIME,
-    )
+    let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME;
+    statx(folder, name, flags, wanted).map_err(|error| Errno::from_raw(error.raw_os_error()))
 }
 
 fn id_at(folder: impl AsFd, name: impl AsRef<Path>, flags: AtFlags) -> Option<FileId> {
@@ -134,19 +134,22 @@ fn is_mount_point(folder: impl AsFd, name: &OsStr) -> bool {
         .is_ok_and(|file| file.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
-fn pin(folder: impl AsFd, name: impl AsRef<Path>, flags: OFlags) -> Result<OwnedFd, Errno> {
-    let flags = flags | OFlags::PATH | OFlags::CLOEXEC;
-    rustix::fs::openat(folder, name.as_ref(), flags, Mode::empty())
+fn pin(folder: impl AsFd, name: impl AsRef<Path>, flags: OFlag) -> Result<OwnedFd, Errno> {
+    let flags = flags | OFlag::O_PATH | OFlag::O_CLOEXEC;
+    openat(folder, name.as_ref(), flags, Mode::empty())
 }
 
 fn pin_in_root(root: &OwnedFd, path: &Path) -> Result<OwnedFd, Errno> {
-    let (path, flags) = (Path::new(".").join(path), OFlags::PATH | OFlags::CLOEXEC);
+    let path = Path::new(".").join(path);
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_IN_ROOT);
     // The kernel gives up on a `..` if anything on the machine was renamed meanwhile.
-    let tries = repeat_with(|| openat2(root, &path, flags, Mode::empty(), ResolveFlags::IN_ROOT));
+    let tries = repeat_with(|| openat2(root, &path, how));
     let mut settled = tries
         .take(MAX_TRIES)
-        .filter(|tried| !matches!(tried, Err(Errno::AGAIN)));
-    settled.next().unwrap_or(Err(Errno::AGAIN))
+        .filter(|tried| !matches!(tried, Err(Errno::EAGAIN)));
+    settled.next().unwrap_or(Err(Errno::EAGAIN))
 }
 
 fn mount_view(proc: impl AsFd) -> Option<[FileId; 2]> {
@@ -157,12 +160,11 @@ fn mount_view(proc: impl AsFd) -> Option<[FileId; 2]> {
 /// The kernel's name for a pinned file.
 fn path_of(file: &OwnedFd) -> Result<PathBuf, Unresolved> {
     static DESCRIPTORS: LazyLock<Option<OwnedFd>> =
-        LazyLock::new(|| pin(CWD, "/proc/self/fd", OFlags::DIRECTORY).ok());
+        LazyLock::new(|| pin(AT_FDCWD, "/proc/self/fd", OFlag::O_DIRECTORY).ok());
     let folder = DESCRIPTORS.as_ref().ok_or(Unresolved::OutOfSight)?;
-    let link = readlinkat(folder, file.as_raw_fd().to_string(), Vec::new());
-    let link = link.map_err(|_| Unresolved::OutOfSight)?;
-    let path = Path::new(OsStr::from_bytes(link.as_bytes()));
-    (path.is_absolute().then(|| path.to_owned())).ok_or(Unresolved::NoFile)
+    let link = readlinkat(folder, file.as_raw_fd().to_string().as_str());
+    let path = PathBuf::from(link.map_err(|_| Unresolved::OutOfSight)?);
+    path.is_absolute().then_some(path).ok_or(Unresolved::NoFile)
 }
 
 /// A path's folder and last part. None if it ends in `.` or `..`, which `Path` would hide.
@@ -179,8 +181,8 @@ impl PathResolver {
     /// `retained` is the memory of the thread's process, opened before it became non-dumpable.
     pub fn open(pid: Pid, retained: Option<Arc<File>>) -> io::Result<Self> {
         static OWN_VIEW: LazyLock<Option<[FileId; 2]>> =
-            LazyLock::new(|| mount_view(pin(CWD, "/proc/self", OFlags::DIRECTORY).ok()?));
-        let proc = pin(CWD, process::file(pid, ""), OFlags::DIRECTORY)?;
+            LazyLock::new(|| mount_view(pin(AT_FDCWD, "/proc/self", OFlag::O_DIRECTORY).ok()?));
+        let proc = pin(AT_FDCWD, process::file(pid, ""), OFlag::O_DIRECTORY)?;
         let memory = File::open(process::file(pid, "mem")).map(Arc::new);
         Ok(Self {
             pid,
@@ -218,7 +220,7 @@ impl PathResolver {
             libc::AT_FDCWD => "cwd".to_owned(),
             _ => format!("fd/{fd}"),
         };
-        pin(&self.proc, link, OFlags::empty()).map_err(|error| self.failure(error))
+        pin(&self.proc, link, OFlag::empty()).map_err(|error| self.failure(error))
     }
 
     /// What `path` means, from the caller's folder `start`. With `follows`, a symlink at its end
@@ -259,7 +261,7 @@ impl PathResolver {
         }
         let view = ProcessView::of(self.pid);
         self.find(path, follows, |path| {
-            pin(CWD, view.follow(path)?.access, OFlags::empty())
+            pin(AT_FDCWD, view.follow(path)?.access, OFlag::empty())
         })
     }
 
@@ -270,14 +272,15 @@ impl PathResolver {
         follows: bool,
         pinned: impl Fn(&Path) -> Result<OwnedFd, Errno>,
     ) -> Result<Place, Unresolved> {
-        // The call fails for that too. A path that is too long only for us leads out of sight.
+        // A name that is too long fails the caller's call too. It is ruled out here, so that a later
+        // ENAMETOOLONG can only mean that our own, longer path was at fault.
         if path.iter().any(|name| name.len() > MAX_NAME_BYTES) {
             return Err(Unresolved::NoFile);
         }
         if follows || split(&path).is_none() {
             match pinned(&path) {
                 Ok(file) => return self.opened(&file),
-                Err(Errno::NOENT) => {}
+                Err(Errno::ENOENT) => {}
                 Err(error) => return Err(self.failure(error)),
             }
         }
@@ -285,11 +288,11 @@ impl PathResolver {
         for _ in 0..MAX_SYMLINKS {
             let (folder, name) = split(&path).ok_or(Unresolved::NoFile)?;
             let pinned = pinned(folder).map_err(|error| self.failure(error))?;
-            match readlinkat(&pinned, name, Vec::new()) {
-                Ok(target) if follows => path = folder.join(OsStr::from_bytes(target.as_bytes())),
+            match readlinkat(&pinned, name) {
+                Ok(target) if follows => path = folder.join(target),
                 // A sandbox can have a file of ours mounted in a folder of its own.
                 _ if self.sight == Sight::Foreign && is_mount_point(&pinned, name) => {
-                    let file = pin(&pinned, name, OFlags::NOFOLLOW);
+                    let file = pin(&pinned, name, OFlag::O_NOFOLLOW);
                     return self.opened(&file.map_err(|error| self.failure(error))?);
                 }
                 _ => {
@@ -302,8 +305,8 @@ impl PathResolver {
         Err(Unresolved::NoFile)
     }
 
-    /// The caller's folder `path`, unless it takes a walk. Calls come folder by folder, so the last
-    /// one is remembered.
+    /// The quick way to the caller's folder `path`. None means that [`Self::walk`] is needed. Programs
+    /// usually change several files in one folder, so the last folder is remembered.
     fn folder(&mut self, start: RawFd, path: &Path) -> Result<Option<Folder>, Unresolved> {
         let base = match start {
             _ if path.is_absolute() && self.sight == Sight::AbsolutePathsOnly => "/".to_owned(),
@@ -324,20 +327,22 @@ impl PathResolver {
             last.is_confirmed = true;
             return Ok(Some(last.folder.clone()));
         }
-        let mut pinned = pin(&self.proc, base, OFlags::DIRECTORY).map_err(|e| self.failure(e))?;
+        let mut pinned = pin(&self.proc, base, OFlag::O_DIRECTORY).map_err(|e| self.failure(e))?;
         let rest = path.strip_prefix("/").unwrap_or(path);
         if !rest.as_os_str().is_empty() {
             // Through `/proc/self`, a path would lead to the supervisor's folders.
-            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-            let open = |how| openat2(&pinned, rest, flags, Mode::empty(), how);
-            // With no symlink on the way, and the same mounts, it is missing for the caller too.
+            let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+            let open =
+                |resolve| openat2(&pinned, rest, OpenHow::new().flags(flags).resolve(resolve));
+            // A folder that we cannot find is missing for the caller too, provided that no symlink is
+            // on the way and the caller has our mounts.
             let is_missing = || {
                 matches!(
-                    open(ResolveFlags::NO_SYMLINKS),
-                    Err(Errno::NOENT | Errno::NOTDIR)
+                    open(ResolveFlag::RESOLVE_NO_SYMLINKS),
+                    Err(Errno::ENOENT | Errno::ENOTDIR)
                 ) && (self.sight == Sight::Shared || mounts::are_ours(self.pid))
             };
-            pinned = match open(ResolveFlags::NO_MAGICLINKS) {
+            pinned = match open(ResolveFlag::RESOLVE_NO_MAGICLINKS) {
                 Ok(pinned) => pinned,
                 Err(_) if is_missing() => return Err(Unresolved::NoFile),
                 Err(_) => return Ok(None),
@@ -359,7 +364,7 @@ impl PathResolver {
         Ok(Some(folder))
     }
 
-    /// Since its last call, the caller may have changed its folder or its descriptors.
+    /// Has the cached folder checked again, since the caller may have changed folder or descriptors.
     pub fn begin_call(&mut self) {
         if let Some(last) = &mut self.last {
             last.is_confirmed = false;
@@ -379,9 +384,10 @@ impl PathResolver {
     fn own_folder(&mut self, mut pinned: OwnedFd) -> Result<Folder, Unresolved> {
         let (mut path, mut is_shared) = (path_of(&pinned)?, true);
         if self.sight == Sight::Foreign {
-            // A link cannot be made across mounts, so our own mount of the folder is used.
+            // Undo keeps a file by a hard link, which cannot cross mounts. So we reach the folder
+            // through our own mount of it.
             let own = self.own_path(&pinned, &path);
-            match own.and_then(|own| Some((pin(CWD, &own, OFlags::DIRECTORY).ok()?, own))) {
+            match own.and_then(|own| Some((pin(AT_FDCWD, &own, OFlag::O_DIRECTORY).ok()?, own))) {
                 Some(own) => (pinned, path) = own,
                 None => is_shared = false,
             }
@@ -402,10 +408,10 @@ impl PathResolver {
             is_volatile,
         } = folder;
         let status = match status(&folder, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW) {
-            // Nothing is made there. A link in it can name a pipe.
-            Err(Errno::NOENT) if path.starts_with("/proc") => return Err(Unresolved::NoFile),
-            Err(Errno::NAMETOOLONG) => return Err(Unresolved::NoFile),
-            Err(Errno::NOENT) => None,
+            // No file can be created in /proc. We get here through a descriptor's link to a pipe.
+            Err(Errno::ENOENT) if path.starts_with("/proc") => return Err(Unresolved::NoFile),
+            Err(Errno::ENAMETOOLONG) => return Err(Unresolved::NoFile),
+            Err(Errno::ENOENT) => None,
             status => Some(status.map_err(|error| self.failure(error))?),
         };
         Ok(Place {
@@ -442,7 +448,7 @@ impl PathResolver {
     /// Our path to a file that the kernel calls `theirs`.
     fn own_path(&mut self, file: &OwnedFd, theirs: &Path) -> Option<PathBuf> {
         let id = id_at(file, "", AtFlags::EMPTY_PATH)?;
-        let is_it = |path: &Path| id_at(CWD, path, AtFlags::SYMLINK_NOFOLLOW) == Some(id);
+        let is_it = |path: &Path| id_at(AT_FDCWD, path, AtFlags::SYMLINK_NOFOLLOW) == Some(id);
         if is_it(theirs) {
             return Some(theirs.to_owned());
         }
@@ -457,7 +463,7 @@ impl PathResolver {
         let is_on_device = |path: &PathBuf| {
             let mut ids = path
                 .ancestors()
-                .filter_map(|up| id_at(CWD, up, AtFlags::empty()));
+                .filter_map(|up| id_at(AT_FDCWD, up, AtFlags::empty()));
             ids.next().is_some_and(|up| (up.0, up.1) == device)
         };
         if !candidates.iter().any(is_on_device) {
@@ -466,20 +472,21 @@ impl PathResolver {
         fs::canonicalize(candidates.into_iter().find(|path| is_it(path))?).ok()
     }
 
-    /// For a file that [`Self::own_path`] has just failed to find.
+    /// Whether the file goes away with the caller's sandbox. This uses what [`Self::own_path`] has
+    /// noted, so that must just have failed for the same file.
     fn is_volatile(&self, file: &OwnedFd) -> bool {
         id_at(file, "", AtFlags::EMPTY_PATH)
             .is_some_and(|id| self.private_device == Some(((id.0, id.1), true)))
     }
 
-    /// An error that we met stops the caller too, unless it can have rights that we lack.
+    /// What an error of ours means. The caller will meet it too, unless it may have more rights.
     fn failure(&self, error: Errno) -> Unresolved {
         match error {
-            Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::XDEV | Errno::NOSYS => {
+            Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP | Errno::EXDEV | Errno::ENOSYS => {
                 Unresolved::NoFile
             }
-            Errno::ACCESS if self.sight == Sight::Shared => Unresolved::NoFile,
-            Errno::ACCESS
+            Errno::EACCES if self.sight == Sight::Shared => Unresolved::NoFile,
+            Errno::EACCES
                 if self.sight == Sight::Foreign && process::has_only_our_rights(self.pid) =>
             {
                 Unresolved::NoFile

@@ -15,6 +15,7 @@ use procfs::FromRead;
 use procfs::process::{Stat, Status};
 
 use crate::sys::process::Handle;
+use crate::sys::trace::Harmless;
 
 /// Stops a walk over pids that were reused while it ran from going round in a circle.
 const MAX_ANCESTORS: usize = 4096;
@@ -70,7 +71,7 @@ impl Snapshot {
             return;
         };
         if self.now().is_some() {
-            let _ = handle.signal(signal);
+            handle.signal(signal).or_log("signalling a process");
         }
     }
 

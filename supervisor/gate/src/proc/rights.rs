@@ -6,6 +6,8 @@ use nix::unistd::{getgroups, setfsgid, setfsuid};
 use rustix::thread::{Gid, set_thread_groups};
 use serde::{Deserialize, Serialize};
 
+use crate::sys::trace::Harmless;
+
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Credentials {
     pub uid: u32,
@@ -32,8 +34,8 @@ impl Rights {
         self.writable.iter().all(covers)
     }
 
-    /// Adds the limits of an inner execgate. The outermost user holds, since an inner one is
-    /// only that execgate's word.
+    /// Adds the limits of an inner execgate. The outermost user stays in force, because we have only
+    /// the inner execgate's word for the user that it names.
     pub fn narrow(&mut self, inner: &Self) {
         self.user = self.user.take().or_else(|| inner.user.clone());
         self.writable.extend_from_slice(&inner.writable);
@@ -60,7 +62,8 @@ impl Credentials {
     /// Without the right to change ids nothing happens, and the thread has no more than its own.
     fn set(&self) -> (u32, u32) {
         let groups: Vec<_> = self.groups.iter().map(|&id| Gid::from_raw(id)).collect();
-        let _ = set_thread_groups(&groups);
+        // The `setgroups` of `nix` would change every thread of the process.
+        set_thread_groups(&groups).or_log("setting a thread's groups");
         let gid = setfsgid(self.gid.into());
         (setfsuid(self.uid.into()).into(), gid.into())
     }

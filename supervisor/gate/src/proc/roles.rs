@@ -31,7 +31,7 @@ pub enum ProcessRole {
 
 /// Notes about processes, which lapse when a process is gone and its pid is used again.
 struct Notes<T> {
-    /// Each with the clock tick of its making: a process that started later is another one.
+    /// Each note has the clock tick at which it was made. A process that started later is another one.
     all: HashMap<Pid, (u64, T)>,
     next_prune: usize,
 }

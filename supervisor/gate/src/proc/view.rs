@@ -11,9 +11,9 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use execgate_policy::{Entry, Host, Process};
+use nix::errno::Errno;
+use nix::fcntl::readlink;
 use nix::unistd::Pid;
-use rustix::fs::readlink;
-use rustix::io::Errno;
 
 use super::files::{self, shebang};
 use super::process;
@@ -79,7 +79,7 @@ pub struct ProcessView<'a> {
     pub agent: Option<Pid>,
     pub roles: Option<&'a SharedRoles>,
     pub limit: Option<&'a TimeLimit>,
-    /// The folders found during this decision. A thousand operands mostly lie in a few.
+    /// A cache of the folders found during this decision. A thousand operands usually lie in a few.
     pub folders: Option<&'a RefCell<HashSet<OsString>>>,
 }
 
@@ -137,8 +137,8 @@ impl ProcessView<'_> {
         }
     }
 
-    /// Follows `path` as the kernel would for the caller. The links in `/proc` are gone through
-    /// and not by their text, which can name a file that is deleted or covered by a mount.
+    /// Follows `path` as the kernel would for the caller. A link in `/proc` is opened as it is, because
+    /// its text can name a file that has been deleted or covered by a mount.
     pub fn locate(&self, path: &Path) -> Option<FoundFile> {
         self.follow(path).ok()
     }
@@ -172,13 +172,13 @@ impl ProcessView<'_> {
                 at.access = self.access(&at.path);
                 continue;
             }
-            let target = match readlink(&at.access, Vec::new()) {
-                Err(Errno::INVAL) => continue,
-                target => PathBuf::from(OsStr::from_bytes(target?.as_bytes())),
+            let target = match readlink(&at.access) {
+                Err(Errno::EINVAL) => continue,
+                target => PathBuf::from(target?),
             };
             links += 1;
             if links > MAX_SYMLINKS {
-                return Err(Errno::LOOP);
+                return Err(Errno::ELOOP);
             } else if at.path.starts_with("/proc") && target.is_absolute() {
                 at.path = target;
             } else {
@@ -237,7 +237,7 @@ impl Host for ProcessView<'_> {
         files::short_text(&self.locate(file)?.access)
     }
 
-    /// The supervisor's, since a command can set its own to anything.
+    /// This is the supervisor's value, since a command can set its own to anything.
     fn temp_folder(&self) -> Option<PathBuf> {
         std::env::var_os("TMPDIR").map(PathBuf::from)
     }

@@ -12,7 +12,7 @@ mod table;
 use libc::sock_filter;
 
 use crate::sys::{Convention, Syscall};
-use table::{ArgumentTest, ROUTES};
+use table::{ArgumentTest, ROUTES, Route};
 pub use table::{
     CHANGING_FLAGS, FileSyscall, LastLink, PathOperand, Routed, WRITING_FLAGS, subvolume,
 };
@@ -44,9 +44,19 @@ const fn instruction(code: u16, jt: u8, jf: u8, k: u32) -> sock_filter {
     sock_filter { code, jt, jf, k }
 }
 
+fn route(call: &Syscall) -> Option<&'static Route> {
+    let convention = Convention::of(call.audit_arch, call.number)?;
+    Some(&ROUTES[row_of(convention, call.number)?])
+}
+
+/// The name of a call that is in the table.
+pub fn name(call: &Syscall) -> Option<&'static str> {
+    Some(route(call)?.name)
+}
+
 /// None for a call that no filter of ours routes.
 pub fn classify(call: &Syscall) -> Option<Routed> {
-    let route = &ROUTES[row_of(Convention::of(call.audit_arch, call.number)?, call.number)?];
+    let route = route(call)?;
     let is_routed = route.tests.iter().all(|&test| holds(test, call));
     is_routed.then_some(route.routed)
 }

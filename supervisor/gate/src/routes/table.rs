@@ -73,11 +73,11 @@ pub enum FileSyscall {
     OpenByHandle,
 }
 
-#[allow(dead_code, reason = "only `build.rs` reads the name and the number")]
 pub struct Route {
     pub name: &'static str,
     /// Given only for a call that libseccomp 2.5.4 does not know. Calls as new as that have the same
     /// number on every architecture.
+    #[allow(dead_code, reason = "only `build.rs` reads it")]
     pub number: Option<u32>,
     /// The call is routed only if all of these hold.
     pub tests: &'static [ArgumentTest],

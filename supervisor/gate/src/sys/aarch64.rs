@@ -52,8 +52,8 @@ pub fn set_result(pid: Pid, result: i64) -> io::Result<()> {
     set_call_number(pid, -1)
 }
 
-/// None: this kernel chooses between restart and EINTR from a value that it has copied before the
-/// tracer runs.
+/// Always None. On aarch64 the kernel copies the call's result before the tracer runs, and chooses
+/// between a restart and EINTR from that copy. So a tracer cannot change its choice.
 pub fn interrupted(_pid: Pid) -> Option<(Syscall, Interruption)> {
     None
 }
@@ -66,7 +66,8 @@ pub fn set_fourth_argument(_pid: Pid, _value: u64) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// There is none, because the result has taken the place of the call's first argument.
+/// This type has no values. A call cannot be repeated on aarch64, because its result overwrites its
+/// first argument.
 #[derive(Clone, Copy)]
 pub enum Returned {}
 

@@ -7,6 +7,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
+use super::trace::Harmless;
+
 /// A channel whose receiving end can be polled.
 pub struct PollChannel<T> {
     receiver: Receiver<T>,
@@ -38,7 +40,7 @@ impl<T> PollChannel<T> {
     }
 
     pub fn take_all(&self) -> Vec<T> {
-        let _ = self.own.wake.read();
+        self.own.wake.read().or_log("resetting a channel's wake-up");
         self.receiver.try_iter().collect()
     }
 }
@@ -52,7 +54,7 @@ impl<T> AsFd for PollChannel<T> {
 impl<T> PollSender<T> {
     pub fn send(&self, message: T) {
         if self.sender.send(message).is_ok() {
-            let _ = self.wake.write(1);
+            self.wake.write(1).or_log("waking a channel's receiver");
         }
     }
 }

@@ -30,7 +30,7 @@ static RECORD: extern "C" fn() = record;
 
 extern "C" fn record() {
     super::share_one_heap();
-    let _ = AT_START.set(AtStart {
+    AT_START.get_or_init(|| AtStart {
         mask: SigSet::thread_get_mask().unwrap_or(SigSet::empty()),
         ignored: CHANGED.map(is_ignored),
         closed: [0, 1, 2].map(|fd| descriptor_flags(fd).is_err()),

@@ -1,4 +1,7 @@
-//! Every raw system call. Everything above this module is safe Rust.
+//! Every raw system call, behind a safe function. Everything above this module is safe Rust.
+//!
+//! Only what `nix` lacks is here. For example, `ptrace::resume` exists because `nix` cannot deliver a
+//! real-time signal. What differs between processors is in `arch`.
 
 pub mod channel;
 pub mod exit;
@@ -55,8 +58,8 @@ impl Syscall {
 /// Marks a system call number as belonging to the x32 ABI.
 pub const X32_BIT: i32 = 0x4000_0000;
 
-/// A result that the kernel turns into a new start of the call, on its way through a signal or a
-/// ptrace stop.
+/// A call with this result is started again by the kernel, once the caller has passed through a
+/// signal or a ptrace stop.
 pub const ERESTARTNOINTR: i64 = 513;
 
 /// When a call that a signal has cut short fails with EINTR.
@@ -97,7 +100,7 @@ impl Convention {
     }
 }
 
-/// A second thread's own heap costs more at the start than sharing one costs later.
+/// Has all threads share one heap. Setting up a second one would slow the start by more than it saves.
 fn share_one_heap() {
     // SAFETY: this only sets an option.
     #[cfg(target_env = "gnu")]

@@ -7,6 +7,7 @@ use nix::errno::Errno;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
+use super::trace::Harmless;
 use super::{Syscall, check};
 
 /// How a stopped tracee goes on.
@@ -29,7 +30,9 @@ pub fn resume(pid: Pid, how: Resume, signal: i32) {
         Resume::Detach => libc::PTRACE_DETACH,
     };
     // SAFETY: these requests take no pointer.
-    unsafe { libc::ptrace(request, pid.as_raw(), 0usize, libc::c_long::from(signal)) };
+    let resumed =
+        unsafe { libc::ptrace(request, pid.as_raw(), 0usize, libc::c_long::from(signal)) };
+    check(resumed).or_log("resuming a tracee");
 }
 
 /// Whether this process traces `thread`, stopped or not. Unlike `/proc`, this needs no descriptor.

@@ -9,6 +9,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use nix::unistd::Pid;
 
+use super::trace::Harmless;
 use super::{Syscall, check, new_descriptor};
 
 const SYNC_WAKE_UP: u64 = 1;
@@ -99,19 +100,20 @@ impl Listener {
     pub fn new(fd: OwnedFd) -> Self {
         // Hands the processor straight from caller to supervisor and back. Needs Linux 6.6.
         // SAFETY: this request takes its flags by value.
-        unsafe {
+        let set = unsafe {
             libc::ioctl(
                 fd.as_raw_fd(),
                 libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
                 SYNC_WAKE_UP,
             )
         };
+        check(set).or_log("asking for synchronous wake-ups");
         Self(fd)
     }
 
     pub fn has_next(&self) -> bool {
         let mut asked = [PollFd::new(self.as_fd(), PollFlags::POLLIN)];
-        let _ = poll(&mut asked, PollTimeout::ZERO);
+        poll(&mut asked, PollTimeout::ZERO).or_log("polling the listener");
         asked[0].revents() == Some(PollFlags::POLLIN)
     }
 
@@ -155,13 +157,14 @@ impl Listener {
             flags,
         };
         // SAFETY: `response` is the structure that the request names.
-        unsafe {
+        let sent = unsafe {
             libc::ioctl(
                 self.0.as_raw_fd(),
                 libc::SECCOMP_IOCTL_NOTIF_SEND,
                 &response,
             )
         };
+        check(sent).or_log("answering a notification");
     }
 }
 

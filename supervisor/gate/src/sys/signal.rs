@@ -8,6 +8,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
 use super::check;
+use super::trace::Harmless;
 
 /// Blocks every signal and returns a descriptor that delivers them instead.
 pub fn capture_all() -> io::Result<SignalFd> {
@@ -49,7 +50,9 @@ pub fn restore_interrupts() {
         Signal::SIGQUIT,
     ];
     let pending = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK);
-    // Those that came while the command was ending were meant for it.
+    // Signals that came while the command was ending were meant for it, so they are discarded.
     pending.into_iter().flatten().for_each(drop);
-    let _ = SigSet::from_iter(interrupts).thread_unblock();
+    SigSet::from_iter(interrupts)
+        .thread_unblock()
+        .or_log("unblocking interrupts");
 }

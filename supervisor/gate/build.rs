@@ -170,7 +170,7 @@ impl Filter {
                     u32::from_ne_bytes(k),
                 )
             });
-        let program = self.for_new_calls().into_iter().chain(compiled);
+        let program = self.for_new_calls()?.into_iter().chain(compiled);
         let source: Vec<_> = program
             .map(|fields| format!("instruction{fields:?}"))
             .collect();
@@ -179,21 +179,23 @@ impl Filter {
 
     /// libseccomp takes a bare number only for the build machine's own convention. So these
     /// instructions go before its program, and route the new calls in every convention.
-    fn for_new_calls(&self) -> Vec<(u32, u8, u8, u32)> {
-        use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
+    fn for_new_calls(&self) -> Result<Vec<(u32, u8, u8, u32)>> {
+        use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET};
         let action = match self.backend {
             Backend::Notify => libc::SECCOMP_RET_USER_NOTIF,
             Backend::Ptrace => libc::SECCOMP_RET_TRACE,
         };
-        // The call's number is the first word of `seccomp_data`.
-        let mut program = vec![
-            (BPF_LD | BPF_ABS, 0, 0, 0),
-            (BPF_ALU | BPF_AND, 0, 0, !X32_BIT),
-        ];
+        let Some(&lowest) = self.new_calls.iter().min() else {
+            return Ok(Vec::new());
+        };
+        let mut checks = vec![(BPF_ALU | BPF_AND, 0, 0, !X32_BIT)];
         for &number in &self.new_calls {
-            program.extend([(BPF_JMP | BPF_JEQ, 0, 1, number), (BPF_RET, 0, 0, action)]);
+            checks.extend([(BPF_JMP | BPF_JEQ, 0, 1, number), (BPF_RET, 0, 0, action)]);
         }
-        program
+        // The call's number is the first word of `seccomp_data`. Older calls skip the checks.
+        let load_number = (BPF_LD | BPF_ABS, 0, 0, 0);
+        let skip_older = (BPF_JMP | BPF_JGE, 0, checks.len().try_into()?, lowest);
+        Ok([vec![load_number, skip_older], checks].concat())
     }
 }
 

@@ -258,8 +258,7 @@ impl ProgramIndex {
         let sniff = || kinds::sniff(&subject.file.access, subject.stamp.size);
         match *self.kinds.entry(subject.stamp).or_insert_with(sniff) {
             ProgramKind::Plain => self.kind_by_name(subject).unwrap_or(ProgramKind::Plain),
-            kind @ (ProgramKind::Plain
-            | ProgramKind::Unreadable
+            kind @ (ProgramKind::Unreadable
             | ProgramKind::MultiCall(_)
             | ProgramKind::Proxy
             | ProgramKind::Loader(_)) => kind,

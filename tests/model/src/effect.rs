@@ -1,6 +1,6 @@
 //! A step's net effect, worked out from the tree before it and the tree after it.
 
-use crate::tree::{Body, Node, Tree, parents, rebased};
+use crate::tree::{Node, Tree, parents, rebased};
 
 #[derive(Clone, Debug)]
 pub struct Change {
@@ -38,7 +38,7 @@ impl Change {
     /// is not stored.
     pub fn stores_content(&self) -> bool {
         match (&self.before, &self.after) {
-            (Some(old), Some(new)) if matches!(old.body, Body::File(_)) => {
+            (Some(old), Some(new)) if !old.is_folder() => {
                 (&old.body, old.time, old.inode) != (&new.body, new.time, new.inode)
             }
             (old, _) => old.is_some(),

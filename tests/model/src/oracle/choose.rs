@@ -24,7 +24,12 @@ pub fn choose(model: &Model, request: &Request, reading: Reading) -> BTreeSet<It
     };
     let is_offered = |item: &Item| match &request.target {
         Target::Newest => {
-            let is_passed_over = model.is_live(item.0) && request.paths.is_empty();
+            let only_creates = step(item)
+                .changes
+                .iter()
+                .all(|change| change.before.is_none());
+            let is_passed_over = model.is_live(item.0) && request.paths.is_empty()
+                || request.keep_new && only_creates;
             model.stands(*item) && !step(item).takes_back() && !is_passed_over
         }
         Target::Steps(labels) => {
@@ -33,7 +38,7 @@ pub fn choose(model: &Model, request: &Request, reading: Reading) -> BTreeSet<It
         Target::Task(task) => step(item).task == Some(*task) && model.stands(*item),
         Target::To(label) => {
             let first = model.steps.iter().find(|step| step.label == *label);
-            first.is_some_and(|first| model.change(*item).at >= first.began)
+            first.is_some_and(|first| step(item).changes.iter().any(|own| own.at >= first.began))
         }
         Target::Redo => step(item).actor == Actor::Undo && model.stands(*item),
     };
@@ -48,11 +53,15 @@ pub fn choose(model: &Model, request: &Request, reading: Reading) -> BTreeSet<It
         chosen.extend(narrowed(offered));
         // A job's steps go back together, also when `--force` overwrites one of its later changes.
         let goes_with = |one: Item, other: Item| {
-            let (change, later) = (model.change(one), model.change(other));
-            let is_overwritten =
-                request.force && later.at > change.at && later.shares_name_with(change);
+            let (change, job) = (model.change(one), step(&other).label);
+            let mut own = model
+                .items()
+                .filter(|item| step(item).label == job)
+                .map(|item| model.change(item));
+            let overwrites =
+                |later: &Change| later.at > change.at && later.shares_name_with(change);
             step(&other).actor == Actor::Job
-                && (is_overwritten || step(&one).label == step(&other).label)
+                && (step(&one).label == job || request.force && own.any(overwrites))
         };
         let standing: Vec<_> = model.items().filter(|&item| model.stands(item)).collect();
         pull_in(&mut chosen, &standing, goes_with);

@@ -18,7 +18,7 @@ use reading::Reading;
 use revert::{Stop, revert};
 
 /// Every subset of so many changes is tried.
-const MOST_SUSPECTS: usize = 12;
+const MOST_SUSPECTS: usize = 10;
 
 /// One right answer to a request.
 pub struct Answer {

@@ -20,7 +20,7 @@ pub enum Open {
     AnyTouchDisturbsJob,
     /// A job's step that modified a file goes back whole, even under `--keep-new`.
     JobsNewFilesGo,
-    /// A created folder is not emptied while a job that still runs has a file in it.
+    /// A folder is not emptied or moved while a job that still runs has changed a path in it.
     JobGuardsItsFolder,
     /// A folder that another one comes back onto keeps its own mode.
     FolderInPlaceKeepsItsMode,
@@ -33,8 +33,10 @@ const QUESTIONS: u32 = Open::FolderInPlaceKeepsItsMode as u32 + 1;
 pub struct Reading(u32);
 
 impl Reading {
+    /// Those with the fewest yeses come first, since most questions do not arise.
     pub fn all() -> impl Iterator<Item = Self> {
-        (0..1 << QUESTIONS).map(Self)
+        let with = |yeses| (0..1_u32 << QUESTIONS).filter(move |bits| bits.count_ones() == yeses);
+        (0..=QUESTIONS).flat_map(with).map(Self)
     }
 
     pub fn says(self, question: Open) -> bool {

@@ -4,7 +4,7 @@
 //! step left, deepest first. The second puts down what was there before, outermost first.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::reading::{Open, Reading};
 use crate::action::Request;
@@ -32,6 +32,8 @@ struct Revert<'a> {
     emptying: BTreeSet<u64>,
     /// Those of them that were only made because something had to go into them.
     implied: BTreeSet<u64>,
+    /// The inodes that stand for a lost file. It is no loss if an older change takes it away.
+    missing: BTreeMap<u64, Item>,
     /// The change since which the files of a job that still runs have not been as they are on disk.
     disturbs_job: Option<Item>,
 }
@@ -55,7 +57,7 @@ pub fn revert(
     lost: &BTreeSet<Item>,
 ) -> Result<Tree, (Item, Stop)> {
     let [spare, emptying, implied] = Default::default();
-    let (tree, disturbs_job) = (model.tree.clone(), None);
+    let (tree, missing, disturbs_job) = (model.tree.clone(), BTreeMap::new(), None);
     let mut revert = Revert {
         model,
         request,
@@ -65,12 +67,21 @@ pub fn revert(
         spare,
         emptying,
         implied,
+        missing,
         disturbs_job,
     };
     let mut items = Vec::from_iter(chosen.iter().copied());
     items.sort_by_cached_key(|&item| Reverse(turn(model, item, 0)));
     for together in items.chunk_by(|one, other| one.0 == other.0) {
         revert.take_back(together)?;
+    }
+    if let Some(&item) = revert
+        .tree
+        .0
+        .values()
+        .find_map(|node| revert.missing.get(&node.inode))
+    {
+        return Err((item, Stop::Lost));
     }
     if let Some(item) = revert.disturbs_job {
         return Err((item, Stop::Conflict));
@@ -219,6 +230,7 @@ impl<'a> Revert<'a> {
     fn watch_jobs(&mut self, item: Item) {
         let model = self.model;
         let is_strict = self.reading.says(Open::AnyTouchDisturbsJob);
+        let guards_folders = self.reading.says(Open::JobGuardsItsFolder);
         let is_emptied = |path: &str| {
             self.tree
                 .get(path)
@@ -226,7 +238,13 @@ impl<'a> Revert<'a> {
         };
         let is_spared = |path: &String| {
             let Some(was) = model.tree.get(path) else {
-                return true;
+                let inode = |tree: &Tree, parent| tree.get(parent).map(|node| node.inode);
+                let is_moved = |parent| {
+                    inode(&model.tree, parent)
+                        .is_some_and(|was| inode(&self.tree, parent) != Some(was))
+                };
+                return !(guards_folders
+                    && parents(path).any(|parent| is_moved(parent) || is_emptied(parent)));
             };
             let is_alike = |now: &Node| {
                 now.has_content_and_mode_of(was)
@@ -234,7 +252,7 @@ impl<'a> Revert<'a> {
             };
             self.tree.get(path).is_some_and(is_alike)
                 && !is_emptied(path)
-                && !(self.reading.says(Open::JobGuardsItsFolder) && parents(path).any(is_emptied))
+                && !(guards_folders && parents(path).any(is_emptied))
         };
         let live = model
             .items()
@@ -255,15 +273,29 @@ impl<'a> Revert<'a> {
             (Some(old), Some(new)) if old.has_kind_of(new) => {
                 let Some(now) = now.filter(|now| now.has_kind_of(new)) else {
                     self.only_by_force()?;
-                    let can_return = change.stores_content() && !change.moves_folder();
-                    return can_return.then(|| copy_of(old)).ok_or(Stop::Lost);
+                    let copy = copy_of(old);
+                    let is_lost = match old.body {
+                        Body::File(_) => !change.stores_content(),
+                        Body::Folder => change.is_move,
+                        Body::Symlink(_) => false,
+                    };
+                    self.missing
+                        .extend(is_lost.then_some((copy[0].1.inode, one.item)));
+                    return Ok(copy);
                 };
+                if change.stores_content() && !now.is_folder() {
+                    self.missing.remove(&now.inode);
+                }
                 let is_edited_file = matches!(old.body, Body::File(_)) && change.stores_content();
                 let is_merged = is_edited_file && self.reading.says(Open::MovedFileIsMerged);
                 if change.is_move && !self.is_same(&now, new) && !is_merged {
                     self.only_by_force()?;
                 }
                 let revised = self.revise(one, old, new, now)?;
+                if change.is_move {
+                    self.spare.remove(&revised.inode);
+                    self.emptying.remove(&revised.inode);
+                }
                 self.tree.0.insert(one.left_at.clone(), revised);
                 Ok(if change.is_move {
                     self.tree.take(&one.left_at)
@@ -329,8 +361,9 @@ impl<'a> Revert<'a> {
         let goes_whole = says(Open::JobsNewFilesGo)
             && step.actor == Actor::Job
             && step.changes.iter().any(modifies);
-        let has_lost =
-            says(Open::LossKeepsNewFiles) && self.lost.iter().any(|item| item.0 == index);
+        let has_lost = says(Open::LossKeepsNewFiles)
+            && !step.takes_back()
+            && self.lost.iter().any(|item| item.0 == index);
         (self.request.keep_new || has_lost || step.actor == Actor::KilledCommand) && !goes_whole
     }
 

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
-use std::thread;
-use std::time::Duration;
+
+use std::time::{Duration, Instant};
 
 use agent::Agent;
 use execgate_model::action::{Label, Request};
@@ -76,6 +76,24 @@ impl Program {
             (file.metadata().unwrap().ino(), (node.inode, file))
         };
         model.tree.0.iter().map(hold).collect()
+    }
+
+    /// A supervisor notes what a job has left soon after the job goes quiet. If no journal grows
+    /// for this long, it had done so already.
+    fn let_supervisor_settle(&self) {
+        const PATIENCE: Duration = Duration::from_millis(500);
+        let size = || {
+            let steps = fs::read_dir(self.scratch.state().join("steps"))
+                .into_iter()
+                .flatten()
+                .flatten();
+            let journals = steps.filter_map(|step| step.path().join("journal").metadata().ok());
+            journals.map(|journal| journal.len()).sum::<u64>()
+        };
+        let (before, start) = (size(), Instant::now());
+        wait_until("the journal grows", || {
+            size() != before || start.elapsed() > PATIENCE
+        });
     }
 
     fn ids(&self, label: Label) -> Vec<String> {
@@ -214,7 +232,7 @@ impl System for Program {
             }
             Action::Job(job, calls) => {
                 self.jobs.get_mut(job).unwrap().0.make(calls);
-                thread::sleep(Duration::from_millis(60));
+                self.let_supervisor_settle();
             }
             Action::EndJob(job) => {
                 let (agent, id) = self.jobs.remove(job).unwrap();

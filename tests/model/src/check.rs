@@ -6,7 +6,7 @@ use crate::action::{Action, Label, Request, Target};
 use crate::call::Call;
 use crate::model::{Actor, Item, Model, Step};
 use crate::oracle::{Answer, answers};
-use crate::tree::{Body, Tree, lies_in, parents};
+use crate::tree::{Body, Node, Tree, lies_in, parents};
 
 /// What is wrong, in words.
 pub type Checked<T = ()> = Result<T, String>;
@@ -185,10 +185,13 @@ fn undo(model: &mut Model, system: &mut impl System, label: Label, request: &Req
             ));
         }
         // The model has no times for folders, and those may be all that changed.
-        let may_change = answer
-            .took_back
-            .iter()
-            .any(|&item| model.change(item).remakes_folder());
+        let may_change = answer.took_back.iter().any(|&item| {
+            model
+                .change(item)
+                .before
+                .as_ref()
+                .is_some_and(Node::is_folder)
+        });
         let has_conflicts = answer.has_conflicts;
         let next = after_undo(model, label, request, answer, &reply.tree);
         let has_changed = !next.steps[model.steps.len()].changes.is_empty();

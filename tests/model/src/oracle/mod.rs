@@ -14,7 +14,7 @@ use crate::effect::Change;
 use crate::model::{Actor, Item, Model};
 use crate::tree::{Tree, lies_in};
 use choose::{choose, pull_in};
-use reading::Reading;
+use reading::{Open, Reading};
 use revert::{Stop, revert};
 
 /// Every subset of so many changes is tried.
@@ -71,10 +71,17 @@ fn answer(
     loop {
         match revert(model, request, reading, &chosen, &lost) {
             Ok(tree) => {
+                let is_in_vain = !lost.is_empty() && tree.differences(&model.tree).is_empty();
+                let stands = is_in_vain && reading.says(Open::LostStepStands);
+                let took_back = if stands {
+                    BTreeSet::new()
+                } else {
+                    &chosen | &lost
+                };
                 return Answer {
                     asked,
                     tree,
-                    took_back: &chosen | &lost,
+                    took_back,
                     has_conflicts,
                 };
             }

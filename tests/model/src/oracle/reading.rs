@@ -14,12 +14,16 @@ pub enum Open {
     EditedFileIsBack,
     /// Once a moved file has turned out to be gone for good, its step's created files stay.
     LossKeepsNewFiles,
+    /// An undo that finds only losses, and so changes nothing, leaves its steps standing.
+    LostStepStands,
     /// A folder that an undo or a step made anew counts as the moved folder whose place it has.
     RemadeFolderCounts,
     /// The file of a job that still runs may not be touched even if it ends up with the same content.
     AnyTouchDisturbsJob,
     /// A job's step that modified a file goes back whole, even under `--keep-new`.
     JobsNewFilesGo,
+    /// A folder that was there already when a deleted one came back onto it is still another folder.
+    MergedFolderIsAnother,
     /// A folder is not emptied or moved while a job that still runs has changed a path in it.
     JobGuardsItsFolder,
     /// A folder that another one comes back onto keeps its own mode.

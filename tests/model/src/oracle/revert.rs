@@ -140,7 +140,11 @@ impl<'a> Revert<'a> {
         Ok(())
     }
 
+    /// Files are the same by their content. A folder has to be that folder, or stand for it.
     fn is_same(&self, now: &Node, then: &Node) -> bool {
+        if now.body != then.body || !now.is_folder() || now.inode == then.inode {
+            return now.body == then.body;
+        }
         let made_it = |item: Item| {
             let change = self.model.change(item);
             let is_restored = self.model.steps[item.0].takes_back()
@@ -149,11 +153,13 @@ impl<'a> Revert<'a> {
                 && change
                     .after
                     .as_ref()
-                    .is_some_and(|new| new.origin == now.origin)
+                    .is_some_and(|new| new.descends_from(now))
         };
-        let counts =
-            || self.reading.says(Open::RemadeFolderCounts) && self.model.items().any(made_it);
-        now.body == then.body && (!now.is_folder() || now.descends_from(then) || counts())
+        if self.reading.says(Open::RemadeFolderCounts) && self.model.items().any(made_it) {
+            return true;
+        }
+        let is_on_disk = self.model.tree.path_of(now).is_some();
+        now.descends_from(then) && !(is_on_disk && self.reading.says(Open::MergedFolderIsAnother))
     }
 
     fn holds(&self, path: &str, node: &Option<Node>) -> bool {
@@ -236,23 +242,22 @@ impl<'a> Revert<'a> {
                 .get(path)
                 .is_some_and(|now| self.emptying.contains(&now.inode))
         };
+        let is_replaced = |path: &str| {
+            let inode = |tree: &Tree| tree.get(path).map(|node| node.inode);
+            inode(&model.tree).is_some_and(|was| inode(&self.tree) != Some(was))
+        };
         let is_spared = |path: &String| {
-            let Some(was) = model.tree.get(path) else {
-                let inode = |tree: &Tree, parent| tree.get(parent).map(|node| node.inode);
-                let is_moved = |parent| {
-                    inode(&model.tree, parent)
-                        .is_some_and(|was| inode(&self.tree, parent) != Some(was))
-                };
-                return !(guards_folders
-                    && parents(path).any(|parent| is_moved(parent) || is_emptied(parent)));
-            };
-            let is_alike = |now: &Node| {
-                now.has_content_and_mode_of(was)
-                    && (now.time == was.time || now.time.is_none() && !is_strict)
-            };
-            self.tree.get(path).is_some_and(is_alike)
-                && !is_emptied(path)
-                && !(guards_folders && parents(path).any(is_emptied))
+            let is_intact = model.tree.get(path).is_none_or(|was| {
+                let has_time =
+                    |now: &Node| now.time == was.time || now.time.is_none() && !is_strict;
+                let is_alike = |now: &Node| now.has_content_and_mode_of(was) && has_time(now);
+                self.tree.get(path).is_some_and(is_alike)
+                    && !is_emptied(path)
+                    && !(is_strict && is_replaced(path))
+            });
+            is_intact
+                && !(guards_folders
+                    && parents(path).any(|parent| is_replaced(parent) || is_emptied(parent)))
         };
         let live = model
             .items()

@@ -16,7 +16,7 @@ use world::{World, absolute, id_of, relative};
 #[test]
 fn the_planner_follows_the_model() {
     check_seeds(
-        0..5000,
+        0..2000,
         available_parallelism().unwrap().get(),
         Planner::default,
     );

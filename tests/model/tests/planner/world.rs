@@ -91,7 +91,6 @@ impl<'a> World<'a> {
         };
         match step.actor {
             _ if step.changes.is_empty() => {}
-            model::Actor::Command => {}
             model::Actor::KilledCommand => outcome.gaps.push("killed".into()),
             model::Actor::Job => {
                 let pid = step.label.try_into().unwrap();
@@ -101,7 +100,7 @@ impl<'a> World<'a> {
                     boot: String::new(),
                 });
             }
-            model::Actor::Undo | model::Actor::Redo => {}
+            model::Actor::Command | model::Actor::Undo | model::Actor::Redo => {}
         }
         header.actor = match step.actor {
             model::Actor::Command | model::Actor::KilledCommand | model::Actor::Job => {

@@ -81,7 +81,6 @@ impl Supervisor {
         let others = [
             self.timeout_at,
             self.sink.asker.next_look(),
-            self.sink.steps.next_look(),
             progress.save_at,
             self.foreground
                 .as_ref()
@@ -103,7 +102,7 @@ impl Supervisor {
         let now = Instant::now();
         let take_due = |at: &mut Option<Instant>| at.take_if(|at| *at <= now).is_some();
         self.follow_questions();
-        self.sink.steps.on_time(now);
+
         self.follow_sink(now);
         if take_due(&mut self.timeout_at) {
             self.end(JobStatus::Timeout, Some(libc::SIGTERM));

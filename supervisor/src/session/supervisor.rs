@@ -192,7 +192,7 @@ impl Supervisor {
             (PollSource::Notifications, Some(gate)) => gate.on_notification(&mut self.sink),
             (PollSource::Resumed, Some(gate)) => gate.on_resumed(&mut self.sink),
             (PollSource::Events, _) => self.enforcer.read_events(&mut self.sink),
-            (PollSource::Steps, _) => self.sink.steps.on_exits(),
+            (PollSource::Steps, _) => self.sink.steps.on_ready(),
             (PollSource::History, _) => self.sink.history.on_ready(),
             (PollSource::Capture, _) => self.on_capture(),
             (PollSource::Control, _) => {

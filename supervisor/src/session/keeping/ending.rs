@@ -104,7 +104,7 @@ impl TreeSteps {
         let Some(&top) = family
             .iter()
             .rfind(is_candidate)
-            .filter(|top| self.exits.watch(top.pid))
+            .filter(|top| self.wakeups.watch(top.pid))
         else {
             return false;
         };
@@ -234,8 +234,8 @@ impl TreeSteps {
         }
     }
 
-    pub fn on_exits(&mut self) {
-        for pid in self.exits.take() {
+    pub(super) fn on_exits(&mut self) {
+        for pid in self.wakeups.take_exits() {
             let is_meant = |one: &super::Origin| {
                 one.first
                     .iter()

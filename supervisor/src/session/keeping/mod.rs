@@ -13,12 +13,12 @@
 mod actors;
 mod calls;
 mod ending;
-mod exits;
 mod open_files;
 mod places;
 mod requests;
 mod space;
 mod temp_files;
+mod wakeups;
 
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
@@ -44,12 +44,12 @@ use crate::report::command_text;
 use crate::store::steps;
 use actors::{HARNESS, Origin, OriginId, Origins};
 use calls::{Call, target_of};
-use exits::Exits;
 use open_files::Writers;
 use places::{Family, PlaceSettings, Places};
 use requests::Protection;
 use space::SpaceWatch;
 use temp_files::TempFiles;
+use wakeups::Wakeups;
 
 /// What a step has left is noted so soon after a call, or as soon as its share of the time allows.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
@@ -90,15 +90,18 @@ pub struct TreeSteps {
     /// The task, workspace and rights of a command until its first call tells more.
     default_header: Header,
     place_settings: PlaceSettings,
-    places: HashMap<PathBuf, Places>,
+    /// For each workspace.
+    places: Vec<(String, Places)>,
     temp: TempFiles,
     origins: Origins,
     steps: Vec<OpenStep>,
     callers: HashMap<Pid, KnownCaller>,
     last_origin: OriginId,
-    exits: Exits,
+    wakeups: Wakeups,
     space: SpaceWatch,
     next_round: Option<Instant>,
+    last_round: Instant,
+    last_call: Instant,
     pause: Duration,
     least_pause: Duration,
     /// All that the tree's ended steps have changed, and what nobody has been told of it.
@@ -140,7 +143,7 @@ impl TreeSteps {
                 temp: temp.as_deref().map(resolve),
                 globs: settings.skip.clone(),
             },
-            places: HashMap::new(),
+            places: Vec::new(),
             temp: TempFiles::new(
                 &setup.state_dir,
                 setup.task.as_deref().filter(|_| command.is_some()),
@@ -149,9 +152,11 @@ impl TreeSteps {
             steps: Vec::new(),
             callers: HashMap::new(),
             last_origin: HARNESS,
-            exits: Exits::default(),
+            wakeups: Wakeups::default(),
             space: SpaceWatch::default(),
             next_round: None,
+            last_round: Instant::now(),
+            last_call: Instant::now(),
             pause: FIRST_PAUSE,
             least_pause: FIRST_PAUSE,
             changed: Changed::default(),
@@ -168,7 +173,7 @@ impl TreeSteps {
             .then(|| Snapshot::of(command.pid))
             .flatten();
         let mut origin = Origin::new(Some(command.text.clone()), Some(Arc::clone(command)), first);
-        origin.is_running = self.is_one_command || self.exits.watch(command.pid);
+        origin.is_running = self.is_one_command || self.wakeups.watch(command.pid);
         let id = self.origins.add(origin);
         for path in open_files::inherited(command.pid) {
             self.keep_inherited(id, &Target::at(&path));
@@ -182,11 +187,12 @@ impl TreeSteps {
             workspace, rights, ..
         } = self.default_header.clone();
         let at = self.step_of(origin, Actor::Command, workspace.as_ref(), &rights);
-        let (step, mut kept) = (&mut self.steps[at].recorder, Kept::default());
-        let places = self
-            .places
-            .entry(workspace.into())
-            .or_insert_with_key(|at| Places::new(&self.place_settings, at));
+        let places = self.places_for(at);
+        let (step, places, mut kept) = (
+            &mut self.steps[at].recorder,
+            &mut self.places[places].1,
+            Kept::default(),
+        );
         if target.status.is_some()
             && places
                 .worth(target, &Family::new(Vec::new()), step, &self.temp)
@@ -217,20 +223,9 @@ impl TreeSteps {
             at = self.cut(at, &Writers::of_tree());
             self.steps[at].recorder.on_call(caller);
         }
-        if !self.places.contains_key(&author.workspace) {
-            self.places.insert(
-                author.workspace.clone(),
-                Places::new(&self.place_settings, &author.workspace),
-            );
-        }
-        let (step, temp, kept) = (
-            &mut self.steps[at].recorder,
-            &mut self.temp,
-            Kept::default(),
-        );
-        let Some(places) = self.places.get_mut(&author.workspace) else {
-            return Keeping::Done;
-        };
+        let places = self.places_for(at);
+        let (step, places) = (&mut self.steps[at].recorder, &mut self.places[places].1);
+        let (temp, kept) = (&mut self.temp, Kept::default());
         let (family, held) = (&*family, step.stored_bytes >> 20);
         let mut recording = Call {
             step,
@@ -243,7 +238,7 @@ impl TreeSteps {
         recording.record(call);
         let (Kept { loss, slow }, has_more) = (recording.kept, step.stored_bytes >> 20 != held);
         if !step.is_settled() {
-            self.pause = self.least_pause;
+            (self.pause, self.last_call) = (self.least_pause, Instant::now());
             self.ask_for_round();
         }
         match call {
@@ -273,6 +268,21 @@ impl TreeSteps {
                     .map_or(Ok(()), |&loss| Err(reason(loss)))
             })),
         }
+    }
+
+    /// The index in `places` for a step's workspace.
+    fn places_for(&mut self, step: usize) -> usize {
+        let workspace = &self.steps[step].recorder.header.workspace;
+        self.places
+            .iter()
+            .position(|(known, _)| known == workspace)
+            .unwrap_or_else(|| {
+                self.places.push((
+                    workspace.clone(),
+                    Places::new(&self.place_settings, workspace.as_ref()),
+                ));
+                self.places.len() - 1
+            })
     }
 
     fn identify(&mut self, author: &Arc<Author>) -> (OriginId, Rc<Family>, Caller) {
@@ -357,22 +367,41 @@ impl TreeSteps {
         })
     }
 
-    /// Readable when [`Self::on_exits`] is due.
+    /// Readable when [`Self::on_ready`] is due.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.exits.descriptor()
+        self.wakeups.descriptor()
     }
 
-    /// When [`Self::on_time`] is due.
-    pub fn next_look(&self) -> Option<Instant> {
-        self.next_round
-            .into_iter()
-            .chain(self.space.next_look)
-            .min()
+    pub fn on_ready(&mut self) {
+        self.on_exits();
+        if !self.wakeups.take_alarm() {
+            return;
+        }
+        let now = Instant::now();
+        if self.space.next_look.is_some_and(|at| at <= now) {
+            self.look_at_space(0);
+        }
+        if self.next_round.take_if(|at| *at <= now).is_some() {
+            // While calls keep coming, most files would only be touched again.
+            if now - self.last_call < FIRST_PAUSE && now - self.last_round < LONGEST_PAUSE {
+                self.next_round = Some(now + FIRST_PAUSE);
+            } else {
+                self.last_round = now;
+                self.settle();
+            }
+        }
+        for at in self.next_round.into_iter().chain(self.space.next_look) {
+            self.wakeups.wake_by(at);
+        }
     }
 
     fn ask_for_round(&mut self) {
         let at = Instant::now() + self.pause;
-        self.next_round = Some(self.next_round.map_or(at, |planned| planned.min(at)));
+        self.wakeups.wake_by(
+            *self
+                .next_round
+                .insert(self.next_round.map_or(at, |planned| planned.min(at))),
+        );
     }
 
     fn look_at_space(&mut self, coming: u64) {
@@ -382,20 +411,14 @@ impl TreeSteps {
             .map(|step| &mut step.recorder)
             .collect();
         self.space.look(&self.store, &mut steps, coming);
-    }
-
-    pub fn on_time(&mut self, now: Instant) {
-        if self.space.next_look.is_some_and(|at| at <= now) {
-            self.look_at_space(0);
-        }
-        if self.next_round.take_if(|at| *at <= now).is_some() {
-            self.settle();
-        }
+        self.space
+            .next_look
+            .into_iter()
+            .for_each(|at| self.wakeups.wake_by(at));
     }
 
     /// Notes what the open steps have left, and ends those that are due.
     fn settle(&mut self) {
-        self.on_exits();
         let (writers, mut has_progress) = (std::cell::OnceCell::new(), false);
         let (start, mut looking) = (Instant::now(), Duration::ZERO);
         let mut find = || {

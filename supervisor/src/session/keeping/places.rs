@@ -140,6 +140,13 @@ impl Family {
     }
 }
 
+fn rule_for(name: &OsStr) -> Option<&'static ToolFolder> {
+    LISTS
+        .tool_folders
+        .iter()
+        .find(|rule| rule.names.iter().any(|it| **it == *name))
+}
+
 fn is_among(name: &str, patterns: &[String]) -> bool {
     patterns.iter().any(|it| {
         it.strip_suffix('*')
@@ -157,6 +164,8 @@ pub struct Places {
     tool_folders: HashSet<PathBuf>,
     /// What a sandbox has made to mount on.
     placeholders: HashSet<PathBuf>,
+    /// The last folder with no tool's name on the way to it.
+    plain_folder: Vec<u8>,
 }
 
 impl Places {
@@ -206,6 +215,7 @@ impl Places {
             globs: PathGlobs::new(&settings.globs, &context),
             tool_folders: HashSet::new(),
             placeholders: HashSet::new(),
+            plain_folder: Vec::new(),
         }
     }
 
@@ -232,8 +242,22 @@ impl Places {
                 Worth::LeftOut
             };
         }
+        // Calls come folder by folder, and mostly no name on the way is a tool's.
+        let start = bytes(path)
+            .iter()
+            .rposition(|&byte| byte == b'/')
+            .map_or(0, |slash| slash + 1);
+        let (folder, name) = bytes(path).split_at(start);
+        if folder != self.plain_folder && !names(path).any(|name| rule_for(name).is_some()) {
+            self.plain_folder = folder.to_vec();
+        }
+        let is_plain = folder == self.plain_folder && rule_for(OsStr::from_bytes(name)).is_none();
         let below = OsStr::from_bytes(&bytes(path)[top..]).as_ref();
-        let tool_folder = self.tool_folder(target, below, family);
+        let tool_folder = if is_plain {
+            None
+        } else {
+            self.tool_folder(target, below, family)
+        };
         let is_churn = match (tool_folder, place) {
             // Where the step has made the folder above, it has to know of this one to take it away.
             (Some((folder, tools)), _) => {
@@ -268,7 +292,7 @@ impl Places {
             let is_it = family.is_any(&LISTS.sandboxes);
             match is_it {
                 true => self.placeholders.insert(target.path.to_owned()),
-                false => self.placeholders.remove(target.path),
+                false => !self.placeholders.is_empty() && self.placeholders.remove(target.path),
             };
             return is_it;
         };
@@ -305,11 +329,7 @@ impl Places {
     ) -> Option<(&'p Path, &'static [String])> {
         let mut found = None;
         for (name, folder) in names(below).rev().zip(target.path.ancestors()) {
-            let Some(rule) = LISTS
-                .tool_folders
-                .iter()
-                .find(|rule| rule.names.iter().any(|it| **it == *name))
-            else {
+            let Some(rule) = rule_for(name) else {
                 continue;
             };
             let inside = rule.holds.iter().map(|file| folder.join(file));

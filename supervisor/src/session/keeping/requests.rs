@@ -47,7 +47,7 @@ impl TreeSteps {
                     .lineage
                     .first()
                     .copied()
-                    .filter(|first| self.exits.watch(first.pid));
+                    .filter(|first| self.wakeups.watch(first.pid));
                 let origin = Origin::new(Some(text), author.command.clone(), first);
                 first.map(|_| {
                     self.origins.add(Origin {

@@ -1,7 +1,6 @@
 //! The operations on the disk. Each has the step's rights, follows no symlink, and is told to the
 //! recorder first.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -9,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use execgate_gate::proc::file_call::Writing;
 use execgate_gate::proc::rights::Rights;
+use hashbrown::HashMap;
 use rustix::fs::{self as at, AtFlags, CWD, FileType, Gid, Mode, OFlags, RenameFlags, Uid};
 use rustix::fs::{Timespec, Timestamps, UTIME_OMIT, XattrFlags};
 use rustix::io::Errno;

@@ -1,7 +1,7 @@
 //! The planner's view of the real disk, with the rights of the steps that it plans for.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
@@ -10,6 +10,7 @@ use std::path::Path;
 
 use execgate_gate::proc::process::{self, Snapshot};
 use execgate_gate::proc::rights::Rights;
+use hashbrown::HashMap;
 use rustix::fs::{CWD, makedev};
 
 use crate::files::{PathWalker, content, open_to_read, status_at};

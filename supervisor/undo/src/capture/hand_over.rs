@@ -1,11 +1,11 @@
 //! When a step ends while its processes go on, the next step takes over what is still under way.
 
-use std::collections::{HashMap, HashSet};
 use std::fs::{self};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use execgate_gate::proc::file_call::Writing;
+use hashbrown::{HashMap, HashSet};
 
 use super::saving::stored_name;
 use super::{Intent, Kept, Recorder, Target, Touchers};

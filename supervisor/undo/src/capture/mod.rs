@@ -15,13 +15,13 @@ mod repositories;
 mod saving;
 mod settling;
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use execgate_gate::proc::file_call::Writing;
+use hashbrown::HashMap;
 use rustix::fs::CWD;
 
 pub use ending::Ended;
@@ -33,7 +33,7 @@ use crate::log::draft::Draft;
 use crate::log::journal::{Record, SlotId};
 use crate::log::{Budget, NewStep, Store, is_database};
 use crate::model::{
-    Header, Kind, Loss, Nanos, Process, Role, Status, StepId, Tick, Version, database,
+    Header, Kind, Loss, Nanos, Process, Role, Status, StepId, Tick, Version, database, paths,
 };
 use last_call::LastCall;
 use repositories::{Repositories, Seen};
@@ -424,7 +424,7 @@ impl Recorder {
 
     /// By the time that a folder is removed, removing its files has changed its time.
     fn note_folder_time(&mut self, target: &Target) {
-        let folder = target.path.parent().unwrap_or(target.path);
+        let folder = paths::split(target.path).map_or(target.path, |(folder, _)| folder);
         if target.status.is_some() && folder.as_os_str() != self.last_folder.as_os_str() {
             folder.clone_into(&mut self.last_folder);
             let name = target.name.parent().unwrap_or(target.name).join(".");

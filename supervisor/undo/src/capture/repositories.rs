@@ -1,11 +1,13 @@
 //! Knows which calls are about git's own files, and reads its refs before and after they change.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::Path;
 use std::rc::Rc;
 
 use execgate_gate::proc::file_call::Writing;
 use execgate_gate::proc::rights::Rights;
+use hashbrown::HashMap;
 
 use super::Intent;
 use crate::git::{self, Part};
@@ -24,7 +26,7 @@ pub struct Seen {
 #[derive(Default)]
 pub struct Repositories {
     /// The nearest git folder at or above each folder.
-    nearest: HashMap<PathBuf, Option<Rc<Path>>>,
+    nearest: HashMap<OsString, Option<Rc<Path>>>,
     /// None for a git folder whose refs count as plain files: git has not been the one to change
     /// them, or cannot read them.
     refs: BTreeMap<Rc<Path>, Option<Refs>>,
@@ -43,20 +45,20 @@ impl Repositories {
     }
 
     fn nearest(&mut self, folder: &Path) -> Option<Rc<Path>> {
-        if let Some(known) = self.nearest.get(folder) {
+        if let Some(known) = self.nearest.get(folder.as_os_str()) {
             return known.clone();
         }
         let found = match git::is_git_folder(folder) {
             true => Some(folder.into()),
             false => folder.parent().and_then(|above| self.nearest(above)),
         };
-        self.nearest.insert(folder.to_owned(), found.clone());
+        self.nearest.insert(folder.into(), found.clone());
         found
     }
 
     /// The git folder that `path` lies in, and what it is there.
     pub fn place_of(&mut self, path: &Path) -> Option<(Rc<Path>, Part)> {
-        let folder = self.nearest(path.parent()?)?;
+        let folder = self.nearest(paths::split(path)?.0)?;
         let part = git::part_of(path.strip_prefix(&folder).ok()?);
         Some((folder, part))
     }

@@ -18,7 +18,7 @@ use super::{Intent, Kept, Recorder, Target};
 use crate::files::{PathWalker, content, create, name_of, open_to_read, status_of, target_of};
 use crate::log::Space;
 use crate::log::journal::{Record, SlotId};
-use crate::model::{Actor, Content, Digest, Kind, Loss, Role, Status};
+use crate::model::{Actor, Content, Digest, Kind, Loss, Role, Status, paths};
 
 /// A larger copy is left to a worker, so that other callers go on.
 const MAX_QUICK_BYTES: u64 = 256 << 10;
@@ -37,7 +37,10 @@ type Saved = Result<(Content, Option<Digest>), Loss>;
 /// A name in the step's folder. It ends like the file's own, for when the journal is lost. ext4
 /// searches a folder's block name by name, and long names make that search short.
 pub fn stored_name(number: u32, kind: char, path: &Path) -> PathBuf {
-    let own = path.file_name().unwrap_or_default().as_bytes();
+    let own = paths::names(path)
+        .next_back()
+        .unwrap_or_default()
+        .as_bytes();
     let own = &own[own.len().saturating_sub(MAX_NAME_BYTES)..];
     OsString::from_vec([format!("0000000000{number:010}{kind}-").as_bytes(), own].concat()).into()
 }

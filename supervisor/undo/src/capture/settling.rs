@@ -4,10 +4,10 @@
 //! them meanwhile would count as the job's own work.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use hashbrown::HashSet;
 use rustix::fs::{AtFlags, unlinkat};
 
 use super::{Recorder, is_only_redated};

@@ -42,10 +42,8 @@ impl PathWalker {
         path: &Path,
         mut work: impl FnMut(BorrowedFd, &Path) -> io::Result<T>,
     ) -> io::Result<T> {
-        let (parent, name) = match (path.parent(), path.file_name()) {
-            (Some(parent), Some(name)) => (parent, Path::new(name)),
-            _ => (path, Path::new(".")),
-        };
+        let (parent, name) = paths::split(path).unwrap_or((path, ".".as_ref()));
+        let name = Path::new(name);
         let last = match self.last.take() {
             Some(last) if last.0.as_os_str() == parent.as_os_str() => last,
             last => (parent.to_owned(), self.descend(last, parent)?),

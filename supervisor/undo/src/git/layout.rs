@@ -79,3 +79,16 @@ fn part_of_unlocked(path: &[u8]) -> Part {
 pub fn marks_operation(inside: &Path) -> bool {
     OPERATION_MARKS.iter().any(|mark| inside.starts_with(mark))
 }
+
+/// Whether git only leaves it as a note of its last command, which the next one overwrites. An
+/// editor that fetches in the background must not make an undo conflict.
+pub fn is_note(path: &Path) -> bool {
+    let notes = [
+        "FETCH_HEAD",
+        "ORIG_HEAD",
+        "COMMIT_EDITMSG",
+        "TAG_EDITMSG",
+        "gc.log",
+    ];
+    notes.iter().any(|name| path.ends_with(name))
+}

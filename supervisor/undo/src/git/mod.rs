@@ -17,7 +17,7 @@ mod tests;
 mod write;
 
 pub use index::staged;
-pub use layout::{Part, is_git_folder, marks_operation, part_of};
+pub use layout::{Part, is_git_folder, is_note, marks_operation, part_of};
 pub use objects::{holds, is_whole};
 pub use read::read_refs;
 pub use write::{RefUpdate, write_refs};

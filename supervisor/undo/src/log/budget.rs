@@ -1,7 +1,6 @@
 //! The only place that deletes from the store: whole steps by age, single versions for room.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -9,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use hashbrown::HashMap;
 use rustix::fs::statvfs;
 use serde::Serialize;
 

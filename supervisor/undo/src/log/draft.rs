@@ -6,10 +6,13 @@
 //!
 //! Only records change a draft, so replaying a journal gives the draft that its supervisor had.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+
+use hashbrown::HashMap;
 
 use super::journal::{Record, SlotId};
 use crate::files::PathWalker;
@@ -65,6 +68,8 @@ pub struct Draft {
     old_names: BTreeSet<((u64, u64), SlotId)>,
     /// Slots that can be used again: a server's temporary files must not add up.
     free: Vec<SlotId>,
+    /// Calls come folder by folder.
+    last_folder: RefCell<Option<(PathBuf, FolderId)>>,
 }
 
 impl Default for Draft {
@@ -77,6 +82,7 @@ impl Default for Draft {
             outcome: Outcome::default(),
             old_names: BTreeSet::new(),
             free: Vec::new(),
+            last_folder: RefCell::default(),
         };
         let root = draft.add_slot(ROOT, OsStr::new("").into());
         draft.folder_at(root);
@@ -116,8 +122,19 @@ impl Draft {
 
     /// The slot at `path`, touched or not.
     pub fn find(&self, path: &Path) -> Option<SlotId> {
-        self.way_to(path)
-            .nth(paths::names(path).count().checked_sub(1)?)
+        let (above, name) = paths::split(path)?;
+        let mut last = self.last_folder.borrow_mut();
+        if last
+            .as_ref()
+            .is_none_or(|(known, _)| known.as_os_str() != above.as_os_str())
+        {
+            let mut way = paths::names(above);
+            let folder = way.try_fold(ROOT, |folder, name| {
+                self[*self.folders[folder].names.get(name)?].holds
+            })?;
+            *last = Some((above.to_owned(), folder));
+        }
+        self.folders[last.as_ref()?.1].names.get(name).copied()
     }
 
     pub fn find_touched(&self, path: &Path) -> Option<SlotId> {
@@ -320,6 +337,7 @@ impl Draft {
     }
 
     fn relocate(&mut self, one: &Move) {
+        self.last_folder.take();
         let lies_in = |slot, other| self.lineage(slot).any(|above| above == other);
         if lies_in(one.to, one.from) || lies_in(one.from, one.to) {
             return;

@@ -1,9 +1,9 @@
 //! From a draft to the step's net effect: look at what each name holds, and compare.
 
-use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use hashbrown::{HashMap, HashSet};
 use rustix::fs::CWD;
 
 use super::draft::{Draft, FolderId};

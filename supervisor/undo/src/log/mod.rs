@@ -15,8 +15,9 @@ mod units;
 mod version1;
 
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
+
+use hashbrown::{HashMap, HashSet};
 
 pub use budget::{Budget, Pruned, Space, TINY_BYTES};
 pub use clock::{Clock, boot_id};

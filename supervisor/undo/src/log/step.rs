@@ -1,12 +1,12 @@
 //! One step, as it is read from its folder.
 
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use hashbrown::{HashMap, HashSet};
 use rustix::fs::CWD;
 use serde::{Deserialize, Serialize};
 

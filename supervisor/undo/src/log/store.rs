@@ -1,6 +1,5 @@
 //! The store's folder: beginning steps, ending them and reading them.
 
-use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -8,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use hashbrown::HashSet;
 use rustix::fs::CWD;
 use rustix::process::geteuid;
 

@@ -1,10 +1,10 @@
 //! Files that only make sense together: a SQLite database, and a git folder.
 
-use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use execgate_gate::proc::rights::Rights;
+use hashbrown::{HashMap, HashSet};
 
 use crate::files::PathWalker;
 use crate::git;
@@ -43,6 +43,7 @@ fn fold_unkept_folders(changes: &mut Vec<Change>) {
             .map(PathBuf::from)
     };
     let tops: HashSet<PathBuf> = changes.iter().filter(is_unkept).filter_map(top).collect();
+    drop(gone);
     changes.retain_mut(|change| {
         if let Some(old) = change
             .before

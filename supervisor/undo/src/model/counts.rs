@@ -1,12 +1,10 @@
 //! Which of a step's changes a person is shown, and how many those are.
 
-use std::collections::HashSet;
-use std::path::Path;
-
+use hashbrown::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, ChangeKind, Outcome, Role};
+use super::{Change, ChangeKind, Outcome, Role, Version, paths};
 
 /// How many files a step changed. Folders count only if they were empty.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
@@ -56,21 +54,19 @@ impl Outcome {
                 .iter()
                 .filter(|one| one.role != Role::UnchangedDatabase)
         };
-        let parents: HashSet<&Path> = changes()
+        let parents: HashSet<&[u8]> = changes()
             .flat_map(Change::paths)
-            .filter_map(Path::parent)
+            .filter_map(|path| Some(paths::bytes(paths::split(path)?.0)))
             .collect();
         changes().filter(move |change| {
-            let is_file = |side: &Option<super::Version>| {
-                side.as_ref().is_some_and(|it| !it.status.is_folder())
-            };
-            let is_reset = |(old, new): (&super::Version, &super::Version)| {
-                old.status.access() != new.status.access()
-            };
+            let is_file =
+                |side: &Option<Version>| side.as_ref().is_some_and(|it| !it.status.is_folder());
+            let is_reset =
+                |(old, new): (&Version, &Version)| old.status.access() != new.status.access();
             is_file(&change.before)
                 || is_file(&change.after)
                 || change.is_move
-                || !parents.contains(&*change.path)
+                || !parents.contains(paths::bytes(&change.path))
                 || change
                     .before
                     .as_ref()

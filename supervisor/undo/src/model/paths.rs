@@ -28,6 +28,17 @@ pub fn names(path: &Path) -> impl DoubleEndedIterator<Item = &OsStr> {
         .map(OsStr::from_bytes)
 }
 
+/// The folder and the last name, found several times as fast as by `Path`. None for the root.
+pub fn split(path: &Path) -> Option<(&Path, &OsStr)> {
+    let slash = bytes(path).iter().rposition(|&byte| byte == b'/')?;
+    let name =
+        Some(&bytes(path)[slash + 1..]).filter(|name| !matches!(*name, b"" | b"." | b".."))?;
+    Some((
+        from_bytes(&bytes(path)[..slash.max(1)]),
+        OsStr::from_bytes(name),
+    ))
+}
+
 /// The absolute path with these names, which come last one first.
 pub fn from_end<'a>(names: impl Iterator<Item = &'a OsStr>) -> PathBuf {
     let mut path = Vec::with_capacity(128);

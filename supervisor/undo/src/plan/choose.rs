@@ -1,8 +1,10 @@
 //! Which changes a request means. This is all that the forms of undo differ in.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+
+use hashbrown::{HashMap, HashSet};
 
 use super::servers::Servers;
 use super::versions::Versions;

@@ -1,7 +1,9 @@
 //! What else has to stay when one change cannot go back.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::Path;
+
+use hashbrown::HashSet;
 
 use super::{Objection, Pick, Request, Servers, Versions, Why};
 use crate::git;

@@ -27,9 +27,11 @@ mod servers;
 mod tree;
 mod versions;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
+
+use hashbrown::{HashMap, HashSet};
 
 pub use choose::{Choice, choose};
 pub use disk::{Disk, Source};
@@ -203,6 +205,7 @@ pub fn plan<'a>(
     reported
         .filter(|one| short.contains(&one.path))
         .for_each(|one| one.verb = Verb::Merged);
+    drop(short);
     Ok(plan)
 }
 

@@ -3,10 +3,11 @@
 //! They go from the top down, so that a folder is in its place before anything goes into it. What
 //! is in the way, but still holds something that is needed, waits beside it under another name.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+
+use hashbrown::{HashMap, HashSet};
 
 use super::Pick;
 use super::disk::Source;
@@ -157,6 +158,7 @@ pub fn write<'a>(tree: &mut Tree<'a>, versions: &Versions<'a>) -> io::Result<Wor
         .collect();
     work.reported
         .retain(|one| !parents.contains(&one.path) || moved.contains(&*one.path));
+    drop(moved);
     work.reported.sort_by(|one, other| {
         (&one.path, one.verb == Verb::Removed).cmp(&(&other.path, other.verb == Verb::Removed))
     });

@@ -1,8 +1,10 @@
 //! A chosen change, and the order in which such changes are taken back.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+
+use hashbrown::{HashMap, HashSet};
 
 use crate::log::Step;
 use crate::model::{Change, RefChange, StepId, Tick, paths};

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::revert::Reverter;
 use super::tree::NodeId;
 use super::{Objection, Pick, Why};
-use crate::git::RefUpdate;
+use crate::git::{self, RefUpdate};
 use crate::model::{RefValue, Role, refs_digest};
 
 type Values = BTreeMap<String, RefValue>;
@@ -62,7 +62,11 @@ impl<'a> Repositories<'a> {
                         if is_expected {
                             moves.insert(change.name.clone(), (found, change.before.clone(), pick));
                         }
-                        (!is_expected).then_some(Why::RefMoved)
+                        (!is_expected).then_some(if git::is_note(change.name.as_ref()) {
+                            Why::Superseded
+                        } else {
+                            Why::RefMoved
+                        })
                     }
                 },
                 (_, Some((made, Role::GitRepository(Some(left))))) => {

@@ -4,10 +4,11 @@
 //! Then what it deleted or moved is put back, shallowest first. So no order of moves and swaps
 //! within the step matters.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
+
+use hashbrown::{HashMap, HashSet};
 
 use super::disk::Source;
 use super::merge;
@@ -142,7 +143,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
                         {
                             false
                         }
-                        _ => self.has_content(node, left),
+                        _ => self.has_content(node, left, change.is_move),
                     });
             let home = now(&change.path, &old_paths);
             let at_home = self.tree.find(&home)?;
@@ -191,8 +192,10 @@ impl<'a, 'r> Reverter<'a, 'r> {
         match self.versions.stored(pick.step, old) {
             Ok((Source::Nothing, _)) => self.is_folder_of(node, new),
             Ok((source, _)) => self.versions.are_equal(&source, &file.source),
-            Err(_) if old.content != Content::NotStored => self.has_content(node, old),
-            Err(_) => file.version.status.is_same_file(&new.status) || self.has_content(node, new),
+            Err(_) if old.content != Content::NotStored => self.has_content(node, old, false),
+            Err(_) => {
+                file.version.status.is_same_file(&new.status) || self.has_content(node, new, true)
+            }
         }
     }
 
@@ -204,7 +207,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
         now.is_folder() && !self.tree.file(node).is_implied && is_it()
     }
 
-    fn has_content(&self, node: NodeId, version: &Version) -> bool {
+    fn has_content(&self, node: NodeId, version: &Version, is_move: bool) -> bool {
         let file = self.tree.file(node);
         file.version.has_content_of(version).unwrap_or_else(|| {
             let digest = version
@@ -214,7 +217,11 @@ impl<'a, 'r> Reverter<'a, 'r> {
                 Some(_) => digest == version.digest,
                 None => {
                     let now = &file.version.status;
-                    now.looks_like(&version.status) && self.versions.is_stand_in(now)
+                    // Moving it back destroys nothing, so for a move a new link to it is no change.
+                    let is_only_moved =
+                        version.digest.is_none() && is_move && now.is_same_file(&version.status);
+                    now.looks_like(&version.status)
+                        && (is_only_moved || self.versions.is_stand_in(now))
                 }
             }
         })
@@ -233,7 +240,12 @@ impl<'a, 'r> Reverter<'a, 'r> {
     fn overrides(&mut self, pick: Pick<'a>, path: &Path, why: Why, there: Option<NodeId>) -> bool {
         let now = there.map(|node| self.tree.file(node).version.status);
         let why = match pick.change() {
-            Some(change) if change.role == Role::GitHistory => Why::Superseded,
+            Some(change)
+                if change.role == Role::GitHistory
+                    || change.role == Role::GitState && git::is_note(path) =>
+            {
+                Why::Superseded
+            }
             // SQLite does not mind these, so a reader that has left them is no conflict.
             Some(change) if change.role.is_database() && database::main_file(path) != path => {
                 let is_empty = |version: &Option<Version>| {
@@ -553,7 +565,18 @@ impl<'a, 'r> Reverter<'a, 'r> {
         for name in names {
             let there = self.tree.slot(folder, name)?.wanted;
             if there.is_none_or(|there| !self.tree.is_folder(there)) {
-                let implied = self.tree.add_implied_folder();
+                // A private folder must not come back open to all.
+                let missing = self.tree.path(folder).unwrap_or_default().join(name);
+                let own = pick
+                    .step
+                    .outcome()
+                    .changes
+                    .iter()
+                    .filter(|change| change.moves_folder() && change.path == missing);
+                let implied = match own.filter_map(|change| change.before.as_ref()).next() {
+                    Some(old) => self.bring_back(pick, old),
+                    None => self.tree.add_implied_folder(),
+                };
                 self.put_in(implied, folder, name, pick)?;
             }
             match self

@@ -1,9 +1,11 @@
 //! What must not be pulled apart: the files of a process that still runs, and an open database.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Bound;
 use std::path::Path;
+
+use hashbrown::{HashMap, HashSet};
 
 use super::disk::Disk;
 use super::operations::Work;

@@ -1,10 +1,12 @@
 //! A virtual copy of the disk, read as far as it is needed. The planner edits it freely, and each
 //! name remembers what was found there.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
+
+use hashbrown::HashMap;
 
 use super::Pick;
 use super::disk::{Disk, Source};

@@ -6,6 +6,7 @@
 //!
 //! No file of git's is parsed here. Git itself is asked, and only through `process.rs`.
 
+mod commits;
 mod index;
 mod layout;
 mod objects;
@@ -16,6 +17,7 @@ mod read;
 mod tests;
 mod write;
 
+pub use commits::{Standing, describe_commits, has_all_files_of, unreached_commits};
 pub use index::staged;
 pub use layout::{Part, is_git_folder, is_note, marks_operation, part_of};
 pub use objects::{holds, is_whole};

@@ -51,17 +51,19 @@ pub fn holds(
     let git_folder = candidates.find(|candidate| candidate.exists());
     let reached = git_folder.and_then(|found| reached_objects(&found, rights).ok());
     let reached = reached.unwrap_or_default();
-    let is_reached = |(file, length)| {
-        let id = match reached.iter().next()?.len() {
-            40 => blob_id::<Sha1>(&file, length),
-            _ => blob_id::<Sha256>(&file, length),
-        };
-        reached.get(&id?)
-    };
+    let is_reached = |(file, length)| reached.get(&id_like(reached.iter().next()?, &file, length)?);
     contents.map(is_reached).map(|id| id.is_some()).collect()
 }
 
-fn reached_objects(git_folder: &Path, rights: &Rights) -> io::Result<HashSet<String>> {
+/// The id that a file would have in the repository that `sample` is an id of.
+pub(super) fn id_like(sample: &str, file: &File, length: u64) -> Option<String> {
+    match sample.len() {
+        40 => blob_id::<Sha1>(file, length),
+        _ => blob_id::<Sha256>(file, length),
+    }
+}
+
+pub(super) fn reached_objects(git_folder: &Path, rights: &Rights) -> io::Result<HashSet<String>> {
     let arguments = [
         "rev-list",
         "--objects",
@@ -75,7 +77,7 @@ fn reached_objects(git_folder: &Path, rights: &Rights) -> io::Result<HashSet<Str
     git.stream(&arguments, "", |output| output.lines().collect())
 }
 
-fn passing_over_broken_refs<'a>(git_folder: &'a Path, rights: &'a Rights) -> Git<'a> {
+pub(super) fn passing_over_broken_refs<'a>(git_folder: &'a Path, rights: &'a Rights) -> Git<'a> {
     Git::new(git_folder, rights).with_variable("GIT_REF_PARANOIA", "0")
 }
 

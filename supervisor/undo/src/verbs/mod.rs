@@ -2,6 +2,7 @@
 
 mod export;
 mod listing;
+mod lost;
 mod mark;
 mod selection;
 mod undo;
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 
 pub use export::{ShowRequest, show};
 pub use listing::{ChangedFile, ChangedRef, ListRequest, Listing, StepSummary, list};
+pub use lost::{Aftermath, AftermathRequest, Commit, Lost, LostKind, NetChange, aftermath};
 pub use mark::{MarkName, mark};
 pub use selection::{Insider, Selection};
 pub use undo::{PathProblem, UndoRequest, UndoResult, UndoneStep, When, undo};

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::watch;
 use crate::config::setup;
 use crate::output::printer::{Printer, warn};
+use crate::output::time::clock;
 use crate::store::approvals::{ApprovalStore, Choice, GivenAnswer, ShownQuestion};
 
 #[derive(clap::Args)]
@@ -80,9 +81,9 @@ fn list(as_json: bool) -> Result<u8> {
     } else {
         for ListedQuestion { shown, held } in listed {
             let state = if held { "waiting" } else { "refused" };
-            let (id, time) = (&shown.id, shown.time);
+            let (id, time) = (&shown.id, clock(shown.time));
             out.text(&format!(
-                "{id}  {state} since {time:.0}\n{}\n",
+                "{id}  {state} since {time}\n{}\n",
                 shown.summary()
             ))?;
         }

@@ -15,6 +15,7 @@ use crate::config::workspace;
 use crate::output::printer::{print, warn};
 use crate::output::text::json_line;
 use crate::report::changes::{self, Detail, Palette, describe_listing, size};
+use crate::report::task::known_task;
 use crate::store::steps;
 
 /// How many steps a person is shown unasked.
@@ -56,7 +57,7 @@ pub struct StepOptions {
     /// A step, as `execgate changes` names it; may be given several times
     #[arg(long, value_name = "ID", conflicts_with = "task")]
     step: Vec<String>,
-    /// Every step of a task
+    /// Every step of a task; `last` is the newest one
     #[arg(long, value_name = "ID")]
     task: Option<String>,
 }
@@ -94,7 +95,10 @@ impl StepOptions {
         let more = steps.iter().map(|word| word.to_string_lossy().into_owned());
         Ok(Selection {
             steps: self.step.iter().cloned().chain(more).collect(),
-            task: self.task,
+            task: (self
+                .task
+                .map(|name| known_task(&name, self.workspace.workspace.as_deref())))
+            .transpose()?,
             paths: paths
                 .iter()
                 .map(|path| resolve_folders(path).into())

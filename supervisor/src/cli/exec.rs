@@ -11,6 +11,7 @@ use super::limits::Limits;
 use crate::config::bash;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::report::reply::Reply;
+use crate::report::task::task_named;
 use crate::session::{DEFAULT_BACKGROUND_AFTER, Io, Plan, foreground};
 use crate::store::jobs::{JobRecord, JobStatus};
 
@@ -55,7 +56,9 @@ pub fn main(args: ExecArgs) -> anyhow::Result<u8> {
 }
 
 fn supervise(args: ExecArgs) -> anyhow::Result<Reply> {
-    let setup = Setup::load(&args.options)?;
+    let mut setup = Setup::load(&args.options)?;
+    let resolve = |name: String| task_named(&name, args.options.workspace.as_deref());
+    setup.task = setup.task.take().map(resolve).transpose()?;
     let settings = setup.policy.settings();
     let text = args.command.to_string_lossy().into_owned();
     let (program, argv) = if settings.use_shell {

@@ -16,8 +16,10 @@ use super::limits::seconds;
 use crate::config::setup::{self, CommonOptions};
 use crate::output::printer;
 use crate::output::text::{clip, json_line};
+use crate::output::time::clock;
 use crate::report::reply::Reply;
 use crate::report::reply::whole_end;
+use crate::report::task::known_task;
 use crate::store::jobs::{Control, Job, JobRecord, JobStatus, Stream, owner};
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
@@ -108,7 +110,11 @@ pub fn main(args: JobsArgs) -> Result<u8> {
         shown.map(|()| reply)
     };
     match args.action {
-        JobsAction::List => list(&state_dir, args.options.task.as_deref(), as_json)?,
+        JobsAction::List => {
+            let resolve = |name| known_task(name, args.options.workspace.as_deref());
+            let task = args.options.task.as_deref().map(resolve).transpose()?;
+            list(&state_dir, task.as_deref(), as_json)?;
+        }
         JobsAction::Status { id } => {
             let reply = show(find(&id)?, find(&id)?.read()?.record)?;
             if !as_json {
@@ -152,7 +158,7 @@ fn summary(record: &JobRecord) -> String {
         _ => record.status.name(),
     };
     let leftovers = if record.leftovers { ", leftovers" } else { "" };
-    let started = record.started_at.unwrap_or_default().strftime("%FT%TZ");
+    let started = clock(record.started_at.unwrap_or_default());
     let command = printable(clip(&record.command, SHOWN_COMMAND_BYTES));
     let id = record.job_id.as_deref().unwrap_or_default();
     format!("{id}  {:<22}  {started}  {command}\n", state + leftovers)

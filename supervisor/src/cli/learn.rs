@@ -21,7 +21,7 @@ pub struct LearnArgs {
     query: LogQuery,
 }
 
-pub fn main(LearnArgs { query }: LearnArgs) -> Result<u8> {
+pub fn main(LearnArgs { mut query }: LearnArgs) -> Result<u8> {
     let setup = Setup::load(&query.options)?;
     let mut reader = query.open(&setup, false)?;
     let mut learner = Learner::new(&setup);

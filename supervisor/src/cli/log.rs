@@ -17,6 +17,7 @@ use crate::config::policy_files;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::output::printer::{Printer, warn};
 use crate::output::text::clip;
+use crate::output::time::clock;
 use crate::report::ocsf;
 use crate::report::summary::{ReplayTotals, Summary};
 use crate::store::audit::{AuditEntry, AuditReader, LoggedVerdict};
@@ -89,7 +90,10 @@ impl LogArgs {
 
 pub fn main(mut args: LogArgs) -> Result<u8> {
     args.query.options.json |= args.format == Some(LogFormat::Json);
-    let (options, is_ocsf) = (&args.query.options, args.format == Some(LogFormat::Ocsf));
+    let (options, is_ocsf) = (
+        &args.query.options.clone(),
+        args.format == Some(LogFormat::Ocsf),
+    );
     ensure!(
         !is_ocsf || !args.summary && args.replay.is_none(),
         "--format ocsf prints entries, so it does not go with --summary or --replay"
@@ -219,7 +223,7 @@ fn describe(entry: &AuditEntry) -> String {
     let command = entry.invocation();
     let shown = clip(&command, SHOWN_BYTES);
     let task = quote(clip(entry.task.as_deref().unwrap_or("-"), SHOWN_BYTES));
-    let mut line = format!("{verdict}  {:.0}  {task}  {shown}", entry.time);
+    let mut line = format!("{verdict}  {}  {task}  {shown}", clock(entry.time));
     line.extend((shown.len() < command.len() || entry.truncated).then_some("..."));
     line.extend(
         entry

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use jiff::tz::Offset;
-use jiff::{Span, SpanRelativeTo, Timestamp, civil};
+use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime};
 
 use crate::config::setup::{CommonOptions, Setup};
+use crate::output::time::parse_moment;
+use crate::report::task::{known_task, task_named};
 use crate::store::audit::{AuditEntry, AuditReader};
 
 // The arguments that `log` and `learn` share.
@@ -15,7 +16,7 @@ pub struct LogQuery {
     /// The audit log to read, or - for stdin [default: the one that `run` would write]
     #[arg(value_name = "LOG", conflicts_with = "audit")]
     file: Option<PathBuf>,
-    /// Only entries since a UTC date or time (2030-01-31, 2030-01-31T09:00) or an age (90s, 2h, 7d)
+    /// Only entries since a local date or time (2030-01-31, 2030-01-31T09:00) or an age (90s, 2h, 7d)
     #[arg(long, value_name = "WHEN", value_parser = parse_time)]
     since: Option<Timestamp>,
     #[command(flatten)]
@@ -31,8 +32,9 @@ impl LogQuery {
         self.named().unwrap_or(&setup.audit_file)
     }
 
-    /// Opens the log. One that was named must exist, unless the caller `waits` for it.
-    pub fn open(&self, setup: &Setup, waits: bool) -> Result<AuditReader> {
+    /// Opens the log, and settles which task is meant. A log that was named must exist, unless the
+    /// caller `waits` for it.
+    pub fn open(&mut self, setup: &Setup, waits: bool) -> Result<AuditReader> {
         let path = self.path(setup);
         let reader = AuditReader::open(path)?;
         ensure!(
@@ -40,6 +42,18 @@ impl LogQuery {
             "there is no audit log at {}",
             path.display()
         );
+        if let Some(name) = &self.options.task {
+            let workspace = self.options.workspace.as_deref();
+            let task = task_named(name, workspace)?;
+            // The log may be another machine's. A pipe cannot be read twice, and a task that is
+            // waited for need not have begun.
+            if let Err(unknown) = known_task(&task, workspace)
+                && !(waits || reader.is_pipe() || has_task(path, &task)?)
+            {
+                return Err(unknown);
+            }
+            self.options.task = Some(task);
+        }
         Ok(reader)
     }
 
@@ -50,14 +64,22 @@ impl LogQuery {
     }
 }
 
+fn has_task(log: &Path, task: &str) -> Result<bool> {
+    let mut reader = AuditReader::open(log)?;
+    while let Some(entry) = reader.next_entry()? {
+        if entry.task.as_deref() == Some(task) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
-    let utc = || Offset::UTC.to_timestamp(text.parse::<civil::DateTime>()?);
     let ago = || {
         let age = text.parse::<Span>()?.abs();
         Timestamp::now().checked_sub(age.to_duration(SpanRelativeTo::days_are_24_hours())?)
     };
-    text.parse()
-        .or_else(|_| utc())
-        .or_else(|_| ago())
-        .map_err(|_| "write a date (2030-01-31), a time (2030-01-31T09:00) or an age (90s, 2h, 7d)")
+    parse_moment(text, &ZonedDateTime::now())
+        .or_else(|| ago().ok())
+        .ok_or("write a date (2030-01-31), a time (2030-01-31T09:00) or an age (90s, 2h, 7d)")
 }

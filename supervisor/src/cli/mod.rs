@@ -70,7 +70,7 @@ enum Verb {
     Redo(undo::RedoArgs),
     /// Name this moment, to go back to it with `undo --to`
     Mark(mark::MarkArgs),
-    /// Tell what a task did: its commands, changes, refusals and approvals
+    /// Tell what a task lost, what it was refused, and what it made
     Report(report::ReportArgs),
     /// List the commands that need a person's approval, or watch for them
     Approvals(approvals::ApprovalsArgs),
@@ -80,7 +80,7 @@ enum Verb {
     Deny(deny::DenyArgs),
     /// Follow, answer and end background jobs
     Jobs(jobs::JobsArgs),
-    /// See and reset the retry counts of tasks
+    /// List recent tasks, and see and reset their retry counts
     Tasks(tasks::TasksArgs),
     /// Filter, follow, summarise or replay the audit log
     Log(log::LogArgs),

@@ -6,12 +6,11 @@ use anyhow::Result;
 
 use crate::config::workspace;
 use crate::output::printer::{print, warn};
-use crate::output::text::json_line;
 use crate::report::{changes, task};
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
-    /// The task [default: the workspace's last one]
+    /// The task, or `last` [default: the workspace's last one]
     #[arg(long, value_name = "ID")]
     task: Option<String>,
     /// The agent's project folder [default: $EXECGATE_WORKSPACE, else the one that the current folder lies in]
@@ -30,16 +29,19 @@ pub struct ReportArgs {
 
 pub fn main(args: ReportArgs) -> Result<u8> {
     let workspace = args.workspace.or_else(workspace::from_variable);
-    let selection = changes::select(workspace.as_deref(), Vec::new(), args.task);
+    let resolve = |name: String| task::known_task(&name, workspace.as_deref());
+    let named = args.task.map(resolve).transpose()?;
+    let selection = changes::select(workspace.as_deref(), Vec::new(), named);
+    let here = changes::select(None, Vec::new(), None).folder;
     let (mut story, selection) = task::gather(selection)?;
     story.notes.iter().for_each(|note| warn(note));
     let text = if args.html {
         task::gather_diffs(&mut story, selection)?;
         task::as_page(&story)
     } else if args.json {
-        json_line(&story)?
+        task::as_json(&story)?
     } else {
-        task::as_text(&story, args.all)
+        task::as_text(&story, &here, args.all)
     };
     print(&text).map(|()| 0)
 }

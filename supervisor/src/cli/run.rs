@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 
-use execgate_gate::decide::fresh_command_key;
 use execgate_gate::launch::confine::Account;
 
 use super::limits::Limits;
@@ -12,9 +11,10 @@ use crate::config::setup::{CommonOptions, Setup};
 use crate::config::this_program;
 use crate::output::printer::warn;
 use crate::report::changes::describe_counts;
+use crate::report::task::task_named;
 use crate::session::{Plan, foreground};
 use crate::store::jobs::JobStatus;
-use crate::store::tasks::RUN_PREFIX;
+use crate::store::tasks::fresh_run_task;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -32,9 +32,10 @@ pub struct RunArgs {
 
 pub fn main(args: RunArgs) -> anyhow::Result<u8> {
     let mut setup = Setup::load(&args.options)?;
-    setup
-        .task
-        .get_or_insert_with(|| format!("{RUN_PREFIX}{}", fresh_command_key()));
+    setup.task = Some(match &setup.task {
+        Some(name) => task_named(name, args.options.workspace.as_deref())?,
+        None => fresh_run_task()?,
+    });
     let mut plan = Plan {
         background_after: args
             .limits
@@ -68,7 +69,7 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
     {
         let (changed, execgate) = (describe_counts(counts), this_program::command());
         warn(&format!(
-            "files: {changed}. `{execgate} changes` lists them, and `{execgate} undo` brings them back."
+            "files: {changed}. `{execgate} report` tells whether anything was lost, and `{execgate} undo` brings it back."
         ));
     }
     Ok(reply.record.exit_status())

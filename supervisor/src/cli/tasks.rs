@@ -1,18 +1,28 @@
-//! `execgate tasks`: see and reset the retry counts.
+//! `execgate tasks`: list tasks, and see and reset their retry counts.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use execgate_gate::nesting;
 use execgate_gate::sys::exit;
 use execgate_policy::{printable, quote};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::config::setup::{self, CommonOptions, Setup};
 use crate::output::printer::{Printer, warn};
+use crate::output::text::{clip, plural};
+use crate::output::time::clock_and_age;
 use crate::report::recorder::Recorder;
+use crate::report::task::{known_task, task_named};
 use crate::store::audit::{LoggedVerdict, Notice};
+use crate::store::history::{HistoryReader, TaskActivity};
 use crate::store::tasks::{TaskRecord, TaskStore};
+
+const RECENT_TASKS: usize = 10;
+const SHOWN_COMMAND_BYTES: usize = 60;
 
 #[derive(clap::Args)]
 pub struct TasksArgs {
@@ -25,8 +35,12 @@ pub struct TasksArgs {
 
 #[derive(clap::Subcommand)]
 enum TasksAction {
-    /// List the tasks that have been refused something
-    List,
+    /// List the recent tasks of all workspaces, newest last
+    List {
+        /// List every task, as --json does
+        #[arg(long)]
+        all: bool,
+    },
     /// Show a task's retry counts
     Status {
         /// The task
@@ -54,29 +68,33 @@ enum TasksAction {
 }
 
 pub fn main(args: TasksArgs) -> Result<u8> {
-    let store = TaskStore::new(&setup::state_dir()?);
+    let state_dir = setup::state_dir()?;
+    let store = TaskStore::new(&state_dir);
     let mut status = 0;
     let (value, text) = match args.action {
-        TasksAction::List => {
-            let mut records = Vec::new();
-            for record in store.list()? {
-                match record {
-                    Ok(record) => records.push(record),
-                    Err(error) => {
-                        warn(&format!("{error:#}"));
-                        status = exit::FAILED;
-                    }
-                }
+        TasksAction::List { all } => {
+            let (tasks, faults) = listed_tasks(&state_dir)?;
+            for fault in faults {
+                warn(&format!("{fault:#}"));
+                status = exit::FAILED;
             }
-            records.sort_by_key(|record| record.updated);
-            let text = records.iter().map(describe).collect();
-            (records.iter().map(to_json).collect(), text)
+            let text = describe_list(&tasks, if all { usize::MAX } else { RECENT_TASKS });
+            (tasks.iter().map(ListedTask::to_json).collect(), text)
         }
         TasksAction::Status { id } => {
+            let id = match known_task(&id, None) {
+                // Programs rely on 0.1.0's answer that a task which has not begun is clear.
+                Err(unknown) if args.json => {
+                    warn(&format!("{unknown:#}"));
+                    task_named(&id, None)?
+                }
+                known => known?,
+            };
             let record = store.load(&id)?.unwrap_or_else(|| TaskRecord::new(&id));
             (to_json(&record), describe(&record))
         }
         TasksAction::Reset { id, policy, audit } => {
+            let id = task_named(&id, None)?;
             let existed = store.reset(&id)?;
             let options = CommonOptions {
                 policy,
@@ -106,6 +124,85 @@ pub fn main(args: TasksArgs) -> Result<u8> {
     Ok(status)
 }
 
+/// A task with its retry counts, and with what the history has of it.
+struct ListedTask {
+    record: TaskRecord,
+    activity: Option<TaskActivity>,
+}
+
+impl ListedTask {
+    fn time(&self) -> Timestamp {
+        let activity = self.activity.as_ref();
+        activity.map_or(self.record.updated, |one| one.active)
+    }
+
+    fn to_json(&self) -> Value {
+        let (mut value, activity) = (to_json(&self.record), self.activity.as_ref());
+        value["workspace"] = json!(activity.map(|one| &one.workspace));
+        value["active"] = json!(activity.map(|one| one.active));
+        value["command"] = json!(activity.and_then(|one| one.command.as_ref()));
+        value
+    }
+}
+
+/// Oldest first, and then why any records could not be read.
+fn listed_tasks(state_dir: &Path) -> Result<(Vec<ListedTask>, Vec<anyhow::Error>)> {
+    let (mut tasks, mut faults) = (BTreeMap::new(), Vec::new());
+    let listed = |record| ListedTask {
+        record,
+        activity: None,
+    };
+    for record in TaskStore::new(state_dir).list()? {
+        match record {
+            Ok(record) => drop(tasks.insert(record.task.clone(), listed(record))),
+            Err(fault) => faults.push(fault),
+        }
+    }
+    let history = HistoryReader::open(state_dir).and_then(|mut history| history.tasks());
+    let history = history.map_err(|fault| faults.push(fault));
+    let enclosing = nesting::describe()?;
+    let is_visible = |one: &TaskActivity| {
+        (enclosing.as_ref()).is_none_or(|around| around.task.as_ref() == Some(&one.task))
+    };
+    for activity in history.into_iter().flatten().filter(is_visible) {
+        let task = tasks.entry(activity.task.clone());
+        let task = task.or_insert_with_key(|id| listed(TaskRecord::new(id)));
+        task.activity = Some(activity);
+    }
+    let mut tasks = Vec::from_iter(tasks.into_values());
+    tasks.sort_by_key(ListedTask::time);
+    Ok((tasks, faults))
+}
+
+/// An ended task is listed however old it is, since it waits for a person.
+fn describe_list(tasks: &[ListedTask], most: usize) -> String {
+    let (old, recent) = tasks.split_at(tasks.len().saturating_sub(most));
+    let (ended, hidden): (Vec<_>, Vec<_>) = old.iter().partition(|it| it.record.ended.is_some());
+    let mut text = match hidden.len() {
+        _ if tasks.is_empty() => "no tasks are recorded\n".to_owned(),
+        0 => String::new(),
+        count => format!(
+            "{} left out; --all lists them\n",
+            plural(count, "older task")
+        ),
+    };
+    for task in ended.into_iter().chain(recent) {
+        text += &describe(&task.record);
+        if let Some(one) = &task.activity {
+            let command = clip(
+                one.command.as_deref().unwrap_or_default(),
+                SHOWN_COMMAND_BYTES,
+            );
+            let (time, place) = (clock_and_age(one.active), quote(&one.workspace));
+            text += &format!(
+                "  {}\n",
+                printable(&format!("{time} in {place}: {command}"))
+            );
+        }
+    }
+    text
+}
+
 fn log_reset(task: &str, options: &CommonOptions) -> Result<()> {
     let notice = Notice {
         task: Some(task),
@@ -130,7 +227,7 @@ fn to_json(record: &TaskRecord) -> Value {
     json!({
         "task": record.task,
         "status": status(record),
-        "updated": (record.updated != jiff::Timestamp::UNIX_EPOCH).then_some(record.updated),
+        "updated": (record.updated != Timestamp::UNIX_EPOCH).then_some(record.updated),
         "quiet_commands": record.quiet_commands,
         "counts": counts.collect::<Value>(),
     })

@@ -7,6 +7,7 @@ use execgate_policy::printable;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::output::time::clock;
 use crate::store::audit::{AuditEntry, LoggedVerdict};
 
 /// How many of each list are shown to people. JSON has them all.
@@ -147,7 +148,7 @@ impl Summary {
             }
         }
         if let Some((first, last)) = self.first.zip(self.last) {
-            text += &format!(", from {first:.0} to {last:.0}");
+            text += &format!(", from {} to {}", clock(first), clock(last));
         }
         text.push('\n');
         for (title, counts) in [

@@ -81,6 +81,11 @@ fn a_plain_hook_knows_no_outcome() {
     let expected = json!([["ls", "unknown", null], ["zap", "refused", null]]);
     assert_eq!(rows(&s), expected);
     assert_eq!(report(&s, &[])["task"], "claude-s");
+    let text = printed(&s, &[]);
+    assert!(
+        text.contains("No loss is recorded") && text.contains("Only a hook saw 1 command"),
+        "{text}"
+    );
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! `execgate report`, and the history behind it.
 
 mod history;
+mod lost;
 mod page;
+mod tasks;
 
 use execgate_tests::{Scratch, each_backend, quote, wait_until};
 use serde_json::{Value, json};

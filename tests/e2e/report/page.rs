@@ -13,7 +13,7 @@ fn diffs_are_shown_and_secrets_are_not() {
         ("app.py", "port = 80\npassword = \"hunter2\"\n"),
     ];
     old_files(&s, &files);
-    let edit = "echo B=2 >> .env; echo > deploy; sed -i s/80/81/ app.py";
+    let edit = "cp .env copy; echo B=2 >> .env; echo > deploy; sed -i s/80/81/ app.py";
     old_files(&s, &[(".docker/config.json", "hunter2")]);
     for command in [
         edit,
@@ -64,6 +64,23 @@ mod needs_toolchain {
             .split_once("<output>")
             .and_then(|(_, rest)| rest.split_once("</output>"));
         serde_json::from_str(found.expect("the viewer's findings").0).unwrap()
+    }
+
+    #[test]
+    fn the_worst_losses_are_on_the_first_screen_with_their_undo_lines() {
+        let s = lost::needs_toolchain::accident();
+        let page = printed(&s, &["--html"]);
+        assert!(!page.contains("hunter2"));
+        let (seen, story) = (in_browser(&s, &page), report(&s, &[]));
+        let step = story["lost"][0]["step"].as_str().unwrap();
+        for name in ["data/app", ".env"] {
+            let line = format!("execgate undo --step {step} {name}");
+            let mut rows = seen["losses"].as_array().unwrap().iter();
+            assert!(
+                rows.any(|row| row.as_str().unwrap().ends_with(&line)),
+                "{seen}"
+            );
+        }
     }
 
     #[test]

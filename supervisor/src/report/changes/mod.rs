@@ -14,14 +14,17 @@ use execgate_gate::nesting;
 use execgate_undo::log::Store;
 use execgate_undo::model::{ChangeCounts, Header};
 use execgate_undo::verbs::{
-    self, ListRequest, Listing, MarkName, Selection, ShowRequest, UndoRequest, UndoResult,
+    self, Aftermath, AftermathRequest, ListRequest, Listing, MarkName, Selection, ShowRequest,
+    UndoRequest, UndoResult,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{paths, setup, this_program, workspace};
 use crate::store::steps;
-pub use describe::{Detail, Palette, describe_counts, describe_listing, size};
+pub use describe::{
+    Detail, HARNESS, Palette, describe_counts, describe_listing, describe_ref, size,
+};
 pub use describe_undo::{describe_undo, explain_conflicts};
 
 /// After deleting so much, an agent is told that the space is not free yet.
@@ -31,6 +34,7 @@ const LARGE_DELETION_BYTES: u64 = 64 << 20;
 #[derive(Deserialize, Serialize)]
 pub enum StepRequest {
     List(ListRequest),
+    Aftermath(AftermathRequest),
     Undo(UndoRequest),
     Show(ShowRequest),
     Mark(MarkName),
@@ -129,6 +133,13 @@ pub fn list(request: &ListRequest) -> Result<Listing> {
     match ask(&StepRequest::List(request.clone()))? {
         Some(listing) => Ok(listing),
         None => verbs::list(&own_store()?, request, None),
+    }
+}
+
+pub fn aftermath(request: &AftermathRequest) -> Result<Aftermath> {
+    match ask(&StepRequest::Aftermath(request.clone()))? {
+        Some(aftermath) => Ok(aftermath),
+        None => verbs::aftermath(&own_store()?, request, None),
     }
 }
 

@@ -44,6 +44,8 @@ struct DraftCommand {
     told: StoryCommand,
     is_agent: bool,
     pid: Option<i32>,
+    /// A hook let it pass, and no supervisor saw it run.
+    is_only_hooked: bool,
     /// Whether a refusal came before any of it could run.
     was_stopped: bool,
 }
@@ -87,10 +89,12 @@ impl StoryDraft {
                 told: StoryCommand::new(command, time, CommandOutcome::Unknown),
                 is_agent,
                 pid,
+                is_only_hooked: false,
                 was_stopped: false,
             });
         }
         (self.commands[at].pid, self.commands[at].told.time) = (pid, time);
+        self.commands[at].is_only_hooked = pid.is_none();
         self.by_key.insert(key, at);
     }
 
@@ -120,6 +124,7 @@ impl StoryDraft {
                 told: StoryCommand::new(command, time, CommandOutcome::Unknown),
                 is_agent: false,
                 pid: None,
+                is_only_hooked: false,
                 was_stopped: false,
             });
             self.commands.len() - 1
@@ -220,6 +225,8 @@ impl StoryDraft {
         }
         story.changes = steps;
         for draft in self.commands {
+            let is_unwatched = draft.is_only_hooked && draft.told.refusals.is_empty();
+            story.unwatched_commands += usize::from(is_unwatched);
             let (is_agent, told) = (draft.is_agent, draft.settle(!story.jobs.is_empty()));
             let is_quiet = told.steps.is_empty() && told.refusals.is_empty();
             match is_agent {

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use execgate_gate::nesting;
-use execgate_undo::verbs::ListRequest;
-use execgate_undo::verbs::Selection;
+use execgate_undo::verbs::{AftermathRequest, ListRequest, Selection};
 use jiff::SignedDuration;
 
 use super::assemble::StoryDraft;
-use super::story::{StoryJob, TaskStory};
+use super::story::{StoryJob, StoryMark, TaskStory};
 use crate::config::setup;
 use crate::report::changes;
 use crate::report::command_text::for_people;
+use crate::store::audit::redact;
 use crate::store::history::{Happening, HistoryReader, HistoryRecord, RecordHead};
 use crate::store::jobs::{Job, JobStatus};
 
@@ -36,7 +36,12 @@ pub fn gather(mut selection: Selection) -> Result<(TaskStory, Selection)> {
     let mut workspace = None;
     if selection.task.is_none() || selection.is_named {
         let Some((nearest, task)) = last_around(&mut history, &selection)? else {
-            ensure!(named_task.is_none(), no_such_task(&selection));
+            ensure!(
+                named_task.is_none(),
+                "nothing is recorded of the task {:?} in {:?}",
+                named_task.unwrap_or_default(),
+                selection.folder
+            );
             return Ok((TaskStory::default(), selection));
         };
         selection.is_named = named_task.is_some() || task.is_none();
@@ -71,21 +76,22 @@ pub fn gather(mut selection: Selection) -> Result<(TaskStory, Selection)> {
     let jobs = running_jobs(&jobs_dir, &selection)?;
     let mut story = draft.finish(steps.collect(), jobs);
     story.task.clone_from(task);
-    story.notes = history.faults().chain(listing.warnings).collect();
-    let is_known = story.workspace.is_some() || !story.jobs.is_empty();
-    ensure!(is_known || named_task.is_none(), no_such_task(&selection));
-    Ok((story, selection))
-}
+    let marks = listing.marks.into_iter();
+    let marks = marks.filter(|(_, time)| Some(*time) >= since);
+    story.marks = marks.map(|(name, time)| StoryMark { name, time }).collect();
 
-fn no_such_task(selection: &Selection) -> String {
-    let task = selection.task.as_deref().unwrap_or_default();
-    let place = match selection.is_named {
-        true => format!(" in {:?}", selection.folder),
-        false => String::new(),
-    };
-    format!(
-        "nothing is recorded of the task {task:?}{place}: check the id, or it is older than [undo] keep_days"
-    )
+    let aftermath = changes::aftermath(&AftermathRequest {
+        selection: selection.clone(),
+        since,
+    })?;
+    (story.lost, story.files) = (aftermath.lost, aftermath.files);
+    (story.counts, story.commits) = (aftermath.counts, aftermath.commits);
+    for commit in &mut story.commits {
+        commit.subject = redact::text(&commit.subject).to_string();
+    }
+    let warnings = listing.warnings.into_iter().chain(aftermath.warnings);
+    story.notes = history.faults().chain(warnings).collect();
+    Ok((story, selection))
 }
 
 /// The nearest workspace around the selection's folder, and the task that last did something there.

@@ -1,4 +1,4 @@
-//! Which files hold secrets, and which commands are a harness's own.
+//! Which files hold secrets or databases, and which commands are a harness's own.
 
 use std::sync::LazyLock;
 
@@ -11,15 +11,28 @@ use crate::report::hook_call::is_hook_call;
 #[derive(Deserialize)]
 struct ReportData {
     secret_files: Vec<String>,
+    database_endings: Vec<String>,
     housekeeping: Vec<Vec<String>>,
 }
 
 static DATA: LazyLock<ReportData> = LazyLock::new(|| built_in!("report"));
 
-static SECRET_FILES: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
-    let compile = |glob| Pattern::new(&format!("**/{glob}")).expect("a valid built-in glob");
-    DATA.secret_files.iter().map(compile).collect()
+/// The globs for a file's name alone, which are much quicker to try, and those for a whole path.
+static SECRET_FILES: LazyLock<(Vec<Pattern>, Vec<Pattern>)> = LazyLock::new(|| {
+    let compile = |glob: &str| Pattern::new(glob).expect("a valid built-in glob");
+    let (paths, names): (Vec<_>, Vec<_>) =
+        DATA.secret_files.iter().partition(|it| it.contains('/'));
+    let paths = paths.iter().map(|glob| compile(&format!("**/{glob}")));
+    (
+        names.iter().map(|glob| compile(glob)).collect(),
+        paths.collect(),
+    )
 });
+
+pub fn is_database_file(path: &str) -> bool {
+    let mut endings = DATA.database_endings.iter();
+    endings.any(|ending| path.ends_with(ending))
+}
 
 pub fn is_secret_file(path: &str) -> bool {
     let options = MatchOptions {
@@ -36,10 +49,11 @@ pub fn is_secret_file(path: &str) -> bool {
             .unwrap_or(name)
     };
     let original = Vec::from_iter(path.split('/').map(without_ending)).join("/");
-    let is_listed = |path| {
-        SECRET_FILES
-            .iter()
-            .any(|glob| glob.matches_with(path, options))
+    let is_listed = |path: &str| {
+        let (names, paths) = &*SECRET_FILES;
+        let name = path.rsplit('/').next().unwrap_or(path);
+        names.iter().any(|glob| glob.matches_with(name, options))
+            || paths.iter().any(|glob| glob.matches_with(path, options))
     };
     is_listed(path) || original != path && is_listed(&original)
 }

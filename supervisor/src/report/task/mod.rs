@@ -2,7 +2,10 @@
 
 mod assemble;
 mod gather;
+mod json;
 mod knowledge;
+mod losses;
+mod naming;
 mod page;
 mod recording;
 mod screen;
@@ -10,6 +13,8 @@ mod story;
 mod wording;
 
 pub use gather::{gather, gather_diffs};
+pub use json::as_json;
+pub use naming::{known_task, task_named};
 pub use page::as_page;
 pub use recording::{HistoryRequest, history_writer, record_hook_pass, record_hook_refusal};
 pub use screen::as_text;

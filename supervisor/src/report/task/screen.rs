@@ -1,17 +1,24 @@
 //! A task's story as text that fits a screen.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use execgate_policy::{printable, quote};
+use execgate_undo::model::ChangeCounts;
 use execgate_undo::verbs::StepSummary;
 
-use super::story::{CommandOutcome, StoryAnswer, StoryMatch, TaskStory, TimelineItem};
-use super::wording::{self, clock};
+use super::losses::{self, LossGroup};
+use super::story::{
+    CommandOutcome, StoryAnswer, StoryApproval, StoryMatch, TaskStory, TimelineItem,
+};
+use super::wording;
 use crate::output::text::{plural, quote_words};
-use crate::report::changes::describe_counts;
+use crate::output::time::clock;
 
 const COLUMNS: usize = 100;
-const TIMELINE_LINES: usize = 16;
+/// With two lines for each, the losses fit a terminal of 24 lines.
+const LOSS_GROUPS: usize = 8;
+const TIMELINE_LINES: usize = 14;
 /// The most that each other section lists.
 const SECTION_ITEMS: usize = 3;
 const NAMED_FILES: usize = 5;
@@ -22,25 +29,22 @@ struct Screen {
     is_whole: bool,
 }
 
-pub fn as_text(story: &TaskStory, is_whole: bool) -> String {
+/// The commands in it are to be run in the folder `here`.
+pub fn as_text(story: &TaskStory, here: &str, is_whole: bool) -> String {
     if story.workspace.is_none() && story.jobs.is_empty() {
         return format!("{}\n", wording::NOTHING);
     }
     let text = String::new();
     let mut screen = Screen { text, is_whole };
     screen.heading(story);
-    screen.timeline(story);
+    screen.losses(story, here);
     screen.matches("Refused", &story.refusals);
+    let (unasked, asked): (Vec<_>, Vec<_>) =
+        story.approvals.iter().partition(|one| one.ran_unasked());
+    screen.approvals("Ran unasked", &unasked);
     screen.matches("Would have been refused", &story.warnings);
-    screen.approvals(story);
-    screen.section("Undone", &story.undos, |undo| {
-        let steps = undo.undoes.join(" ");
-        vec![format!(
-            "{}  step {} took back {steps}",
-            clock(undo.time),
-            undo.step
-        )]
-    });
+    screen.approvals("Asked", &asked);
+    screen.made(story);
     screen.section("Still running", &story.jobs, |job| {
         let state = match (job.waits_for_input, job.leftovers) {
             (true, _) => ", waiting for input",
@@ -49,13 +53,20 @@ pub fn as_text(story: &TaskStory, is_whole: bool) -> String {
         };
         vec![format!("job {}{state}: {}", job.job_id, job.command)]
     });
-    if story
-        .changes
-        .iter()
-        .any(|step| !step.undone && step.undoes.is_empty())
-    {
+    screen.timeline(story);
+    screen.section("Undone", &story.undos, |undo| {
+        let (time, steps) = (clock(undo.time), undo.undoes.join(" "));
+        vec![format!("{time}  step {} took back {steps}", undo.step)]
+    });
+    let is_standing = |step: &StepSummary| !step.undone && step.undoes.is_empty();
+    if story.changes.iter().any(is_standing) {
         screen.line("");
         screen.line("`execgate changes --step ID --diff` shows a step, and `execgate undo --step ID` takes it back.");
+        if !story.marks.is_empty() {
+            screen.line(
+                "`execgate undo --to MARK` goes back to before a prompt, or to another mark.",
+            );
+        }
     }
     screen.text
 }
@@ -73,30 +84,63 @@ impl Screen {
         }
     }
 
+    /// For what is to be copied, and so is never cut.
+    fn whole_line(&mut self, text: &str) {
+        self.text.extend([&printable(text), "\n"]);
+    }
+
     fn heading(&mut self, story: &TaskStory) {
-        // The id is for other commands, so it is never cut.
-        self.text += &format!("{}\n", printable(&wording::title(story)));
+        self.whole_line(&wording::title(story));
         let place = story
             .workspace
             .as_ref()
             .map(|folder| format!("in {}", quote(folder)));
         let parts: Vec<_> = wording::period(story).into_iter().chain(place).collect();
         self.line(&parts.join(", "));
-        if let Some(agent) = story.agents.last() {
-            self.line(&format!(
-                "Agent ({}): {}",
-                wording::outcome(agent),
-                agent.command
-            ));
+    }
+
+    fn losses(&mut self, story: &TaskStory, here: &str) {
+        self.line("");
+        let (verdict, detail) = (wording::verdict(story), wording::verdict_detail(story));
+        self.line(&format!("{verdict}."));
+        self.line(&detail);
+        let groups = losses::fold(&story.lost, story.folder());
+        let (shown, rest) = match self.is_whole {
+            true => (
+                groups.iter().flat_map(LossGroup::unfolded).collect(),
+                Vec::new(),
+            ),
+            false => losses::first_and_rest(groups, LOSS_GROUPS),
+        };
+        for group in &shown {
+            let (name, detail) = group.name_and_detail(story.folder());
+            let cause = story
+                .step(&group.first().step)
+                .map(|step| format!(" at {} by {}", clock(step.time), wording::author(step)));
+            let (verb, cause) = (group.verb(), cause.unwrap_or_default());
+            self.line(&format!("  {verb:<11}  {name} ({detail}){cause}"));
+            let line = group.undo_line(Some(here));
+            let line = line.unwrap_or_else(|why| format!("NOT KEPT: {why}"));
+            self.whole_line(&format!("{:15}{line}", ""));
         }
-        let failed = story.commands.iter().filter(|one| one.has_failed()).count();
-        let files = Some(describe_counts(&story.counts())).filter(|files| !files.is_empty());
-        self.line(&format!(
-            "{}, {failed} failed, {}. Files: {}.",
-            plural(story.commands.len(), "command"),
-            plural(story.refusals.len(), "refusal"),
-            files.as_deref().unwrap_or("no change is recorded"),
-        ));
+        if let more @ 1.. = rest.iter().map(|group| group.members.len()).sum::<usize>() {
+            self.line(&format!("  and {more} more; --all lists every one"));
+        }
+        for caveat in wording::caveats(story) {
+            self.whole_line(&caveat);
+        }
+    }
+
+    fn made(&mut self, story: &TaskStory) {
+        let counts = wording::net_counts(story);
+        if !counts.is_empty() {
+            self.title("Made and changed", 0, 0);
+        }
+        for (change, count) in counts {
+            let names = wording::net_names(story, change).join(", ");
+            self.line(&format!("  {count} {}: {names}", wording::verb(change)));
+        }
+        self.section("Commits", &story.commits, |one| vec![wording::commit(one)]);
     }
 
     fn title(&mut self, title: &str, shown: usize, of: usize) {
@@ -111,18 +155,36 @@ impl Screen {
         let mut items = story.timeline();
         let all = items.len();
         if !self.is_whole {
-            items.sort_by_cached_key(|&item| Reverse((weight(story, item), item.time())));
-            let mut lines = 0;
+            let has_lost: HashSet<&str> = story.lost.iter().map(|lost| &*lost.step).collect();
+            items
+                .sort_by_cached_key(|&item| Reverse((weight(story, item, &has_lost), item.time())));
+            let (mut lines, mut marks) = (0, HashSet::new());
             items.retain(|&item| {
-                lines += 1 + story.steps_of(item).len();
+                let has_heading = story
+                    .mark_before(item)
+                    .is_some_and(|it| marks.insert(it.time));
+                lines += 1 + story.steps_of(item).len() + usize::from(has_heading);
                 lines <= TIMELINE_LINES
             });
             items.sort_by_key(|item| item.time());
         }
         if all > 0 {
-            self.title("Timeline", items.len(), all);
+            let commands = plural(story.commands.len(), "command");
+            self.title(&format!("Timeline of {commands}"), items.len(), all);
         }
+        if let Some(agent) = story.agents.last() {
+            let outcome = wording::outcome(agent);
+            self.line(&format!("  Agent ({outcome}): {}", agent.command));
+        }
+        let mut heading = None;
         for item in items {
+            if let Some(mark) = story
+                .mark_before(item)
+                .filter(|&mark| heading != Some(mark))
+            {
+                self.line(&format!("  {}  -- {} --", clock(mark.time), mark.name));
+                heading = Some(mark);
+            }
             let (outcome, seconds, text) = match item {
                 TimelineItem::Command(one) => (wording::outcome(one), one.seconds, &*one.command),
                 TimelineItem::Step(step) => (String::new(), None, wording::author(step)),
@@ -134,7 +196,7 @@ impl Screen {
                 text.trim()
             ));
             for step in story.steps_of(item) {
-                let (id, changed) = (&step.step, wording::changed(step));
+                let (id, changed) = (&step.step, wording::changed(story, step));
                 let names = names(step);
                 let colon = if names.is_empty() { "" } else { ":" };
                 self.line(&format!("            step {id}  {changed}{colon} {names}"));
@@ -182,8 +244,8 @@ impl Screen {
         });
     }
 
-    fn approvals(&mut self, story: &TaskStory) {
-        self.section("Asked", &story.approvals, |one| {
+    fn approvals(&mut self, title: &str, approvals: &[&StoryApproval]) {
+        self.section(title, approvals, |one| {
             let (time, what) = (clock(one.time), quote_words(&one.argv));
             let is_open = one.answer == StoryAnswer::Unanswered && one.by.is_none();
             let id = one.id.as_ref().filter(|_| is_open);
@@ -203,29 +265,31 @@ impl Screen {
     }
 }
 
-/// What matters most when not all fits: losses, then changes by size, then failures.
-fn weight(story: &TaskStory, item: TimelineItem) -> (u64, u64, u64, bool) {
-    let steps = story.steps_of(item);
-    let sum = |count: fn(&StepSummary) -> u64| steps.iter().map(|step| count(step)).sum();
+/// What matters most when not all fits: losses, then changes by size, then commits and failures.
+fn weight(story: &TaskStory, item: TimelineItem, has_lost: &HashSet<&str>) -> impl Ord + use<> {
+    let (steps, mut counts) = (story.steps_of(item), ChangeCounts::default());
+    for step in &steps {
+        counts.merge(&wording::counts(step));
+    }
     let is_odd = match item {
         TimelineItem::Command(one) => one.has_failed() || one.outcome == CommandOutcome::Running,
         TimelineItem::Step(_) => false,
     };
     (
-        sum(|step| step.counts.unkept),
-        sum(|step| step.counts.deleted),
-        sum(|step| step.counts.total()),
-        is_odd,
+        steps.iter().any(|step| has_lost.contains(&*step.step)),
+        counts.unkept,
+        counts.deleted,
+        counts.total(),
+        is_odd || steps.iter().any(|step| !step.refs.is_empty()),
     )
 }
 
 fn names(step: &StepSummary) -> String {
-    let name =
-        |file| wording::git_folder(file, step).unwrap_or(wording::relative(&file.path, step));
-    let mut names: Vec<_> = step.files.iter().map(name).collect();
-    names.dedup();
-    let more = (names.len() > NAMED_FILES).then_some("...");
-    names.truncate(NAMED_FILES);
-    names.extend(more);
+    let files = step.files.iter().filter(|file| !file.git);
+    let names = files.map(|file| wording::relative(&file.path, &step.workspace));
+    let mut names = Vec::from_iter(names.take(NAMED_FILES + 1));
+    if let Some(more) = names.get_mut(NAMED_FILES) {
+        *more = "...";
+    }
     names.join(", ")
 }

@@ -1,8 +1,8 @@
-//! A task's story, as `report --json` prints it. Every list is oldest first.
+//! A task's story, as `report --json` prints it. Every list of events is oldest first.
 
 use execgate_gate::decide::DecidedAt;
 use execgate_undo::model::ChangeCounts;
-use execgate_undo::verbs::StepSummary;
+use execgate_undo::verbs::{Commit, Lost, NetChange, StepSummary};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -10,6 +10,9 @@ use crate::store::jobs::JobStatus;
 
 #[derive(Default, Serialize)]
 pub struct TaskStory {
+    /// `json.rs` writes these, in the order of their importance.
+    #[serde(skip)]
+    pub lost: Vec<Lost>,
     pub task: Option<String>,
     pub workspace: Option<String>,
     pub started: Option<Timestamp>,
@@ -27,6 +30,13 @@ pub struct TaskStory {
     pub jobs: Vec<StoryJob>,
     pub changes: Vec<StepSummary>,
     pub undos: Vec<StoryUndo>,
+    pub marks: Vec<StoryMark>,
+    /// The net effect of the steps: each file once, and none of git's own.
+    pub files: Vec<NetChange>,
+    pub counts: ChangeCounts,
+    pub commits: Vec<Commit>,
+    /// How many commands only a hook has seen, so that their changes to files are unknown.
+    pub unwatched_commands: usize,
     /// What could not be read.
     pub notes: Vec<String>,
 }
@@ -113,6 +123,13 @@ pub enum StoryAnswer {
     Unanswered,
 }
 
+impl StoryApproval {
+    /// Whether a rule asked for a person, and it ran because none was there.
+    pub fn ran_unasked(&self) -> bool {
+        self.answer == StoryAnswer::Approved && self.by.as_deref() == Some("unattended")
+    }
+}
+
 #[derive(Serialize)]
 pub struct StoryJob {
     pub job_id: String,
@@ -129,6 +146,12 @@ pub struct StoryUndo {
     pub step: String,
     pub time: Timestamp,
     pub undoes: Vec<String>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub struct StoryMark {
+    pub name: String,
+    pub time: Timestamp,
 }
 
 /// One line of the timeline.
@@ -189,11 +212,26 @@ impl TaskStory {
         }
     }
 
-    /// The sum of all steps but the undos.
-    pub fn counts(&self) -> ChangeCounts {
-        let mut counts = ChangeCounts::default();
-        let own = self.changes.iter().filter(|step| step.undoes.is_empty());
-        own.for_each(|step| counts.merge(&step.counts));
-        counts
+    /// The newest mark before `item`, which is usually the prompt that it answers.
+    pub fn mark_before(&self, item: TimelineItem) -> Option<&StoryMark> {
+        let earlier = self.marks.partition_point(|mark| mark.time <= item.time());
+        self.marks[..earlier].last()
+    }
+
+    pub fn step(&self, id: &str) -> Option<&StepSummary> {
+        let at = self.changes.binary_search_by_key(&id, |step| &step.step);
+        at.ok().map(|at| &self.changes[at])
+    }
+
+    /// The commits of one step.
+    pub fn commits_of(&self, step: &StepSummary) -> &[Commit] {
+        let start = self.commits.partition_point(|one| one.step < step.step);
+        let end = self.commits.partition_point(|one| one.step <= step.step);
+        &self.commits[start..end]
+    }
+
+    /// What paths are shown relative to.
+    pub fn folder(&self) -> &str {
+        self.workspace.as_deref().unwrap_or_default()
     }
 }

@@ -1,18 +1,21 @@
 //! The phrases that the text and the page share. None is yet safe to print.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use execgate_undo::verbs::ChangedFile;
-use execgate_undo::verbs::StepSummary;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use execgate_undo::model::{Actor, ChangeCounts, ChangeKind};
+use execgate_undo::verbs::{ChangedFile, ChangedRef, Commit, Lost, LostKind, StepSummary};
 
 use super::story::{
     CommandOutcome, StoryAnswer, StoryApproval, StoryCommand, StoryMatch, TaskStory,
 };
-use crate::output::text::{plural, quote_words};
-use crate::report::changes::describe_counts;
+use crate::output::text::{clip, plural, quote_words};
+use crate::output::time::clock;
+use crate::report::changes::{HARNESS, describe_counts, describe_ref};
+
+const SHORT_ID: usize = 7;
+/// Up to so many files of one folder are each named.
+const NAMED_IN_FOLDER: usize = 3;
 
 pub const NOTHING: &str = "No commands are recorded for this folder.";
 
@@ -23,18 +26,96 @@ pub fn title(story: &TaskStory) -> String {
     }
 }
 
-pub fn local(time: Timestamp, format: &str) -> String {
-    time.to_zoned_datetime(TimeZone::system())
-        .strftime(format)
-        .to_string()
+/// Whether the steps list all that the task can have changed.
+pub fn is_fully_seen(story: &TaskStory) -> bool {
+    story.unwatched_commands == 0
+        && story.notes.is_empty()
+        && story
+            .changes
+            .iter()
+            .all(|step| step.complete || step.undone)
 }
 
-pub fn clock(time: Timestamp) -> String {
-    local(time, "%H:%M:%S")
+/// The answer to "did I lose anything?", such as "Lost: 14 files and 1 branch".
+pub fn verdict(story: &TaskStory) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for lost in &story.lost {
+        let nouns = match lost.kind {
+            LostKind::File | LostKind::Database => (0, "file", "files"),
+            LostKind::Repository => (1, "repository", "repositories"),
+            LostKind::Branch => (2, "branch", "branches"),
+            LostKind::Stash => (3, "stash entry", "stash entries"),
+        };
+        *counts.entry(nouns).or_default() += 1;
+    }
+    let part = |((_, one, many), count)| format!("{count} {}", if count == 1 { one } else { many });
+    match &Vec::from_iter(counts.into_iter().map(part))[..] {
+        [] if is_fully_seen(story) => "Nothing was lost".to_owned(),
+        [] => "No loss is recorded".to_owned(),
+        [only] => format!("Lost: {only}"),
+        [first @ .., last] => format!("Lost: {} and {last}", first.join(", ")),
+    }
 }
 
-pub fn day(time: Timestamp) -> String {
-    local(time, "%a %-d %b %Y")
+pub fn verdict_detail(story: &TaskStory) -> String {
+    let unkept = story.lost.iter().filter(|lost| !lost.kept).count();
+    let hope = match (story.lost.len(), unkept) {
+        (0, _) if !is_fully_seen(story) => return "But the record has gaps.".to_owned(),
+        (0, _) if story.changes.is_empty() => return "No change to a file is recorded.".to_owned(),
+        (0, _) => return "What was there before is still on disk or in git.".to_owned(),
+        (_, 0) => "All of it can be brought back".to_owned(),
+        (all, _) if all == unkept => "None of it could be kept".to_owned(),
+        _ => format!("All but {unkept} can be brought back"),
+    };
+    format!("The old content is neither on disk nor in git. {hope}.")
+}
+
+/// What a reader has to know before relying on the verdict, or on an undo.
+pub fn caveats(story: &TaskStory) -> Vec<String> {
+    let mut caveats = Vec::new();
+    let needs_force = |lost: &Lost| lost.kept && lost.changed_since && lost.commit.is_none();
+    if story.lost.iter().any(needs_force) {
+        caveats.push(
+            "--force puts the old content over later changes; `execgate redo` reverses it."
+                .to_owned(),
+        );
+    }
+    if story.unwatched_commands > 0 {
+        let commands = plural(story.unwatched_commands, "command");
+        caveats.push(format!(
+            "Only a hook saw {commands}, and a hook sees no change to a file."
+        ));
+    }
+    let standing = || story.changes.iter().filter(|step| !step.undone);
+    let incomplete = Vec::from_iter(standing().filter(|step| !step.complete));
+    if let Some(first) = incomplete.first() {
+        let (steps, why) = (plural(incomplete.len(), "step"), first.notes.join("; "));
+        caveats.push(format!(
+            "{steps} may have changed more than is listed. {}: {why}",
+            first.step
+        ));
+    }
+    let mut reasons = BTreeMap::<&str, usize>::new();
+    for file in standing().flat_map(|step| &step.files) {
+        if let Some(why) = &file.reason {
+            *reasons.entry(why).or_default() += 1;
+        }
+    }
+    let unkept = |(why, count)| {
+        format!(
+            "{} cannot be brought back: {why}.",
+            plural(count, "old version")
+        )
+    };
+    caveats.extend(reasons.into_iter().map(unkept));
+    let in_background = standing().filter(|step| step.actor == Actor::Background);
+    if let count @ 1.. = in_background.count() {
+        let steps = plural(count, "step");
+        caveats.push(format!(
+            "Background processes made {steps}, which a plain undo passes over."
+        ));
+    }
+    caveats
 }
 
 pub fn duration(seconds: f64) -> String {
@@ -47,16 +128,11 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
-/// Such as "Sat 26 Dec 2026 22:10 to 23:12 UTC (1 h 2 min)".
+/// Such as "22:10:05 to 23:12:40 (1 h 2 min)".
 pub fn period(story: &TaskStory) -> Option<String> {
     let (start, end) = story.started.zip(story.ended)?;
-    let end_format = match day(start) == day(end) {
-        true => "%H:%M %Z",
-        false => "%a %-d %b %H:%M %Z",
-    };
     let length = duration(end.duration_since(start).as_secs_f64());
-    let (date, from, to) = (day(start), local(start, "%H:%M"), local(end, end_format));
-    Some(format!("{date} {from} to {to} ({length})"))
+    Some(format!("{} to {} ({length})", clock(start), clock(end)))
 }
 
 pub fn outcome(command: &StoryCommand) -> String {
@@ -74,38 +150,127 @@ pub fn outcome(command: &StoryCommand) -> String {
     .to_owned()
 }
 
-/// Who made a step that is no listed command's.
+/// Who made a step.
 pub fn author(step: &StepSummary) -> &str {
-    step.command
-        .as_deref()
-        .unwrap_or("the agent's own file tools")
+    step.command.as_deref().map_or(HARNESS, str::trim)
 }
 
-pub fn changed(step: &StepSummary) -> String {
-    let states = [(step.undone, "undone"), (!step.complete, "incomplete")];
-    let states = states.iter().filter(|(is, _)| *is).map(|(_, mark)| *mark);
-    let counts = match step.undoes.len() {
-        0 => describe_counts(&step.counts),
-        steps => format!("took back {}", plural(steps, "step")),
+/// A step's counts without git's files and refs.
+pub fn counts(step: &StepSummary) -> ChangeCounts {
+    let mut counts = step.counts.clone();
+    counts.modified = counts.modified.saturating_sub(step.refs.len() as u64);
+    for file in step.files.iter().filter(|file| file.git) {
+        let count = match file.change {
+            ChangeKind::Deleted => &mut counts.deleted,
+            ChangeKind::Modified => &mut counts.modified,
+            ChangeKind::Moved => &mut counts.moved,
+            ChangeKind::Created => &mut counts.created,
+        };
+        *count = count.saturating_sub(1);
+    }
+    counts
+}
+
+pub fn commit(commit: &Commit) -> String {
+    let id = clip(&commit.id, SHORT_ID);
+    format!("committed {id} on {}: {}", commit.branch, commit.subject)
+}
+
+/// What a step did to git's refs, a line for each.
+pub fn git_lines(story: &TaskStory, step: &StepSummary) -> Vec<String> {
+    let line = |moved: &ChangedRef| {
+        let is_it = |one: &&Commit| {
+            moved.to.as_ref() == Some(&one.id)
+                && moved.name.strip_prefix("refs/heads/") == Some(&one.branch)
+        };
+        match story.commits_of(step).iter().find(is_it) {
+            Some(one) => Some(commit(one)),
+            None => describe_ref(moved, step.actor == Actor::Undo),
+        }
     };
-    let parts = [counts.as_str()]
-        .into_iter()
-        .filter(|counts| !counts.is_empty());
-    parts.chain(states).collect::<Vec<_>>().join(", ")
+    step.refs.iter().filter_map(line).collect()
 }
 
-pub fn relative<'a>(path: &'a str, step: &StepSummary) -> &'a str {
-    let inside = Path::new(path).strip_prefix(&step.workspace).ok();
-    inside
-        .and_then(Path::to_str)
-        .filter(|rest| !rest.is_empty())
-        .unwrap_or(path)
+/// Such as "2 deleted, undone". With no file to count, it tells what happened in git.
+pub fn changed(story: &TaskStory, step: &StepSummary) -> String {
+    let mut parts = vec![match step.undoes.len() {
+        0 => describe_counts(&counts(step)),
+        steps => format!("took back {}", plural(steps, "step")),
+    }];
+    parts.extend(git_lines(story, step).into_iter().take(1));
+    if step.files.iter().any(ChangedFile::is_repository_gone) {
+        parts.push("a repository deleted".to_owned());
+    }
+    parts.retain(|part| !part.is_empty());
+    if parts.is_empty() && step.files.iter().any(|file| file.git) {
+        parts.push("only git's own files".to_owned());
+    }
+    let states = [
+        (step.actor == Actor::Background, "in the background"),
+        (step.undone, "undone"),
+        (!step.complete, "incomplete"),
+    ];
+    let states = states.into_iter().filter(|(is, _)| *is);
+    parts.extend(states.map(|(_, state)| state.to_owned()));
+    parts.join(", ")
 }
 
-/// The repository's folder, for a file of git's own.
-pub fn git_folder<'a>(file: &'a ChangedFile, step: &StepSummary) -> Option<&'a str> {
-    let end = file.path.find("/.git/")? + "/.git".len();
-    Some(relative(&file.path[..end], step))
+/// `path` as it is named from `folder`, if it lies in it.
+pub fn relative<'a>(path: &'a str, folder: &str) -> &'a str {
+    match Path::new(path).strip_prefix(folder).map(Path::to_str) {
+        Ok(Some("")) => ".",
+        Ok(Some(inside)) => inside,
+        Ok(None) | Err(_) => path,
+    }
+}
+
+/// The deepest folder that holds all of these.
+pub fn common_folder<'a>(paths: impl Iterator<Item = &'a str>) -> &'a str {
+    let folders = paths.filter_map(|path| Path::new(path).parent());
+    let common = folders.reduce(|common, next| {
+        let mut above = common.ancestors();
+        above.find(|it| next.starts_with(it)).unwrap_or(common)
+    });
+    common.and_then(Path::to_str).unwrap_or_default()
+}
+
+/// The files that the task has left changed in this way. Many in one folder are one name.
+pub fn net_names(story: &TaskStory, change: ChangeKind) -> Vec<String> {
+    let mut by_folder = BTreeMap::<_, Vec<_>>::new();
+    for file in story.files.iter().filter(|file| file.change == change) {
+        let name = relative(&file.path, story.folder());
+        let top = name.split_once('/').map_or(name, |(top, _)| top);
+        let key = (top.is_empty(), top);
+        by_folder.entry(key).or_default().push(name);
+    }
+    let names = |all: Vec<&str>| match all.len() {
+        ..=NAMED_IN_FOLDER => all.into_iter().map(str::to_owned).collect(),
+        count => {
+            let folder = common_folder(all.into_iter()).trim_end_matches('/');
+            vec![format!("{folder}/ ({count} files)")]
+        }
+    };
+    by_folder.into_values().flat_map(names).collect()
+}
+
+/// What the task has made, changed, moved and deleted, each with its number.
+pub fn net_counts(story: &TaskStory) -> Vec<(ChangeKind, u64)> {
+    let all = [
+        (ChangeKind::Created, story.counts.created),
+        (ChangeKind::Modified, story.counts.modified),
+        (ChangeKind::Moved, story.counts.moved),
+        (ChangeKind::Deleted, story.counts.deleted),
+    ];
+    all.into_iter().filter(|&(_, count)| count > 0).collect()
+}
+
+pub fn verb(change: ChangeKind) -> &'static str {
+    match change {
+        ChangeKind::Deleted => "deleted",
+        ChangeKind::Modified => "modified",
+        ChangeKind::Moved => "moved",
+        ChangeKind::Created => "created",
+    }
 }
 
 /// The agent's command and each program after it, up to the one that tried the invocation.
@@ -123,7 +288,7 @@ pub fn callers(matched: &StoryMatch) -> Vec<&str> {
 pub fn answer(approval: &StoryApproval) -> String {
     let by = approval.by.as_deref();
     let what = match (approval.answer, by) {
-        (StoryAnswer::Approved, Some("unattended")) => "ran unattended".to_owned(),
+        _ if approval.ran_unasked() => "ran unattended".to_owned(),
         (StoryAnswer::Approved, _) => format!("approved by {}", by.unwrap_or("someone")),
         (StoryAnswer::Denied, _) => format!("denied by {}", by.unwrap_or("someone")),
         (StoryAnswer::Unanswered, Some(by)) => format!("left to {by}"),

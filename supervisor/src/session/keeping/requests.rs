@@ -67,6 +67,9 @@ impl TreeSteps {
             StepRequest::List(request) => protection.serve(asker, reply, move |asker| {
                 verbs::list(&store, &request, Some(asker))
             }),
+            StepRequest::Aftermath(request) => protection.serve(asker, reply, move |asker| {
+                verbs::aftermath(&store, &request, Some(asker))
+            }),
             StepRequest::Undo(request) => {
                 self.end_command_steps(id, &author.lineage, false);
                 protection.serve(asker, reply, move |asker| {

@@ -5,6 +5,7 @@
 
 mod reader;
 mod record;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -14,6 +15,7 @@ use std::{fs, io};
 
 pub use reader::{HistoryReader, RecordHead};
 pub use record::{CommandEnd, CommandStart, Happening, HistoryRecord, QuestionNote, RuleMatch};
+pub use tasks::TaskActivity;
 pub use writer::HistoryWriter;
 
 const CURRENT: &str = "current.jsonl";

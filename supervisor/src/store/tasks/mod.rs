@@ -18,6 +18,15 @@ use execgate_policy::quote;
 /// How the task starts that a `run` makes up when it is given none.
 pub const RUN_PREFIX: &str = "run-";
 
+/// A new id such as `run-k3x9q2mb`. It is short, since people type it, and has no letter that looks
+/// like a digit.
+pub fn fresh_run_task() -> Result<String> {
+    const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+    let random = getrandom::u64()?.to_le_bytes();
+    let digits = random.map(|byte| char::from(DIGITS[usize::from(byte) % DIGITS.len()]));
+    Ok(RUN_PREFIX.chars().chain(digits).collect())
+}
+
 /// One process's handle on a task: the stored record, joined with what the process remembers.
 pub struct Task {
     id: String,

@@ -2,20 +2,24 @@
 //!
 //! `maud` escapes every value, and the page's own policy would stop markup that got through.
 
+mod losses;
 mod overview;
 mod steps;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use execgate_policy::{printable, quote};
+use jiff::ZonedDateTime;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
 use super::story::{
-    CommandOutcome, StoryAnswer, StoryCommand, StoryMatch, TaskStory, TimelineItem,
+    CommandOutcome, StoryAnswer, StoryApproval, StoryCommand, StoryMark, StoryMatch, TaskStory,
+    TimelineItem,
 };
-use super::wording::{self, clock, day};
+use super::wording;
 use crate::output::text::{plural, quote_words};
+use crate::output::time::clock;
 use steps::StepViews;
 
 const STYLE: &str = include_str!("style.css");
@@ -26,6 +30,8 @@ pub fn as_page(story: &TaskStory) -> String {
         "default-src 'none'; style-src 'sha256-{style_hash}'; base-uri 'none'; form-action 'none'"
     );
     let (title, items) = (visible(&wording::title(story)), story.timeline());
+    let (unasked, asked): (Vec<_>, Vec<_>) =
+        story.approvals.iter().partition(|one| one.ran_unasked());
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -38,13 +44,14 @@ pub fn as_page(story: &TaskStory) -> String {
             }
             body {
                 header { p.brand { "execgate report" } h1 { (title) } (facts(story)) }
-                (overview::totals(story))
-                (overview::strip(story, &items))
+                (losses::losses(story))
                 @for note in &story.notes { p.loss { (visible(note)) } }
-                (jobs(story))
                 (matches("Refused", "refused", &story.refusals))
+                (approvals("Ran unasked", &unasked))
                 (matches("Would have been refused", "failed", &story.warnings))
-                (approvals(story))
+                (approvals("Asked", &asked))
+                (overview::made(story))
+                (jobs(story))
                 (timeline(story, &items))
                 (footer(story))
             }
@@ -78,11 +85,13 @@ fn tone(command: &StoryCommand) -> &'static str {
 fn facts(story: &TaskStory) -> Markup {
     html! {
         dl {
-            @if let Some(period) = wording::period(story) { dt { "When" } dd { (period) } }
-            @if let Some(folder) = &story.workspace { dt { "Where" } dd { code { (visible(folder)) } } }
+            @if let Some(period) = wording::period(story) { div { dt { "When" } dd { (period) } } }
+            @if let Some(folder) = &story.workspace { div { dt { "Workspace" } dd { code { (visible(folder)) } } } }
             @if let Some(agent) = story.agents.last() {
-                dt { "Agent" }
-                dd { code { (visible(&agent.command)) } " " span.badge.(tone(agent)) { (wording::outcome(agent)) } }
+                div {
+                    dt { "Agent" }
+                    dd { code.agent { (visible(&agent.command)) } span.badge.(tone(agent)) { (wording::outcome(agent)) } }
+                }
             }
         }
     }
@@ -95,7 +104,7 @@ fn jobs(story: &TaskStory) -> Markup {
             article.card.running {
                 pre.command { (visible(&job.command)) }
                 p.quiet {
-                    @if let Some(time) = job.started_at { "Since " (day(time)) " " (clock(time)) ". " }
+                    @if let Some(time) = job.started_at { "Since " (clock(time)) ". " }
                     @if job.leftovers { "It has ended, and left processes running. " }
                     @if job.waits_for_input { "It is waiting for input. " }
                     "To end it: " code.copy { "execgate jobs kill " (job.job_id) }
@@ -123,11 +132,12 @@ fn matches(title: &str, tone: &str, matches: &[StoryMatch]) -> Markup {
     }
 }
 
-fn approvals(story: &TaskStory) -> Markup {
+fn approvals(title: &str, approvals: &[&StoryApproval]) -> Markup {
     html! {
-        @if !story.approvals.is_empty() { h2 { "Asked" } }
-        @for one in &story.approvals {
+        @if !approvals.is_empty() { h2 { (title) } }
+        @for one in approvals {
             @let tone = match one.answer {
+                StoryAnswer::Approved if one.ran_unasked() => "failed",
                 StoryAnswer::Approved => "ok",
                 StoryAnswer::Denied => "refused",
                 StoryAnswer::Unanswered => "failed",
@@ -139,8 +149,8 @@ fn approvals(story: &TaskStory) -> Markup {
                     (visible(&wording::answer(one)))
                 }
                 p.quiet {
-                    "Asked at " (clock(one.time))
-                    @if let Some(time) = one.answered { ", answered at " (clock(time)) }
+                    @if one.ran_unasked() { "At " } @else { "Asked at " } (clock(one.time))
+                    @if let Some(time) = one.answered.filter(|_| !one.ran_unasked()) { ", answered at " (clock(time)) }
                     "."
                     @if let (StoryAnswer::Unanswered, None, Some(id)) = (one.answer, &one.by, &one.id) {
                         " To allow it: " code.copy { "execgate approve " (visible(&quote(id))) }
@@ -152,14 +162,16 @@ fn approvals(story: &TaskStory) -> Markup {
 }
 
 fn timeline(story: &TaskStory, items: &[TimelineItem]) -> Markup {
-    let (mut steps, mut last_day) = (StepViews::new(story), story.started.map(day));
+    let (mut steps, mut heading) = (StepViews::new(story), None);
     html! {
-        h2 { "Timeline" }
+        h2 { "Timeline " span.quiet { (plural(story.commands.len(), "command")) } }
         @if items.is_empty() { p.quiet { (wording::NOTHING) } }
+        (overview::strip(story, items))
         ol.timeline {
             @for (number, &item) in items.iter().enumerate() {
-                @let today = day(item.time());
-                @if last_day.replace(today.clone()).as_ref() != Some(&today) { li.day { (today) } }
+                @if let Some(mark) = story.mark_before(item).filter(|&mark| heading.replace(mark) != Some(mark)) {
+                    (mark_heading(story, mark))
+                }
                 @let (class, text) = match item {
                     TimelineItem::Command(one) => (tone(one), one.command.as_str()),
                     TimelineItem::Step(step) => ("edit", wording::author(step)),
@@ -187,7 +199,21 @@ fn timeline(story: &TaskStory, items: &[TimelineItem]) -> Markup {
     }
 }
 
+fn mark_heading(story: &TaskStory, mark: &StoryMark) -> Markup {
+    // Another task can have a mark of the same name.
+    let task = story.task.iter().map(|task| format!("--task={task}"));
+    let options = Vec::from_iter(task.chain([format!("--to={}", mark.name)]));
+    html! {
+        li.mark {
+            h3 { (visible(&mark.name)) }
+            span.quiet { (clock(mark.time)) }
+            span.undo { "To go back to here: " code.copy { "execgate undo " (visible(&quote_words(&options))) } }
+        }
+    }
+}
+
 fn footer(story: &TaskStory) -> Markup {
+    let now = ZonedDateTime::now();
     html! {
         footer.quiet {
             @if !story.harness_commands.is_empty() {
@@ -200,8 +226,9 @@ fn footer(story: &TaskStory) -> Markup {
                 @if let Some(task) = &story.task {
                     p { "To take back the whole task: " code.copy { "execgate undo " (visible(&quote(&format!("--task={task}")))) } }
                 }
-                p { "Each diff goes from the file before that step to the file as it is now. Secrets are redacted by name and shape, so read the page before you share it." }
+                p { "Each diff shows what that step did. Secrets are redacted by name and shape, so read the page before you share it." }
             }
+            p { "Times are in " (now.strftime("%Z")) ", and those without a date are on " (now.date()) "." }
         }
     }
 }

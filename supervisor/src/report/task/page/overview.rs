@@ -1,41 +1,42 @@
-//! The top of the page: totals, and the whole task on one axis of time.
+//! The task as a whole: its net effect, and all of it on one axis of time.
 
+use execgate_policy::printable;
 use maud::{Markup, html};
 
+use super::steps::tone_of;
 use super::tone;
+use crate::output::text::plural;
+use crate::output::time::clock;
 use crate::report::task::story::{TaskStory, TimelineItem};
-use crate::report::task::wording::clock;
+use crate::report::task::wording;
 
+const MAX_NAMES: usize = 40;
 /// The axis is this many units wide.
 const WIDTH: f64 = 1000.0;
 const THINNEST: f64 = 3.0;
 
-pub fn totals(story: &TaskStory) -> Markup {
-    let (files, count) = (story.counts(), |count: usize| count as u64);
-    let failed = story.commands.iter().filter(|one| one.has_failed()).count();
-    // Each with its colour, and whether it is shown even as a zero.
-    let totals = [
-        ("commands", count(story.commands.len()), "plain", true),
-        ("failed", count(failed), "failed", true),
-        ("refused", count(story.refusals.len()), "refused", true),
-        ("asked", count(story.approvals.len()), "plain", false),
-        ("files deleted", files.deleted, "edit", true),
-        ("modified", files.modified, "edit", true),
-        ("moved", files.moved, "edit", false),
-        ("not kept", files.unkept, "refused", false),
-        (
-            "undone",
-            count(story.changes.iter().filter(|step| step.undone).count()),
-            "plain",
-            false,
-        ),
-        ("still running", count(story.jobs.len()), "running", false),
-    ];
+pub fn made(story: &TaskStory) -> Markup {
+    let counts = wording::net_counts(story);
+    let commits = &story.commits[story.commits.len().saturating_sub(MAX_NAMES)..];
     html! {
-        ul.totals {
-            @for (label, number, tone, is_always_shown) in totals {
-                @if is_always_shown || number > 0 {
-                    li.(if number > 0 { tone } else { "unknown" }) { b { (number) } (label) }
+        @if !counts.is_empty() || !commits.is_empty() {
+            h2 { "Made and changed" }
+            div.made {
+                @for (change, count) in counts {
+                    @let names = wording::net_names(story, change);
+                    div {
+                        span.kind.(tone_of(change)) { (count) " " (wording::verb(change)) }
+                        div.names {
+                            @for name in names.iter().take(MAX_NAMES) { code { (printable(name)) } }
+                            @if names.len() > MAX_NAMES { span.quiet { "and more" } }
+                        }
+                    }
+                }
+                @if !commits.is_empty() {
+                    div {
+                        span.kind.running { (plural(story.commits.len(), "commit")) }
+                        div { @for one in commits { div { code { (printable(&wording::commit(one))) } } } }
+                    }
                 }
             }
         }

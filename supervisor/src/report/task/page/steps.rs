@@ -1,16 +1,16 @@
 //! A step on the page: its files, their diffs without secrets, and the line that takes it back.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use execgate_policy::printable;
-use execgate_undo::model::ChangeKind;
+use execgate_undo::model::{Actor, ChangeKind};
 use execgate_undo::verbs::ChangedFile;
 use execgate_undo::verbs::StepSummary;
 use maud::{Markup, html};
 
 use super::visible;
-use crate::output::text::{clip, plural};
+use crate::output::text::clip;
 use crate::report::changes::size;
 use crate::report::task::knowledge::is_secret_file;
 use crate::report::task::story::TaskStory;
@@ -24,8 +24,11 @@ const MAX_PAGE_DIFF_BYTES: usize = 8 << 20;
 /// A step with so few files, and a diff with so few lines, starts unfolded.
 const OPEN_FILES: usize = 6;
 const OPEN_LINES: usize = 24;
+/// In a step with more files, all diffs start folded.
+const OPEN_DIFFS: usize = 2;
 
 pub struct StepViews<'a> {
+    story: &'a TaskStory,
     /// Where secret files and folders were moved to.
     moved_secrets: HashSet<&'a Path>,
     /// Where other folders came from, since a name such as `.docker/config.json` has two parts.
@@ -36,6 +39,7 @@ pub struct StepViews<'a> {
 impl<'a> StepViews<'a> {
     pub fn new(story: &'a TaskStory) -> Self {
         let mut views = Self {
+            story,
             moved_secrets: HashSet::new(),
             moved_folders: HashMap::new(),
             diff_bytes: 0,
@@ -70,27 +74,30 @@ impl<'a> StepViews<'a> {
     }
 
     pub fn show(&mut self, step: &StepSummary) -> Markup {
-        let (mut files, mut repositories) = (Vec::new(), BTreeMap::<_, usize>::new());
-        for file in &step.files {
-            match wording::git_folder(file, step) {
-                Some(folder) => *repositories.entry(folder).or_default() += 1,
-                None => files.push(file),
-            }
-        }
+        let mut files = Vec::from_iter(step.files.iter().filter(|file| !file.git));
         // What is lost for good must not be among those that are left out.
         files.sort_by_key(|file| file.kept);
         let shown = &files[..files.len().min(MAX_FILES)];
-        let listed = shown.len() + repositories.values().sum::<usize>();
-        let more = step.counts.total().saturating_sub(listed as u64);
+        let more = wording::counts(step)
+            .total()
+            .saturating_sub(shown.len() as u64);
+        let (summary, git_lines) = (
+            wording::changed(self.story, step),
+            wording::git_lines(self.story, step),
+        );
         html! {
-            div.step {
-                details open[files.len() <= OPEN_FILES] {
-                    summary { (wording::changed(step)) }
-                    @for file in shown { (self.file(file, step)) }
-                    @for (folder, count) in repositories {
-                        div.file { span.kind.edit { "changed" } code { (printable(folder)) "/" } span.quiet { (plural(count, "file")) } }
+            div.step id={ "s" (step.step) } {
+                @if shown.is_empty() && more == 0 && git_lines.len() <= 1 {
+                    div.summary { (printable(&summary)) }
+                } @else {
+                    details open[files.len() <= OPEN_FILES] {
+                        summary { (printable(&summary)) }
+                        @for file in shown { (self.file(file, step)) }
+                        @for line in git_lines.iter().take(MAX_FILES) {
+                            div.file { span.kind.running { "git" } code { (printable(line)) } }
+                        }
+                        @if more > 0 { div.file.quiet { "and " (more) " more, which " code.copy { "execgate changes --step " (step.step) } " lists" } }
                     }
-                    @if more > 0 { div.file.quiet { "and " (more) " more, which " code.copy { "execgate changes --step " (step.step) } " lists" } }
                 }
                 @for note in &step.notes { p.loss { (visible(note)) } }
                 @if !step.undone { p.undo { @if step.undoes.is_empty() { "To take it back: " } @else { "To redo: " } code.copy { "execgate undo --step " (step.step) } } }
@@ -99,13 +106,10 @@ impl<'a> StepViews<'a> {
     }
 
     fn file(&mut self, file: &ChangedFile, step: &StepSummary) -> Markup {
-        let (kind, tone) = match file.change {
-            ChangeKind::Deleted => ("deleted", "refused"),
-            ChangeKind::Modified => ("modified", "edit"),
-            ChangeKind::Moved => ("moved", "running"),
-            ChangeKind::Created => ("created", "ok"),
-        };
-        let hunks = file.diff.as_deref();
+        let (kind, tone) = (wording::verb(file.change), tone_of(file.change));
+        // What a command creates can be a copy of a secret under any name.
+        let may_be_copy = file.change == ChangeKind::Created && step.actor != Actor::Harness;
+        let hunks = file.diff.as_deref().filter(|_| !may_be_copy);
         let is_withheld = hunks.is_some_and(|hunks| {
             let mut names = [&file.path].into_iter().chain(&file.to);
             names.any(|path| self.is_secret(path)) || hunks.contains("PRIVATE KEY")
@@ -113,9 +117,9 @@ impl<'a> StepViews<'a> {
         let name = html! {
             span.kind.(tone) { (kind) }
             code {
-                (printable(wording::relative(&file.path, step)))
+                (printable(wording::relative(&file.path, &step.workspace)))
                 @if file.folder { "/" }
-                @if let Some(to) = &file.to { " → " (printable(wording::relative(to, step))) }
+                @if let Some(to) = &file.to { " → " (printable(wording::relative(to, &step.workspace))) }
             }
             @if !file.folder { span.quiet { (size(file.bytes)) } }
             @if is_withheld { span.quiet { "contents left out: it may hold secrets" } }
@@ -128,11 +132,21 @@ impl<'a> StepViews<'a> {
         let (count, diff) = (hunks.lines().count(), diff(hunks));
         self.diff_bytes += diff.0.len();
         html! {
-            details open[count <= OPEN_LINES && file.change != ChangeKind::Deleted] {
+            details open[count <= OPEN_LINES && step.files.len() <= OPEN_DIFFS && file.change != ChangeKind::Deleted] {
                 summary.file { (name) span.more { "diff" } }
                 pre.diff { (diff) @if count > MAX_DIFF_LINES { span.quiet { "and " (count - MAX_DIFF_LINES) " more lines" } } }
             }
         }
+    }
+}
+
+/// The class that gives a change its colour.
+pub fn tone_of(change: ChangeKind) -> &'static str {
+    match change {
+        ChangeKind::Deleted => "refused",
+        ChangeKind::Modified => "edit",
+        ChangeKind::Moved => "running",
+        ChangeKind::Created => "ok",
     }
 }
 

@@ -1,9 +1,8 @@
 //! Finding a version's content, and what later steps did to a path.
 
 use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
-
-use hashbrown::{HashMap, HashSet};
 
 use super::disk::{Disk, Source};
 use crate::files::content::{MAX_TEXT_BYTES, digest_of};

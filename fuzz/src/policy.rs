@@ -1,4 +1,4 @@
-//! Policy text to a policy or an error, and that policy to verdicts.
+//! Policy text to a policy or an error, and that policy to decisions.
 #![no_main]
 
 mod world;
@@ -21,10 +21,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let rebuilt = Policy::from_sources(policy.sources()).expect("a policy's own sources load");
     assert_eq!(policy.hash(), rebuilt.hash());
     for command in COMMANDS {
-        let verdict = policy.check(command, &context());
-        assert_eq!(verdict, rebuilt.check(command, &context()));
-        expect_printable(&verdict);
         let decided = policy.decide_command(command, &context());
+        assert_eq!(decided, rebuilt.decide_command(command, &context()));
+        expect_printable(&decided.decision);
         let question = match &decided.decision {
             Decision::Ask(question) => Some(&**question),
             Decision::Allow | Decision::Warn(_) | Decision::Deny(_) => None,

@@ -1,12 +1,13 @@
-//! Shell text to verdict. Nothing is run.
+//! Shell text to a decision. Nothing is run.
 #![no_main]
 
 mod world;
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use execgate_policy::{Exec, Policy, Verdict, split_words};
+use execgate_policy::{Action, Decision, Executable, Policy, split_words};
 use world::{context, expect_printable};
 
 static POLICIES: LazyLock<[Policy; 2]> = LazyLock::new(|| {
@@ -20,14 +21,15 @@ static POLICIES: LazyLock<[Policy; 2]> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let [blocklist, _] = &*POLICIES;
     // Nothing that follows a blocked command may excuse it.
-    let verdict = blocklist.check(&format!("decoy now\n{text}"), &context());
-    assert!(matches!(verdict, Verdict::Deny(_)), "{verdict:?}");
+    let decided = blocklist.decide_command(&format!("decoy now\n{text}"), &context());
+    assert!(matches!(decided.decision, Decision::Deny(_)), "{decided:?}");
 
-    let argv = split_words(text).unwrap_or_default();
+    let words = split_words(text).unwrap_or_default();
+    let argv: Vec<_> = words.into_iter().map(OsString::from).collect();
     for policy in &*POLICIES {
-        expect_printable(&policy.check(text, &context()));
+        expect_printable(&policy.decide_command(text, &context()).decision);
         if let Some(called) = argv.first() {
-            let exec = Exec {
+            let exec = Executable {
                 called,
                 path: &Path::new("/usr/bin").join(called),
                 names: &argv[..1],
@@ -35,12 +37,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
                 interpreter: None,
                 is_agent: false,
             };
-            let verdict = policy.judge_exec(&exec, &context());
-            assert!(
-                !matches!(verdict, Verdict::Defer(_)),
-                "the gate must decide"
-            );
-            expect_printable(&verdict);
+            expect_printable(&policy.decide(&Action::Exec(&exec), &context()));
         }
     }
 });

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use execgate_policy::{Context, Entry, Host, Process, Verdict};
+use execgate_policy::{Context, Decision, Entry, Host, Process};
 
 struct World;
 
@@ -56,10 +56,10 @@ pub fn context() -> Context<'static> {
     }
 }
 
-/// A refusal goes to terminals and logs, so it must be one line of plain text.
-pub fn expect_printable(verdict: &Verdict) {
-    if let Verdict::Deny(refusal) = verdict {
-        let line = refusal.to_string();
+/// What a rule says goes to terminals and logs, so it must be one line of plain text.
+pub fn expect_printable(decision: &Decision) {
+    if let Some(found) = decision.rule() {
+        let line = found.to_string();
         assert!(line.starts_with("execgate: blocked"), "{line:?}");
         assert!(!line.contains(char::is_control), "{line:?}");
     }

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::time::Instant;
 use std::{env, fs};
 
-use execgate_policy::{Context, MemoryHost, Policy, Verdict};
+use execgate_policy::{Context, Decision, MemoryHost, Policy};
 
 #[derive(serde::Deserialize)]
 struct Line {
@@ -48,26 +48,31 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
 
     let checking = Instant::now();
-    let verdicts: Vec<Verdict> = lines
+    let decisions: Vec<_> = lines
         .iter()
-        .map(|line| policy.check(&line.command, &context))
+        .map(|line| policy.decide_command(&line.command, &context))
         .collect();
     let checking = checking.elapsed();
 
     let mut totals = BTreeMap::new();
     let mut report = String::new();
-    for (line, verdict) in lines.iter().zip(&verdicts) {
-        let (name, why) = match verdict {
-            Verdict::Allow => ("allow", None),
-            Verdict::Deny(refusal) => ("deny", Some(&refusal.rule)),
-            Verdict::Defer(what) => ("defer", Some(what)),
+    for (line, decided) in lines.iter().zip(&decisions) {
+        let (name, why) = match (&decided.decision, &decided.deferred) {
+            (Decision::Deny(found), _) => ("deny", Some(&found.rule)),
+            (Decision::Ask(found), _) => ("ask", Some(&found.rule)),
+            (Decision::Allow | Decision::Warn(_), Some(what)) => ("defer", Some(what)),
+            (Decision::Allow | Decision::Warn(_), None) => ("allow", None),
         };
         *totals.entry((name, line.names.as_str())).or_insert(0) += 1;
         report
             .extend(why.map(|why| format!("{name}\t{}\t{why}\t{:?}\n", line.names, line.command)));
     }
     // A reader that has seen enough may close the pipe.
-    let _ = io::stdout().write_all(report.as_bytes());
+    if let Err(error) = io::stdout().write_all(report.as_bytes())
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        return Err(error.into());
+    }
     eprintln!("(verdict, label): {totals:?}");
     eprintln!(
         "loaded in {loading:?}; checked {} commands in {checking:?}",

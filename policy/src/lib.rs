@@ -3,11 +3,11 @@
 //! This crate only decides. It starts no process, and it sees the machine through a [`Host`].
 //! [`Policy::decide_command`] reads a command before it runs, and [`Policy::decide`] takes an
 //! [`Action`], such as a program that is about to start. Both end in the same matcher and give a
-//! [`Decision`]. [`Policy::check`] and [`Policy::judge_exec`] give it as a plainer [`Verdict`].
+//! [`Decision`].
 //!
 //! ```
 //! use std::path::Path;
-//! use execgate_policy::{Context, MemoryHost, Policy, Verdict};
+//! use execgate_policy::{Context, Decision, MemoryHost, Policy};
 //!
 //! let text = r#"
 //! version = 1
@@ -19,9 +19,11 @@
 //! let host = MemoryHost::new(workspace);
 //! let context = Context { workspace, home: workspace.parent(), protected: &[], host: &host };
 //!
-//! assert_eq!(policy.check("grep -r shutdown src", &context), Verdict::Allow);
-//! assert!(matches!(policy.check("$TOOL now", &context), Verdict::Defer(_)));
-//! let Verdict::Deny(refusal) = policy.check("make && sudo shut'down' now", &context) else {
+//! let decide = |command| policy.decide_command(command, &context);
+//!
+//! assert_eq!(decide("grep -r shutdown src").decision, Decision::Allow);
+//! assert!(decide("$TOOL now").deferred.is_some());
+//! let Decision::Deny(refusal) = decide("make && sudo shut'down' now").decision else {
 //!     panic!("not refused");
 //! };
 //! assert_eq!(refusal.argv, ["shutdown", "now"]);
@@ -52,18 +54,17 @@ pub use load::error::LoadError;
 pub use load::lint::Finding;
 pub use load::policy::{Policy, WatchedSignals};
 pub use load::source::Source;
-pub use load::summary::{ExceptionSummary, RuleSummary};
+pub use load::summary::RuleSummary;
 pub use model::paths::{TEMP_FOLDERS, base_name};
 pub use model::text::{is_control, printable, quote};
 pub use model::{
-    Action, AlertSettings, ApprovalSettings, AskedInvocation, AskingTerms, AuditSettings, Backend,
-    CommandDecision, Confine, Context, Decision, Entry, Exec, Executable, FileChange, GateSettings,
-    Host, JobSettings, Location, MemoryHost, Process, Refusal, Settings, Unattended, UndoSettings,
-    Unkept, Verdict,
+    Action, AlertSettings, AskedInvocation, AskingTerms, AuditSettings, Backend, CommandDecision,
+    Confine, Context, Decision, Entry, Executable, FileChange, GateSettings, Host, JobSettings,
+    MemoryHost, Process, Refusal, Settings, Unattended, UndoSettings, Unkept,
 };
 pub use programs::catalogue::{execs_in_place, is_shell};
 pub use programs::harness::is_harness;
 pub use rules::path_globs::PathGlobs;
 pub use rules::project_file::PROJECT_FILE;
-pub use syntax::call::{ShellCall, ShellInput, shell_call};
-pub use syntax::split::{SplitError, split_words};
+pub use syntax::call::{ShellInput, shell_call};
+pub use syntax::split::split_words;

@@ -71,7 +71,6 @@ impl HarnessRule {
 
 /// Something in a harness's file that the imported policy does not hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Omission {
     /// Where it is written.
     pub location: Location,

@@ -1,7 +1,5 @@
 //! Writes TOML tables in a chosen order, with other people's text only ever inside strings.
 
-use std::fmt::Write;
-
 use crate::model::text::is_control;
 
 const LINE_WIDTH: usize = 100;
@@ -107,11 +105,11 @@ pub(super) fn string(text: &str) -> String {
     }
     let mut quoted = String::from('"');
     for c in text.chars() {
-        let _ = match c {
-            '"' | '\\' => write!(quoted, "\\{c}"),
-            _ if is_control(c) => write!(quoted, "\\u{:04X}", u32::from(c)),
-            _ => write!(quoted, "{c}"),
-        };
+        match c {
+            '"' | '\\' => quoted.extend(['\\', c]),
+            _ if is_control(c) => quoted += &format!("\\u{:04X}", u32::from(c)),
+            _ => quoted.push(c),
+        }
     }
     quoted + "\""
 }

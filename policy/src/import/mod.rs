@@ -23,7 +23,6 @@ pub use entry::Omission;
 
 /// The format of one harness's rule files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum RuleFormat {
     /// `permissions` in Claude Code's `settings.json`.
     Claude,
@@ -37,7 +36,6 @@ pub enum RuleFormat {
 
 /// A policy that was made from a harness's rules.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Imported {
     /// The policy's TOML.
     pub policy: String,

@@ -13,7 +13,6 @@ use crate::rules::reason::Reason;
 /// A policy that cannot be loaded. Its text gives the file, the line and the repair.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{file}:{line}: {message}")]
-#[non_exhaustive]
 pub struct LoadError {
     /// The policy's name.
     pub file: String,

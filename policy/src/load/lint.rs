@@ -32,7 +32,6 @@ const OWN_FILES: [&str; 2] = [
 
 /// Something that [`crate::Policy::lint`] found. It displays as `FILE:LINE: error: MESSAGE`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Finding {
     /// True for an example that fails, false for a warning.
     pub is_error: bool,

@@ -6,22 +6,18 @@ use std::time::Duration;
 use super::error::{Lines, LoadError};
 use super::file::{FileRole, GateTable, PolicyFile, UndoTable};
 use crate::model::spelling::unknown;
-use crate::model::{ApprovalSettings, Backend, Settings, Unattended, UndoSettings};
-use crate::rules::layer::Layer;
+use crate::model::{ApprovalSettings, Backend, Settings, UndoSettings};
 use crate::rules::places::NamedPlace;
 
 const CAPABILITIES: &str = include_str!("../../data/capabilities.txt");
 /// Ten years: far from what a clock cannot add.
 const LONGEST_WAIT: Duration = Duration::from_hours(24 * 3650);
 
-pub(crate) fn settings(
-    files: &[(PolicyFile, Lines)],
-    layers: &[Layer],
-) -> Result<Settings, LoadError> {
+pub(crate) fn settings(files: &[(PolicyFile, Lines)]) -> Result<Settings, LoadError> {
     let mut merged = Settings {
         use_shell: true,
         undo: undo(files)?,
-        approvals: approvals(files, layers)?,
+        approvals: approvals(files)?,
         ..Settings::default()
     };
     // Each of these loosens the gate, so the system's file, which is the last, has to ask for it.
@@ -215,10 +211,7 @@ fn greatest<T: Ord>(written: impl Iterator<Item = Option<T>>, default: T) -> T {
     written.flatten().max().unwrap_or(default)
 }
 
-fn approvals(
-    files: &[(PolicyFile, Lines)],
-    layers: &[Layer],
-) -> Result<ApprovalSettings, LoadError> {
+fn approvals(files: &[(PolicyFile, Lines)]) -> Result<ApprovalSettings, LoadError> {
     let mut merged = ApprovalSettings::default();
     let mut timeouts = Vec::new();
     for (PolicyFile { approvals, .. }, lines) in files {
@@ -235,17 +228,5 @@ fn approvals(
         }
     }
     merged.timeout = timeouts.into_iter().min().unwrap_or(merged.timeout);
-    // A file that asks and is silent on this means the default, which no other file may loosen.
-    let mut wishes = files
-        .iter()
-        .zip(layers)
-        .filter_map(|((file, _), layer)| {
-            let implied = layer.can_ask.then_some(Unattended::Refuse);
-            file.approvals.unattended.or(implied)
-        })
-        .peekable();
-    if wishes.peek().is_some() && wishes.all(|wish| wish == Unattended::Allow) {
-        merged.unattended = Unattended::Allow;
-    }
     Ok(merged)
 }

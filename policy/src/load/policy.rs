@@ -1,8 +1,5 @@
 //! A loaded policy, and the questions that it answers.
 
-use std::fmt::Write;
-use std::path::Path;
-
 use sha2::{Digest, Sha256};
 
 use super::asking;
@@ -15,8 +12,7 @@ use super::source::Source;
 use super::summary::{self, RuleSummary};
 use crate::engine::{command, exec, file_change};
 use crate::model::{
-    Action, AskedInvocation, AskingTerms, CommandDecision, Context, Decision, Exec, Refusal,
-    Settings, Verdict,
+    Action, AskedInvocation, AskingTerms, CommandDecision, Context, Decision, Refusal, Settings,
 };
 use crate::rules::index::IndexedRule;
 use crate::rules::layer::Layer;
@@ -86,11 +82,12 @@ impl Policy {
             digest.update(if position == 0 { "" } else { "\0" });
             digest.update(&source.text);
         }
-        let mut hash = String::new();
-        for byte in digest.finalize() {
-            let _ = write!(hash, "{byte:02x}");
-        }
-        let settings = merge::settings(&files, &layers)?;
+        let hash = digest
+            .finalize()
+            .into_iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        let settings = merge::settings(&files)?;
         Ok(Self {
             sources: sources.to_vec(),
             hash,
@@ -159,26 +156,6 @@ impl Policy {
             |rule| AskedInvocation::new(&rule.rule, &rule.message, vec![command.into()], None),
         );
         decided
-    }
-
-    /// [`Self::decide_command`] as a verdict: a warning allows, and a question denies.
-    pub fn check(&self, command: &str, context: &Context) -> Verdict {
-        let decided = self.decide_command(command, context);
-        Verdict::of(decided.decision, decided.deferred)
-    }
-
-    /// [`Self::decide`] as a verdict: a warning allows, and a question denies. An exec that is
-    /// called `kill` and has the path `/bin/kill`, as no search of `PATH` gives, is a shell's signal.
-    pub fn judge_exec(&self, exec: &Exec, context: &Context) -> Verdict {
-        let is_signal = exec.called == "kill" && exec.path == Path::new("/bin/kill");
-        let decision = exec.as_executable(&|program| {
-            if is_signal {
-                exec::decide_signal(&self.layers, program.argv, context)
-            } else {
-                self.decide(&Action::Exec(program), context)
-            }
-        });
-        Verdict::of(decision, None)
     }
 
     /// Whether a blocklist entry or a rule names this program. For a pattern, any word of it counts.

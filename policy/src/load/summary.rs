@@ -16,7 +16,6 @@ use crate::rules::severities::specificity;
 
 /// A rule or list entry of a policy.
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct RuleSummary {
     /// As a refusal shows it.
     pub id: String,
@@ -40,7 +39,6 @@ pub struct RuleSummary {
 
 /// A case in which a rule does not hold.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct ExceptionSummary {
     /// As a TOML table.
     pub conditions: String,

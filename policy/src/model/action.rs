@@ -40,7 +40,6 @@ pub struct Executable<'a> {
 
 /// A change to what a path holds.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct FileChange<'a> {
     /// Absolute, with its folders resolved.
     pub path: &'a Path,
@@ -54,47 +53,6 @@ impl<'a> FileChange<'a> {
         Self {
             path,
             with_contents,
-        }
-    }
-}
-
-/// An [`Executable`] whose words are all UTF-8, for [`crate::Policy::judge_exec`].
-#[derive(Clone, Copy, Debug)]
-pub struct Exec<'a> {
-    /// See [`Executable::called`].
-    pub called: &'a str,
-    /// See [`Executable::path`].
-    pub path: &'a Path,
-    /// See [`Executable::names`].
-    pub names: &'a [String],
-    /// See [`Executable::argv`].
-    pub argv: &'a [String],
-    /// See [`Executable::interpreter`].
-    pub interpreter: Option<&'a Exec<'a>>,
-    /// See [`Executable::is_agent`].
-    pub is_agent: bool,
-}
-
-impl Exec<'_> {
-    /// Calls `visit` with the same exec as bytes.
-    pub(crate) fn as_executable<T>(&self, visit: &dyn Fn(&Executable) -> T) -> T {
-        let raw = |words: &[String]| words.iter().map(OsString::from).collect::<Vec<_>>();
-        let own = Executable {
-            called: self.called.as_ref(),
-            path: self.path,
-            names: &raw(self.names),
-            argv: &raw(self.argv),
-            interpreter: None,
-            is_agent: self.is_agent,
-        };
-        match self.interpreter {
-            None => visit(&own),
-            Some(next) => next.as_executable(&|next| {
-                visit(&Executable {
-                    interpreter: Some(next),
-                    ..own
-                })
-            }),
         }
     }
 }

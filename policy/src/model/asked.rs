@@ -8,7 +8,6 @@ use super::settings::Unattended;
 
 /// One invocation that matched one file's asking rule, with its words as bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct AskedInvocation {
     /// The rule's id.
     pub rule: String,
@@ -30,7 +29,6 @@ pub struct AskedInvocation {
 
 /// How the questions of one policy file are settled.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct AskingTerms {
     /// The file's name.
     pub file: String,

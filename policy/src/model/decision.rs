@@ -54,7 +54,6 @@ impl Decision {
 
 /// The decision on shell text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct CommandDecision {
     /// The strictest decision on anything that the text could run.
     pub decision: Decision,
@@ -62,27 +61,4 @@ pub struct CommandDecision {
     pub deferred: Option<String>,
     /// Every invocation that matched an asking rule, in order. Empty unless the decision is `Ask`.
     pub asks: Vec<Refusal>,
-}
-
-/// A decision for a caller that cannot ask or warn.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    /// Nothing in it is forbidden.
-    Allow,
-    /// Something in it is forbidden, or needs approval.
-    Deny(Box<Refusal>),
-    /// Only run time can tell; the text says which part is unknown.
-    Defer(String),
-}
-
-impl Verdict {
-    pub(crate) fn of(decision: Decision, deferred: Option<String>) -> Self {
-        match decision {
-            Decision::Allow | Decision::Warn(_) => deferred.map_or(Self::Allow, Self::Defer),
-            Decision::Ask(rule) if rule.runs_unattended() => {
-                deferred.map_or(Self::Allow, Self::Defer)
-            }
-            Decision::Ask(refusal) | Decision::Deny(refusal) => Self::Deny(refusal),
-        }
-    }
 }

@@ -17,9 +17,9 @@ mod settings;
 pub(crate) mod spelling;
 pub(crate) mod text;
 
-pub use action::{Action, Exec, Executable, FileChange};
+pub use action::{Action, Executable, FileChange};
 pub use asked::{AskedInvocation, AskingTerms};
-pub use decision::{CommandDecision, Decision, Verdict};
+pub use decision::{CommandDecision, Decision};
 pub use host::{Context, Entry, Host, Process};
 pub use memory::MemoryHost;
 pub use refusal::{Location, Refusal};

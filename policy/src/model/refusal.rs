@@ -25,7 +25,6 @@ const SHOWN_INVOCATION: usize = 200;
 
 /// Why something may not run. It displays as one line that starts `execgate: blocked`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
-#[non_exhaustive]
 pub struct Refusal {
     /// The rule's id. Each list entry is a rule of its own.
     pub rule: String,
@@ -56,7 +55,6 @@ pub struct Refusal {
 
 /// A line of a policy file or of a built-in pack.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
-#[non_exhaustive]
 pub struct Location {
     /// The policy's name, or `pack NAME`.
     pub file: String,

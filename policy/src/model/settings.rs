@@ -8,7 +8,6 @@ use serde::Deserialize;
 
 /// Everything in a policy that is not a rule.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Settings {
     /// False: a submitted command is split into words and run with no shell.
     pub use_shell: bool,
@@ -50,7 +49,6 @@ pub enum Backend {
 /// The `[gate]` table.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct GateSettings {
     /// The back end to use.
     pub backend: Backend,
@@ -65,7 +63,6 @@ pub struct GateSettings {
 /// The `[confine]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Confine {
     /// Limit writes to the workspace, the temp folders and `writable`.
     pub limit_writes: bool,
@@ -94,7 +91,6 @@ impl Default for Confine {
 /// The `[jobs]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct JobSettings {
     /// A program and its arguments, run with a finished job's result on stdin.
     pub on_finish: Vec<String>,
@@ -117,7 +113,6 @@ impl Default for JobSettings {
 /// The `[alerts]` table: programs with their arguments, run with the event on stdin.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct AlertSettings {
     /// Run on a refusal.
     pub on_refusal: Vec<String>,
@@ -128,7 +123,6 @@ pub struct AlertSettings {
 /// The `[audit]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct AuditSettings {
     /// The log; `audit.jsonl` in the state folder when absent.
     pub file: Option<PathBuf>,
@@ -153,7 +147,6 @@ impl Default for AuditSettings {
 
 /// The `[undo]` table.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct UndoSettings {
     /// Keep what commands destroy.
     pub enabled: bool,
@@ -195,16 +188,13 @@ pub enum Unkept {
     Refuse,
 }
 
-/// The `[approvals]` table.
+/// The `[approvals]` table. Its `unattended` belongs to each file, and is in [`crate::AskingTerms`].
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ApprovalSettings {
     /// A program and its arguments, run with the request on stdin. Exit 0 approves.
     pub command: Vec<String>,
     /// How long a question waits before it is refused.
     pub timeout: Duration,
-    /// What becomes of a question that nobody can answer.
-    pub unattended: Unattended,
 }
 
 impl Default for ApprovalSettings {
@@ -212,7 +202,6 @@ impl Default for ApprovalSettings {
         Self {
             command: Vec::new(),
             timeout: Duration::from_mins(2),
-            unattended: Unattended::Refuse,
         }
     }
 }

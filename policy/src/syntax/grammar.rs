@@ -1,6 +1,5 @@
 //! Has `rable` arrange a script's tokens into commands.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use rable::{ListOperator, Node, NodeKind};
@@ -54,7 +53,7 @@ impl Skeleton {
     pub fn word(&mut self, mut word: Word, source: usize) -> usize {
         word.parts.shrink_to_fit();
         self.positions.push((self.text.len(), source));
-        let _ = write!(self.text, "w{} ", self.words.len());
+        self.text += &format!("w{} ", self.words.len());
         self.words.push(word);
         self.words.len() - 1
     }

@@ -10,5 +10,4 @@ pub fn split_words(command: &str) -> Result<Vec<String>, SplitError> {
 /// A command whose quoting does not end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a quotation or escape is not closed")]
-#[non_exhaustive]
 pub struct SplitError;

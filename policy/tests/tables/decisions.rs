@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use execgate_policy::{Action, Decision, FileChange, Policy, Refusal, Source, Verdict};
+use execgate_policy::{Action, Decision, FileChange, Policy, Refusal, Source};
 
 use crate::world::{World, world, written};
 
@@ -186,11 +186,17 @@ fn every_asking_invocation_is_listed_once() {
 }
 
 #[test]
-fn a_verdict_allows_a_warning_and_denies_a_question() {
+fn a_warning_or_a_question_still_says_what_is_deferred() {
     let world = world(THREE_RULES);
-    assert_eq!(world.check("tool -w"), Verdict::Allow);
-    assert!(matches!(world.check("tool -w; $x"), Verdict::Defer(_)));
-    assert_eq!(world.refusal("$x; tool -a").rule, "a");
+    for (command, decision, is_deferred) in [
+        ("tool -w", "warn [w]", false),
+        ("tool -w; $x", "warn [w]", true),
+        ("$x; tool -a", "ask [a]", true),
+    ] {
+        let decided = world.decide_command(command);
+        assert_eq!(written(&decided.decision), decision);
+        assert_eq!(decided.deferred.is_some(), is_deferred, "{command}");
+    }
 }
 
 #[test]

@@ -113,8 +113,8 @@ fn undo_and_approvals_have_defaults_in_every_policy() {
         );
         assert_eq!(undo.least_copy_budget, 5 << 30);
         assert_eq!(
-            (undo.unkept, approvals.unattended, approvals.timeout),
-            (Unkept::Proceed, Unattended::Refuse, Duration::from_mins(2))
+            (undo.unkept, approvals.timeout),
+            (Unkept::Proceed, Duration::from_mins(2))
         );
     }
 }
@@ -126,12 +126,11 @@ fn files_merge_toward_keeping_more_and_approving_less() {
     let strict = "[undo]\nenabled = true\nmax_bytes = 9\nskip = ['b']\nunkept = 'refuse'
         [approvals]\nunattended = 'refuse'\ntimeout_seconds = 1.5";
     let alone = layers(&[loose, "[undo]"]);
-    let (undo, approvals) = (&alone.settings().undo, &alone.settings().approvals);
+    let undo = &alone.settings().undo;
     assert_eq!(
         (undo.enabled, undo.max_bytes, undo.skip.len()),
         (false, Some(5), 2)
     );
-    assert_eq!(approvals.unattended, Unattended::Allow);
     for policy in [layers(&[loose, strict]), layers(&[strict, loose])] {
         let (undo, approvals) = (&policy.settings().undo, &policy.settings().approvals);
         assert_eq!(
@@ -142,12 +141,30 @@ fn files_merge_toward_keeping_more_and_approving_less() {
             (&undo.skip[..], undo.unkept),
             (&["b".into()][..], Unkept::Refuse)
         );
-        assert_eq!(approvals.unattended, Unattended::Refuse);
         assert_eq!(approvals.timeout, Duration::from_millis(1500));
         assert_eq!(approvals.command, ["x"]);
     }
-    let asking = layers(&[loose, "[actions]\ncore = 'ask'"]);
-    assert_eq!(asking.settings().approvals.unattended, Unattended::Refuse);
+}
+
+#[test]
+fn a_file_lets_only_its_own_questions_run_unattended_and_any_file_can_forbid_that() {
+    let silent = "[actions]\ncore = 'ask'";
+    let loose = &format!("{silent}\n[approvals]\nunattended = 'allow'");
+    let strict = &format!("{silent}\n[approvals]\nunattended = 'refuse'");
+    for (files, expected) in [
+        ([loose, silent], [Unattended::Allow, Unattended::Refuse]),
+        ([loose, strict], [Unattended::Refuse; 2]),
+        ([strict, loose], [Unattended::Refuse; 2]),
+    ] {
+        let mut world = world("");
+        world.policy = layers(&files);
+        let decision = world.exec("git push --force");
+        let asked = decision.rule().unwrap().asked.iter();
+        assert_eq!(
+            Vec::from_iter(asked.map(|it| it.terms.unattended)),
+            expected
+        );
+    }
 }
 
 #[test]

@@ -1,13 +1,18 @@
 //! Judging an exec.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use execgate_policy::{
-    Context, Decision, Entry, Exec, Host, Policy, Process, Verdict, WatchedSignals, is_harness,
-    split_words,
+    Action, Context, Decision, Entry, Executable, Host, Policy, Process, WatchedSignals,
+    is_harness, split_words,
 };
 
 use crate::world::{NAMES, world};
+
+fn words(line: &str) -> Vec<OsString> {
+    line.split(' ').map(OsString::from).collect()
+}
 
 #[test]
 fn a_refusal_under_any_name_stands() {
@@ -34,17 +39,17 @@ fn a_refusal_under_any_name_stands() {
 
 #[test]
 fn a_scripts_interpreter_is_judged_too() {
-    let (perl, tool) = (["perl".to_owned()], ["tool".to_owned()]);
-    let interpreter = Exec {
-        called: "/usr/bin/perl",
+    let (perl, tool) = (words("perl"), words("tool"));
+    let interpreter = Executable {
+        called: "/usr/bin/perl".as_ref(),
         path: Path::new("/usr/bin/perl"),
         names: &perl,
         argv: &[],
         interpreter: None,
         is_agent: false,
     };
-    let script = Exec {
-        called: "/usr/bin/tool",
+    let script = Executable {
+        called: "/usr/bin/tool".as_ref(),
         path: Path::new("/usr/bin/tool"),
         names: &tool,
         argv: &tool,
@@ -52,12 +57,12 @@ fn a_scripts_interpreter_is_judged_too() {
         ..interpreter
     };
     assert!(matches!(
-        world("blocked_commands = ['perl']").judge(&script),
-        Verdict::Deny(refusal) if refusal.rule == "blocked_commands:perl"
+        world("blocked_commands = ['perl']").decide(Action::Exec(&script)),
+        Decision::Deny(refusal) if refusal.rule == "blocked_commands:perl"
     ));
     assert_eq!(
-        world("mode = 'allowlist'\nallowed_commands = ['tool']").judge(&script),
-        Verdict::Allow
+        world("mode = 'allowlist'\nallowed_commands = ['tool']").decide(Action::Exec(&script)),
+        Decision::Allow
     );
 }
 
@@ -155,16 +160,11 @@ fn signals_are_watched_only_where_a_rule_needs_them() {
         watched("[[rule]]\nid = 'r'\nmessage = 'm'\nprogram = 'kill'"),
         WatchedSignals::All
     );
-    let argv = split_words("kill -9 42").unwrap();
-    let signal = Exec {
-        called: "kill",
-        path: Path::new("/bin/kill"),
-        names: &argv[..1],
-        argv: &argv,
-        interpreter: None,
-        is_agent: false,
+    let signal = Action::Signal {
+        signal: 9,
+        target: 42,
     };
-    assert_eq!(world("mode = 'allowlist'").judge(&signal), Verdict::Allow);
+    assert_eq!(world("mode = 'allowlist'").decide(signal), Decision::Allow);
     world("mode = 'allowlist'").execs("deny [allowlist] kill -9 42");
     let policy = Policy::builtin();
     assert!(policy.guards("mkfs.ext4") && !policy.guards("ls"));
@@ -200,9 +200,9 @@ fn a_program_that_no_rule_names_costs_no_look_at_the_machine() {
         host: &Untouchable,
     };
     for line in ["true", "cc -o a a.c", "git status", "sed s/a/b/ f"] {
-        let argv = split_words(line).unwrap();
-        let exec = Exec {
-            called: "/bin/x",
+        let argv = words(line);
+        let exec = Executable {
+            called: "/bin/x".as_ref(),
             path: Path::new("/bin/x"),
             names: &argv[..1],
             argv: &argv,
@@ -210,33 +210,30 @@ fn a_program_that_no_rule_names_costs_no_look_at_the_machine() {
             is_agent: false,
         };
         assert_eq!(
-            Policy::builtin().judge_exec(&exec, &context),
-            Verdict::Allow
+            Policy::builtin().decide(&Action::Exec(&exec), &context),
+            Decision::Allow
         );
     }
 }
 
 #[test]
 fn an_applet_that_starts_applets_is_followed() {
-    let (path, argv) = (
-        Path::new("/bin/busybox"),
-        split_words("busybox xargs rm").unwrap(),
-    );
-    let image = Exec {
-        called: "/bin/busybox",
+    let (path, argv) = (Path::new("/bin/busybox"), words("busybox xargs rm"));
+    let image = Executable {
+        called: "/bin/busybox".as_ref(),
         path,
         names: &argv[..1],
         argv: &argv,
         interpreter: None,
         is_agent: false,
     };
-    let applet = Exec {
+    let applet = Executable {
         names: &argv[1..2],
         argv: &argv[1..],
         interpreter: Some(&image),
         ..image
     };
     assert!(
-        matches!(world(NAMES).judge(&applet), Verdict::Deny(refusal) if refusal.rule == "blocked_commands:rm")
+        matches!(world(NAMES).decide(Action::Exec(&applet)), Decision::Deny(refusal) if refusal.rule == "blocked_commands:rm")
     );
 }

@@ -1,6 +1,6 @@
 //! What the packs `cloud`, `database` and `remote` ask about, and what they leave alone.
 
-use execgate_policy::{Policy, Source, Verdict};
+use execgate_policy::{Policy, Source, Unattended};
 
 use crate::world::{World, world};
 
@@ -173,8 +173,11 @@ fn the_built_in_policy_asks_and_stops_nothing_more_unattended() {
             ("remote.git", "git push -d origin fix"),
         ] {
             world.checks(&format!("ask [{rule}] {command}"));
-            assert_eq!(world.check(command), Verdict::Allow, "{command}");
-            assert!(world.exec(command).rule().unwrap().runs_unattended());
+            for decision in [world.decide_command(command).decision, world.exec(command)] {
+                let asked = &decision.rule().unwrap().asked;
+                let terms = Vec::from_iter(asked.iter().map(|asked| asked.terms.unattended));
+                assert_eq!(terms, [Unattended::Allow], "{command}");
+            }
         }
         world.checks("allow npm $verb; curl $url \n deny [core.delete] dropdb a; rm -rf /");
     }
@@ -182,8 +185,10 @@ fn the_built_in_policy_asks_and_stops_nothing_more_unattended() {
     world.policy = Policy::builtin();
     world.checks("allow wrap --run 'terraform destroy'");
     assert_eq!(world.policy.lint(), []);
-    let starter = World::of(Policy::STARTER);
-    assert_eq!(starter.refusal("dropdb a").rule, "database.drop");
+    let starter = World::of(Policy::STARTER).decide_command("dropdb a");
+    let asked = &starter.decision.rule().unwrap().asked[0];
+    assert_eq!(asked.rule, "database.drop");
+    assert_eq!(asked.terms.unattended, Unattended::Refuse);
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! Large and deep commands get a verdict on a test thread's 2 MB stack, in a debug build.
 
-use execgate_policy::Verdict;
-
 use crate::world::{NAMES, world};
 
 const NESTINGS: [(&str, &str); 12] = [
@@ -34,7 +32,8 @@ fn nesting_within_the_limit_is_judged() {
         );
         for depth in [127, 128] {
             assert!(
-                matches!(world.check(&nested(nesting, depth)), Verdict::Deny(refusal) if ["limit", "blocked_commands:rm"].contains(&&*refusal.rule)),
+                ["limit", "blocked_commands:rm"]
+                    .contains(&&*world.refusal(&nested(nesting, depth)).rule),
                 "{nesting:?}"
             );
         }
@@ -103,6 +102,6 @@ fn expansions_stop_growing() {
     let doubling = format!("a=xx; {} rm -rf $a", "a=$a$a; ".repeat(100));
     let calls = format!("f() {{ cd a; }}; {} rm -rf b", "f; ".repeat(100));
     for command in [doubling, calls, format!("rm -rf {}", "{a,b}".repeat(200))] {
-        assert!(matches!(world("").check(&command), Verdict::Defer(_)));
+        assert_eq!(world("").check(&command), "defer");
     }
 }

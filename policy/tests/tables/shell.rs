@@ -319,7 +319,7 @@ fn syntax_errors() {
             .starts_with("Syntax error on line 2: unexpected `done`")
     );
     assert!(world.refusal("ls\0").message.contains("NUL"));
-    assert_eq!(world.check(""), execgate_policy::Verdict::Allow);
+    assert_eq!(world.check(""), "allow");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-use execgate_policy::{Context, Entry, Host, Process, Verdict};
+use execgate_policy::{Context, Decision, Entry, Host, Process};
 
 use crate::world::{World, world};
 
@@ -125,10 +125,12 @@ impl<'a> Unsure<'a> {
             protected: &[],
             host: self,
         };
-        match self.world.policy.check(command, &context) {
-            Verdict::Allow => "allow".into(),
-            Verdict::Defer(_) => "defer".into(),
-            Verdict::Deny(refusal) => refusal.rule,
+        let decided = self.world.policy.decide_command(command, &context);
+        match (decided.decision, decided.deferred) {
+            (Decision::Allow, None) => "allow".into(),
+            (Decision::Allow, Some(_)) => "defer".into(),
+            (Decision::Deny(refusal), _) => refusal.rule,
+            (other @ (Decision::Warn(_) | Decision::Ask(_)), _) => panic!("{command}: {other:?}"),
         }
     }
 }
@@ -212,7 +214,7 @@ fn a_long_script_is_read_whole_wherever_it_is_cut() {
         ),
     ] {
         let script = format!("{open}{}{close}", line.repeat(700));
-        assert_eq!(world.check(&script), Verdict::Allow, "{line}");
+        assert_eq!(world.check(&script), "allow", "{line}");
         assert_eq!(
             world.refusal(&format!("{script}\nreboot")).rule,
             "core.power"

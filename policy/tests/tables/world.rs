@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use execgate_policy::{
-    Action, CommandDecision, Context, Decision, Entry, Exec, Executable, MemoryHost, Policy,
-    Process, Refusal, Verdict, split_words,
+    Action, CommandDecision, Context, Decision, Entry, Executable, MemoryHost, Policy, Process,
+    Refusal, split_words,
 };
 
 pub const NAMES: &str = r#"packs = []
@@ -92,10 +92,6 @@ impl World {
         }
     }
 
-    pub fn check(&self, command: &str) -> Verdict {
-        self.policy.check(command, &self.context(&self.host))
-    }
-
     pub fn decide_command(&self, command: &str) -> CommandDecision {
         self.policy
             .decide_command(command, &self.context(&self.host))
@@ -106,14 +102,10 @@ impl World {
     }
 
     pub fn refusal(&self, command: &str) -> Refusal {
-        match self.check(command) {
-            Verdict::Deny(refusal) => *refusal,
+        match self.decide_command(command).decision {
+            Decision::Deny(refusal) => *refusal,
             other => panic!("{command}: {other:?}"),
         }
-    }
-
-    pub fn judge(&self, exec: &Exec) -> Verdict {
-        self.policy.judge_exec(exec, &self.context(&self.host))
     }
 
     /// Judges the last of a line of execs joined by ` >> `, each the parent of the next. A program
@@ -149,14 +141,19 @@ impl World {
     /// Each line is a [`written`] decision and a command, in which `⏎` is a line break.
     #[track_caller]
     pub fn checks(&self, table: &str) {
-        compare(table, |command| match self.decide_command(command) {
+        compare(table, |command| self.check(command));
+    }
+
+    /// The [`written`] decision on a command, or `defer`.
+    pub fn check(&self, command: &str) -> String {
+        match self.decide_command(command) {
             CommandDecision {
                 decision: Decision::Allow,
                 deferred: Some(_),
                 ..
             } => "defer".to_owned(),
             decided => written(&decided.decision),
-        });
+        }
     }
 
     /// Each line is a [`written`] decision and a line of execs.

@@ -1,9 +1,9 @@
-//! The `execgate` program. Its interface is the command line; to judge commands from Rust, use
-//! the `execgate-policy` crate.
+//! The `execgate` program. Its interface is the command line.
 //!
-//! Layers: output config store report session integrations cli
+//! Layers: output config store report asking session integrations cli
 #![forbid(unsafe_code)]
 
+mod asking;
 mod cli;
 mod config;
 mod integrations;

@@ -10,11 +10,11 @@ use execgate_policy::{Decision, Refusal, printable};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::asking::outside;
 use crate::config::paths::resolve;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::output::printer::{Printer, print};
 use crate::output::text::json_line;
-use crate::session::asking::outside;
 
 /// The longest line that `--batch` reads.
 const MAX_LINE: usize = 16 << 20;

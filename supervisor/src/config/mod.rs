@@ -1,6 +1,7 @@
 //! From options, variables and files to what a verb works with.
 
 pub mod bash;
+pub mod callback;
 pub mod confine;
 pub mod data;
 pub mod findings;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use execgate_policy::AlertSettings;
 
-use crate::report::callback;
+use crate::config::callback;
 use crate::store::audit::{AuditEntry, MAX_LINE};
 
 /// At most this many refusal alerts start in one window, so a refused loop is no fork bomb.

@@ -1,7 +1,6 @@
 //! What follows from events: log entries, retry counts, alerts, replies and summaries.
 
 mod alerts;
-pub mod callback;
 pub mod changes;
 pub mod command_text;
 pub mod hook_call;

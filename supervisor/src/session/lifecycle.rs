@@ -13,7 +13,7 @@ use super::ending::Ending;
 use super::foreground_link::SupervisorMessage;
 use super::plan::Io;
 use super::supervisor::Supervisor;
-use crate::report::callback;
+use crate::config::callback;
 use crate::report::reply::{Reply, last_line};
 use crate::store::jobs::{self, JobStatus, JobWriter, Stream};
 

@@ -1,7 +1,6 @@
 //! One supervised run. The caller's process stays in the foreground and stands in for the command;
 //! its child, the supervisor, is the tree's ancestor and holds the gate.
 
-pub mod asking;
 mod capture;
 mod ending;
 mod enforcer;

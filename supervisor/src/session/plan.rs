@@ -8,7 +8,7 @@ use execgate_gate::launch::Session;
 use execgate_gate::launch::confine::Account;
 use execgate_policy::Backend;
 
-use super::asking::AskingOptions;
+use crate::asking::AskingOptions;
 
 /// A command detaches after this long unless the policy or an option says otherwise.
 pub const DEFAULT_BACKGROUND_AFTER: Duration = Duration::from_secs(300);

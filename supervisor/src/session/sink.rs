@@ -10,10 +10,10 @@ use execgate_gate::proc::rights::Rights;
 use execgate_policy::{Decision, Refusal};
 use nix::unistd::Pid;
 
-use super::asking::Asker;
 use super::history::TreeHistory;
 use super::keeping::TreeSteps;
 use super::plan::Plan;
+use crate::asking::Asker;
 use crate::config::setup::Setup;
 use crate::report::recorder::Recorder;
 use crate::report::undo_entry::UndoEntry;

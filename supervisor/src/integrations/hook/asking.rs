@@ -7,9 +7,9 @@ use execgate_policy::{Refusal, printable};
 
 use super::harness::ShellTool;
 use super::request::HookRequest;
+use crate::asking::outside;
 use crate::config::setup::Setup;
 use crate::report::recorder::Recorder;
-use crate::session::asking::outside;
 use crate::store::approvals::ApprovalStore;
 
 pub enum Referral {

@@ -12,9 +12,9 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use super::caller::Caller;
 use super::child::{check_argument, reply, supervise};
+use crate::asking::{AnswererReply, AnswererRequest, Response};
 use crate::output::text::json_line;
 use crate::report::reply::ReplyBody;
-use crate::session::asking::{AnswererReply, AnswererRequest, Response};
 use crate::store::approvals::ShownQuestion;
 
 /// A command under its `execgate exec`. Dropping it kills `exec`, which ends its tree.

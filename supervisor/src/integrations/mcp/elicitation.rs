@@ -19,8 +19,8 @@ use rmcp::service::{PeerRequestOptions, ServiceError};
 use super::caller::{Caller, McpCall, has_sessions};
 use super::command::{CommandEvent, ExecChild};
 use super::form::{APPROVE, answerer_name, form, response};
+use crate::asking::Response;
 use crate::report::reply::ReplyBody;
-use crate::session::asking::Response;
 
 const MAX_WAITING: usize = 64;
 

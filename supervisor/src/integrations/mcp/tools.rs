@@ -23,9 +23,9 @@ use super::schema::{
 };
 use super::wording::name_tools;
 use super::{Connection, changes, child};
+use crate::asking::outside;
 use crate::config::paths::resolve;
 use crate::report::reply::{ReplyBody, whole_end};
-use crate::session::asking::outside;
 use crate::store::jobs::{self, Stream};
 
 pub fn list() -> Vec<Tool> {

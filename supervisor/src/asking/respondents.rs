@@ -12,8 +12,8 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
+use crate::config::callback;
 use crate::output::lines::{self, LineReader};
-use crate::report::callback;
 use crate::store::approvals::ShownQuestion;
 
 pub const MAX_REASON_BYTES: usize = 1000;

@@ -21,8 +21,11 @@ fn entry(argv: &[&str]) -> AuditEntry {
 }
 
 fn writer(path: &Path, max_bytes: u64, keep: u32) -> AuditWriter {
-    let mut settings = AuditSettings::default();
-    (settings.max_bytes, settings.keep) = (max_bytes, keep);
+    let settings = AuditSettings {
+        max_bytes,
+        keep,
+        ..AuditSettings::default()
+    };
     AuditWriter::new(path, &settings)
 }
 

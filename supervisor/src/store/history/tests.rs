@@ -8,8 +8,10 @@ use execgate_policy::UndoSettings;
 use super::*;
 
 fn writer(state: &Path, max_bytes: u64) -> HistoryWriter {
-    let mut settings = UndoSettings::default();
-    settings.max_bytes = Some(max_bytes);
+    let settings = UndoSettings {
+        max_bytes: Some(max_bytes),
+        ..UndoSettings::default()
+    };
     HistoryWriter::new(state, None, Path::new("/w")).bounded_by(&settings)
 }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use execgate_gate::sys::trace::Harmless;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -78,6 +79,15 @@ impl Patience {
                 }
             }
         }
+    }
+
+    /// Runs `work` with `file` locked. If the lock cannot be had in time, `work` does not run.
+    pub fn only_with_lock<T>(&mut self, file: &File, work: impl FnOnce() -> T) -> io::Result<T> {
+        self.retry(|| file.try_lock().map_err(TryLockError::into))?;
+        let result = work();
+        // Closing is not enough: a child forked meanwhile shares the lock.
+        file.unlock().or_log("unlocking a file");
+        Ok(result)
     }
 
     /// Runs `work` with `file` locked, or without the lock if it cannot be had:

@@ -7,7 +7,6 @@ use std::ops::Range;
 use super::asked::AskedInvocation;
 use super::bytes;
 use super::paths::base_name;
-use super::settings::Unattended;
 use super::text::{printable, quote};
 
 /// The ids of the refusals that no list entry or rule makes.
@@ -23,16 +22,17 @@ pub(crate) mod ids {
 /// The most of an invocation that a refusal's line shows, in characters.
 const SHOWN_INVOCATION: usize = 200;
 
-/// Why something may not run. It displays as one line that starts `execgate: blocked`.
+/// A rule that matched, and what it matched. The [`crate::Decision`] that holds it says whether it
+/// warns, asks or refuses. It displays as the line for a refusal, which starts `execgate: blocked`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub struct Refusal {
     /// The rule's id. Each list entry is a rule of its own.
     pub rule: String,
     /// What to do instead.
     pub message: String,
-    /// The plain name of the refused program.
+    /// The plain name of the program that matched.
     pub program: String,
-    /// The refused invocation.
+    /// The invocation that matched.
     pub argv: Vec<String>,
     /// Whether it was found in shell text, as opposed to being the exec itself.
     pub in_text: bool,
@@ -63,7 +63,7 @@ pub struct Location {
 }
 
 impl Refusal {
-    /// A refusal of `argv` under `rule`.
+    /// A match of `rule` by `argv`.
     pub fn new(rule: &str, message: &str, argv: &[String]) -> Self {
         let program = argv.first().map(|word| base_name(word));
         Self {
@@ -80,12 +80,6 @@ impl Refusal {
     pub fn is_attempt(&self) -> bool {
         !self.is_unanswered
             && ![ids::DISABLED, ids::LIMIT, ids::SYNTAX].contains(&self.rule.as_str())
-    }
-
-    /// Whether it is a question that lets the command run when nobody can answer.
-    pub fn runs_unattended(&self) -> bool {
-        let allows = |asked: &AskedInvocation| asked.terms.unattended == Unattended::Allow;
-        !self.asked.is_empty() && self.asked.iter().all(allows)
     }
 
     /// Takes the matcher's stand-ins for stray bytes out of it.

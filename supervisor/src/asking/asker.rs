@@ -1,35 +1,36 @@
-//! The way of a question: permits, stored answers, whoever can answer, and else `unattended`.
+//! Carries questions through their states: it gathers the events, and acts on the outcomes.
 
 use std::collections::VecDeque;
 use std::mem;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use execgate_gate::decide::{Answer, Event, Question, Responder, ScopedInvocation};
+use anyhow::Result;
+use execgate_gate::decide::{self, Answer, Question, Responder};
 use execgate_gate::sys::process::Exit;
-use execgate_policy::{Refusal, Unattended, printable};
+use execgate_gate::sys::trace::Harmless;
 use nix::unistd::Pid;
 
 use super::delegation::{self, Delegated};
+use super::open_question::OpenQuestion;
 use super::permits::{Claimant, Permits};
-use super::respondents::{AnswererReply, MAX_REASON_BYTES, Respondents};
-use super::waiting::{OpenQuestion, Outcome, Request};
-use super::{AskingOptions, need};
+use super::respondents::{AnswererReply, Respondents};
+use super::state::{Addressee, Circumstances, Event, Outcome, State, addressees, step};
+use super::{AskingOptions, need, wording};
 use crate::config::setup::Setup;
-use crate::config::this_program;
-use crate::output::text::clip;
 use crate::report::recorder::Recorder;
 use crate::store::approvals::{
-    ApprovalRecord, ApprovalStore, Choice, GivenAnswer, LogTarget, QuestionKey, Standing,
+    ApprovalRecord, ApprovalStore, Choice, LogTarget, QuestionKey, Standing,
 };
-use crate::store::audit::LoggedVerdict;
 use crate::store::jobs::is_unwritable;
 
 /// While a caller is held, answers and signals are looked for this often.
 const LOOK_EVERY: Duration = Duration::from_millis(25);
-/// So many questions may wait or have been turned down within the window. More go to nobody.
+/// Once this many questions are waiting or were turned down within `WINDOW`, nobody is asked more.
 const MAX_UNAPPROVED: usize = 20;
 const WINDOW: Duration = Duration::from_secs(60);
+
+/// A question with its state, and the way to let its caller go.
+type Pending = (OpenQuestion, State, Responder<Answer>);
 
 pub struct Asker {
     store: ApprovalStore,
@@ -40,20 +41,12 @@ pub struct Asker {
     prompt: Option<QuestionKey>,
     permits: Permits,
     respondents: Respondents,
-    waiting: Vec<OpenQuestion>,
+    waiting: Vec<Pending>,
     turned_down: VecDeque<Instant>,
     inner_replies: Vec<AnswererReply>,
     /// Events for inner execgates, by their supervisors.
-    pub outbox: Vec<(Pid, Event)>,
+    pub outbox: Vec<(Pid, decide::Event)>,
     next_look: Instant,
-}
-
-pub(super) fn prompt_key(token: &str, command: &str) -> QuestionKey {
-    QuestionKey {
-        subjects: Vec::new(),
-        digest: need::digest([token, command].map(str::as_bytes)),
-        counts: Vec::new(),
-    }
 }
 
 pub(super) fn log_target(setup: &Setup) -> LogTarget {
@@ -76,7 +69,7 @@ impl Asker {
             log: log_target(setup),
             is_inner: setup.enclosing.is_some(),
             is_run_on_terminal: options.is_run_on_terminal,
-            prompt: prompted.map(|(token, command)| prompt_key(token, command)),
+            prompt: prompted.map(|(token, command)| need::prompt_key(token, command)),
             permits: Permits::default(),
             respondents: Respondents::new(&setup.state_dir, options.answerer.as_ref())?,
             waiting: Vec::new(),
@@ -95,122 +88,99 @@ impl Asker {
         reply: Responder<Answer>,
         recorder: &mut Recorder,
     ) {
-        // A call that a signal handler interrupted comes again.
-        if let Some(at) = (self.waiting.iter()).position(|open| open.thread == question.thread) {
-            let earlier = self.waiting.remove(at);
-            self.settle(earlier, Outcome::Withdrawn, recorder);
-        }
-        let claimant = Claimant {
-            lineage: question.lineage,
-            command: command.map(str::to_owned),
-            is_announcing: question.is_announced,
-        };
-        let mut needs = question.asked;
-        (needs.iter_mut()).for_each(|need| need::normalise(&mut need.invocation));
-        let needs = self.permits.pass_on(needs, &claimant);
+        // A call that a signal handler interrupted comes again, and replaces its earlier question.
+        self.withdraw(|open| open.thread == question.thread, recorder);
+        let claimant = Claimant::new(&question, command);
+        let needs = self
+            .permits
+            .pass_on(need::normalised(&question.asked), &claimant);
         if needs.is_empty() {
             return reply.send(Answer::Approved);
         }
-        // On failure the reply is dropped, which is a no.
-        let Ok(shown) = need::show(&needs, task, question.thread) else {
-            return;
+        let mut open = match OpenQuestion::new(&question, needs, claimant, task, self.log.clone()) {
+            Ok(open) => open,
+            // Dropping the reply refuses the command.
+            failed => return failed.or_log("describing a question"),
         };
-        let timeouts = needs.iter().map(|need| need.invocation.terms.timeout);
-        let mut open = OpenQuestion {
-            record: ApprovalRecord::new(shown, need::key(&needs), self.log.clone()),
-            refusal: refusal_of(&needs, question.incident.decision.rule()),
-            deadline: Instant::now() + timeouts.min().unwrap_or_default(),
-            unmet: needs.clone(),
-            needs,
-            requests: Vec::new(),
-            approval: None,
-            denial: None,
-            is_watched: false,
-            presence: None,
-            claimant,
-            thread: question.thread,
-            reply,
+        let put = match self.consult(&mut open, question.is_first) {
+            Ok(Some(approval)) => {
+                wording::log_use(recorder, &approval);
+                return reply.send(self.approve(open));
+            }
+            Ok(None) => self.put(&mut open),
+            Err(error) => Err(error),
         };
-        let prompt = self.prompt.take().filter(|_| question.incident.is_first);
-        for key in prompt.into_iter().chain([open.record.key.clone()]) {
-            match self.store.consult(&key, task) {
-                Standing::Approved(stored) => return self.use_stored(open, &stored, recorder),
-                Standing::Denied(stored) => open.denial = Some(stored),
+        let new = || State::New(open.needs.clone());
+        let state = put.unwrap_or_else(|error| step(new(), Event::Failed(format!("{error:#}"))));
+        wording::log_question(recorder, &open.record.shown, None);
+        self.follow((open, state, reply), recorder);
+    }
+
+    /// Uses a stored approval, if there is one. Otherwise it notes any earlier no in `open`.
+    fn consult(
+        &mut self,
+        open: &mut OpenQuestion,
+        is_first: bool,
+    ) -> Result<Option<ApprovalRecord>> {
+        let prompt = self.prompt.take().filter(|_| is_first);
+        for key in prompt.iter().chain([&open.record.key]) {
+            match self.store.consult(key, open.record.shown.task.as_deref())? {
+                Standing::Approved(approval) => return Ok(Some(approval)),
+                Standing::Denied(denial) => open.denial = Some(denial),
                 Standing::Open => {}
             }
         }
-        let outcome = self.put(&mut open);
-        let shown = &open.record.shown;
-        let _ = recorder.note(
-            LoggedVerdict::Ask,
-            &shown.notice(None, &shown.first.message),
-        );
-        match outcome {
-            Ok(None) => self.waiting.push(open),
-            Ok(Some(outcome)) => self.settle(open, outcome, recorder),
-            Err(error) => self.settle(
-                open,
-                Outcome::Unanswered(Some(format!("{error:#}"))),
-                recorder,
-            ),
-        }
+        Ok(None)
     }
 
-    fn use_stored(&mut self, open: OpenQuestion, stored: &ApprovalRecord, recorder: &mut Recorder) {
-        let by = stored.answer.as_ref().map(|answer| answer.by.as_str());
-        let _ = recorder.note(
-            LoggedVerdict::Approve,
-            &stored.shown.notice(by, "the approval is used"),
-        );
-        self.permits.grant(open.needs, &open.claimant);
-        open.reply.send(Answer::Approved);
-    }
-
-    /// Puts it to everyone who can answer, unless its outcome is clear without them.
-    fn put(&mut self, open: &mut OpenQuestion) -> Result<Option<Outcome>> {
-        open.address(self.respondents.has_answerer())?;
-        open.is_watched = self.store.has_watcher();
-        let outcome = open.outcome(open.is_watched, self.is_run_on_terminal);
+    /// Takes the first step. A question that can still be answered is stored, and if its caller is
+    /// held, it is sent to everyone who has a say.
+    fn put(&mut self, open: &mut OpenQuestion) -> Result<State> {
         self.turned_down.retain(|at| at.elapsed() < WINDOW);
-        let is_flood = self.waiting.len() + self.turned_down.len() >= MAX_UNAPPROVED;
-        open.record.held = outcome.is_none() && !is_flood;
-        let requests = mem::take(&mut open.requests);
-        match (&outcome, &open.denial) {
-            (Some(Outcome::Unattended), _) => return Ok(outcome),
-            (Some(_), Some(denial)) => {
+        let circumstances = Circumstances {
+            has_watcher: self.store.has_watcher(),
+            has_answerer: self.respondents.has_answerer(),
+            is_run_on_terminal: self.is_run_on_terminal,
+            earlier_no: open
+                .denial
+                .as_ref()
+                .and_then(|denial| denial.answer.clone()),
+            is_late: open.is_late(),
+            is_flooded: self.waiting.len() + self.turned_down.len() >= MAX_UNAPPROVED,
+        };
+        let addressees = addressees(&open.needs, circumstances.has_answerer);
+        let state = step(State::New(open.needs.clone()), Event::Put(circumstances));
+        if let State::Settled(Outcome::Unattended | Outcome::Given(_)) = state {
+            // The log names an earlier no by the id that it already has.
+            if let Some(denial) = &open.denial {
                 open.record.shown.id.clone_from(&denial.shown.id);
-                return Ok(denial.answer.clone().map(Outcome::Given));
             }
-            (Some(_), None) | (None, _) => {}
+            return Ok(state);
         }
+        open.record.held = matches!(state, State::Held(_));
         open.presence = match self.store.file(&mut open.record) {
             // An approver or an answerer needs no record to say yes.
-            Err(error) if is_unwritable(&error) && !requests.is_empty() => None,
+            Err(error) if is_unwritable(&error) && !addressees.is_empty() => None,
             filed => filed?,
         };
-        ensure!(
-            outcome.is_some() || !is_flood,
-            "too many questions have been asked"
-        );
-        if outcome.is_none() {
-            for request in &requests {
-                let shown = open.record.shown.clone().into();
-                self.dispatch(
-                    request,
-                    Delegated::Put(request.ticket, request.to.clone(), shown),
-                );
-            }
-            open.requests = requests;
+        for to in addressees.into_iter().filter(|_| open.record.held) {
+            let (ticket, shown) = (getrandom::u64()?, open.record.shown.clone());
+            self.dispatch(
+                &to,
+                Delegated::Put(ticket, to.respondent.clone(), shown.into()),
+            );
+            open.tickets.push((ticket, to));
         }
-        Ok(outcome)
+        Ok(state)
     }
 
-    fn dispatch(&mut self, request: &Request, order: Delegated) {
-        match (request.through, serde_json::to_string(&order)) {
-            (Some(inner), Ok(text)) => self.outbox.push((inner.supervisor, Event::Asking(text))),
-            (Some(_), Err(_)) => {}
-            (None, _) => order.carry_out(&mut self.respondents),
-        }
+    fn dispatch(&mut self, to: &Addressee, order: Delegated) {
+        let Some(inner) = to.through else {
+            return order.carry_out(&mut self.respondents);
+        };
+        let event = serde_json::to_string(&order).map(decide::Event::Asking);
+        let sent = event.map(|event| self.outbox.push((inner.supervisor, event)));
+        sent.or_log("passing a question to an inner execgate");
     }
 
     /// When [`Self::look`] is due.
@@ -229,97 +199,82 @@ impl Asker {
             return replies.iter().for_each(delegation::send_out);
         };
         replies.append(&mut self.inner_replies);
-        // Before the records, since a watcher may answer and then leave.
+        // This comes before the records are read, since a watcher may answer and then leave.
         let has_watcher = self.store.has_watcher();
-        for mut open in mem::take(&mut self.waiting) {
-            let stored = || self.store.reload(&open.record)?.answer.map(Outcome::Given);
-            let outcome = (open.is_abandoned().then_some(Outcome::Withdrawn))
-                .or_else(stored)
-                .or_else(|| self.store.answer_for_task(&open.record).map(Outcome::Given))
-                .or_else(|| replies.iter().find_map(|reply| open.hear(reply)))
-                .or_else(|| open.outcome(has_watcher, self.is_run_on_terminal));
-            open.is_watched |= has_watcher;
-            match outcome {
-                Some(outcome) => self.settle(open, outcome, recorder),
-                None => self.waiting.push(open),
-            }
+        for (mut open, state, reply) in mem::take(&mut self.waiting) {
+            let events = open.events(&mut self.store, &replies, has_watcher);
+            self.follow(
+                (open, events.into_iter().fold(state, step), reply),
+                recorder,
+            );
         }
     }
 
     /// Withdraws every question, when the tree is gone.
     pub fn close(&mut self, recorder: Option<&mut Recorder>) {
         if let Some(recorder) = recorder {
-            for open in mem::take(&mut self.waiting) {
-                self.settle(open, Outcome::Withdrawn, recorder);
-            }
+            self.withdraw(|_| true, recorder);
         }
         self.respondents.withdraw_all();
     }
 
-    fn settle(&mut self, mut open: OpenQuestion, outcome: Outcome, recorder: &mut Recorder) {
-        for request in mem::take(&mut open.requests) {
-            self.dispatch(&request, Delegated::Withdraw(request.ticket));
+    fn withdraw(&mut self, is_gone: impl Fn(&OpenQuestion) -> bool, recorder: &mut Recorder) {
+        let gone = self.waiting.extract_if(.., |(open, ..)| is_gone(open));
+        for (open, state, reply) in gone.collect::<Vec<_>>() {
+            self.follow((open, step(state, Event::CallerGone), reply), recorder);
         }
-        if let Outcome::Given(given) = &outcome {
-            self.remember_no(&open, given);
-        }
-        let (record, mut refusal) = (&open.record, open.refusal);
-        let (verdict, by, remark) = match &outcome {
-            Outcome::Given(given) => (given.verdict(), given.by.as_str(), given.remark()),
-            Outcome::Unattended => (LoggedVerdict::Approve, "unattended", "nobody can answer"),
-            Outcome::Unanswered(cause) => {
-                let cause = cause.as_deref().unwrap_or("nobody can answer");
-                (LoggedVerdict::Reject, "nobody", cause)
-            }
-            Outcome::Withdrawn => (LoggedVerdict::Reject, "nobody", "its caller is gone"),
-        };
-        let _ = recorder.note(verdict, &record.shown.notice(Some(by), remark));
-
-        if open.presence.is_some() {
-            let stored = self.store.reload(record).and_then(|stored| stored.choice());
-            let stays = matches!(outcome, Outcome::Unanswered(_))
-                || matches!(stored, Some(Choice::Task | Choice::No));
-            if !stays || self.store.let_go(record).is_err() {
-                self.store.remove(record);
-            }
-        }
-        if record.held && verdict != LoggedVerdict::Approve {
-            self.turned_down.push_back(Instant::now());
-        }
-        open.reply.send(match outcome {
-            Outcome::Given(given) if given.choice == Choice::No => {
-                refusal.message += &said_no(&given);
-                Answer::Refused(refusal)
-            }
-            Outcome::Given(_) | Outcome::Unattended => {
-                let is_covered = |one: &String| record.key.subjects.contains(one);
-                if let Some(denial) = &open.denial
-                    && denial.key.subjects.iter().all(is_covered)
-                {
-                    self.store.remove(denial);
-                }
-                self.permits.grant(open.needs, &open.claimant);
-                Answer::Approved
-            }
-            Outcome::Unanswered(cause) => {
-                refusal.approval = self.store.reload(record).map(|stored| stored.shown.id);
-                refusal.is_unanswered = open.denial.is_none();
-                refusal.message += &how_to_approve(cause, refusal.approval.as_deref());
-                Answer::Refused(refusal)
-            }
-            Outcome::Withdrawn => Answer::Withdrawn,
-        });
     }
 
-    /// Stores a respondent's no, if the same command would otherwise run once that respondent is gone.
-    fn remember_no(&mut self, open: &OpenQuestion, given: &GivenAnswer) {
-        let mut terms = open.needs.iter().map(|need| &need.invocation.terms);
-        let may_run = terms.all(|terms| terms.unattended != Unattended::Refuse);
-        if given.choice == Choice::No && may_run && open.presence.is_some() && open.denial.is_none()
-        {
-            // It fails if the answer came from the store.
-            let _ = self.store.answer(&open.record.shown.id, given.clone());
+    /// Lets the caller of a settled question go, and keeps any other for the next look.
+    fn follow(&mut self, (open, state, reply): Pending, recorder: &mut Recorder) {
+        match state {
+            State::Settled(outcome) => reply.send(self.settle(open, &outcome, recorder)),
+            State::New(_) | State::Held(_) => self.waiting.push((open, state, reply)),
         }
+    }
+
+    /// Calls off the requests that are still out, records the outcome, and words it for the gate.
+    fn settle(
+        &mut self,
+        mut open: OpenQuestion,
+        outcome: &Outcome,
+        recorder: &mut Recorder,
+    ) -> Answer {
+        for (ticket, to) in mem::take(&mut open.tickets) {
+            self.dispatch(&to, Delegated::Withdraw(ticket));
+        }
+        wording::log_outcome(recorder, &open.record.shown, outcome);
+        open.close_record(&mut self.store, outcome);
+        let answer = match outcome {
+            Outcome::Given(given) if given.choice == Choice::No => {
+                open.refusal.message += &wording::said_no(given);
+                Answer::Refused(open.refusal)
+            }
+            Outcome::Given(_) | Outcome::Unattended => {
+                open.lift_denial(&self.store);
+                return self.approve(open);
+            }
+            Outcome::Unanswered(cause) => {
+                let id = self
+                    .store
+                    .reload(&open.record)
+                    .map(|stored| stored.shown.id);
+                open.refusal.message += &wording::how_to_approve(cause.as_deref(), id.as_deref());
+                open.refusal.approval = id;
+                open.refusal.is_unanswered = open.denial.is_none();
+                Answer::Refused(open.refusal)
+            }
+            Outcome::Withdrawn => Answer::Withdrawn,
+        };
+        if open.record.held {
+            self.turned_down.push_back(Instant::now());
+        }
+        answer
+    }
+
+    fn approve(&mut self, open: OpenQuestion) -> Answer {
+        self.permits.grant(open.needs, &open.claimant);
+        Answer::Approved
     }
 
     pub fn on_child_ended(&mut self, pid: Pid, exit: Exit) {
@@ -344,57 +299,13 @@ impl Asker {
         let Some(reply) = delegation::receive(request) else {
             return false;
         };
-        let mut requests = self.waiting.iter().flat_map(|open| &open.requests);
-        // What this execgate asked itself is not for the tree to answer.
-        if requests.any(|request| request.ticket == reply.ticket && request.through.is_some()) {
+        let mut tickets = self.waiting.iter().flat_map(|(open, ..)| &open.tickets);
+        // Nothing in the tree may answer for this execgate's own approver or answerer.
+        if tickets.any(|(ticket, to)| *ticket == reply.ticket && to.through.is_some()) {
             self.inner_replies
                 .retain(|known| known.ticket != reply.ticket);
             self.inner_replies.push(reply);
         }
         true
     }
-}
-
-/// The policy's own refusal, unless that is about something that needs no answer now.
-fn refusal_of(needs: &[ScopedInvocation], first: Option<&Refusal>) -> Box<Refusal> {
-    let asked = &needs[0].invocation;
-    let words = need::words(asked);
-    let mut refusal = match first {
-        Some(rule) if rule.rule == asked.rule && rule.argv.get(1..) == words.get(1..) => {
-            rule.clone()
-        }
-        _ => Refusal::new(&asked.rule, &asked.message, &words),
-    };
-    refusal.in_text = first.is_some_and(|rule| rule.in_text);
-    refusal.message.truncate(refusal.message.trim_end().len());
-    refusal.into()
-}
-
-fn said_no(answer: &GivenAnswer) -> String {
-    let reason = answer.reason.as_deref().map(|reason| {
-        format!(
-            " Their reason: \"{}\".",
-            printable(clip(reason, MAX_REASON_BYTES))
-        )
-    });
-    format!(
-        " The user said no.{} Do not try it again.",
-        reason.unwrap_or_default()
-    )
-}
-
-fn how_to_approve(cause: Option<String>, id: Option<&str>) -> String {
-    let cause = cause.map(|cause| format!(" ({})", printable(clip(&cause, MAX_REASON_BYTES))));
-    let step = match id {
-        Some(id) => format!(
-            "Ask the user to run `{} approve {id}` in a terminal of their own, then run the same \
-             command again.",
-            this_program::command()
-        ),
-        None => "Ask the user to run it.".to_owned(),
-    };
-    format!(
-        " It needs a person's approval{}. {step}",
-        cause.unwrap_or_default()
-    )
 }

@@ -1,12 +1,14 @@
 //! Questions on an inner execgate's own rules go to that execgate's approver or answerer.
 //!
-//! It runs them itself, inside the tree: its policy may be the agent's work, so the outermost
-//! supervisor never starts a command that it names.
+//! The agent may have written the inner policy, so the outermost supervisor never starts a command
+//! that this policy names. The inner execgate starts it, inside the tree, and passes the reply out.
 
 use execgate_gate::nesting;
+use execgate_gate::sys::trace::Harmless;
 use serde::{Deserialize, Serialize};
 
-use super::respondents::{AnswererReply, Respondent, Respondents};
+use super::respondents::{AnswererReply, Respondents};
+use super::state::Respondent;
 use crate::store::approvals::ShownQuestion;
 
 /// Tells these calls from others on the same channel.
@@ -28,10 +30,10 @@ impl Delegated {
     }
 }
 
-/// If this fails, the question runs out of time.
+/// Passes a reply to the outermost supervisor. If this fails, the question runs out of time.
 pub fn send_out(reply: &AnswererReply) {
     if let Ok(text) = serde_json::to_string(reply) {
-        let _ = nesting::call(format!("{TAG}{text}"));
+        nesting::call(format!("{TAG}{text}")).or_log("passing an answer to the supervisor");
     }
 }
 

@@ -8,24 +8,53 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use execgate_gate::decide::ScopedInvocation;
 use execgate_gate::proc::process::{self, Snapshot};
-use execgate_policy::AskedInvocation;
+use execgate_policy::{AskedInvocation, Refusal};
 use jiff::Timestamp;
 use nix::unistd::Pid;
-use sha2::{Digest, Sha256};
 
 use crate::config::paths::resolve;
 use crate::output::text::{clip, quote_words};
 use crate::store::approvals::{QuestionKey, ShownInvocation, ShownQuestion, fresh_approval_id};
 use crate::store::audit::redact;
+use crate::store::files::name_hash;
 
 /// The most that is shown of one question.
 const MAX_SHOWN_BYTES: usize = 32 << 10;
+/// The whole of a SHA-256.
+const DIGEST_BYTES: usize = 32;
 const MAX_ANCESTORS: usize = 6;
 const MAX_ANCESTOR_BYTES: usize = 100;
 
+/// The needs of a rule that asked outside any gate.
+pub fn of_rule(rule: &Refusal) -> Vec<ScopedInvocation> {
+    let own = |invocation| ScopedInvocation {
+        invocation,
+        inner: None,
+    };
+    rule.asked.iter().cloned().map(own).collect()
+}
+
+/// The needs of the shell text `command`. No gate will show the real words of `zap $TARGET` or count
+/// the rounds of a loop, so a yes to either is bound to the whole text.
+pub fn in_text(command: &str, rule: &Refusal) -> Vec<ScopedInvocation> {
+    let mut needs = normalised(&of_rule(rule));
+    for invocation in needs.iter_mut().map(|need| &mut need.invocation) {
+        if !invocation.is_exact || invocation.may_repeat {
+            invocation.text = Some(command.into());
+        }
+    }
+    needs
+}
+
+pub fn normalised(needs: &[ScopedInvocation]) -> Vec<ScopedInvocation> {
+    let mut needs = needs.to_vec();
+    (needs.iter_mut()).for_each(|need| normalise(&mut need.invocation));
+    needs
+}
+
 /// Writes an invocation the same way wherever it was seen. Shell text names a program and a folder
 /// as the agent did, while the kernel gives a script's whole path and a folder's real one.
-pub fn normalise(invocation: &mut AskedInvocation) {
+fn normalise(invocation: &mut AskedInvocation) {
     invocation.folder = invocation.folder.as_deref().map(resolve);
     if let Some(program) = invocation.words.first_mut() {
         let (path, search) = (PathBuf::from(&*program), std::env::var_os("PATH"));
@@ -38,15 +67,16 @@ pub fn normalise(invocation: &mut AskedInvocation) {
     }
 }
 
-type ApprovalKey<'a> = (&'a [OsString], Option<&'a Path>, Option<&'a OsStr>);
+/// What a yes is bound to: the words, the folder and any shell text.
+type Subject<'a> = (&'a [OsString], Option<&'a Path>, Option<&'a OsStr>);
 
-fn subject(need: &ScopedInvocation) -> ApprovalKey<'_> {
+fn subject(need: &ScopedInvocation) -> Subject<'_> {
     let asked = &need.invocation;
     (&asked.words, asked.folder.as_deref(), asked.text.as_deref())
 }
 
-/// How often each subject runs. Several rules can speak of one running.
-fn runs(needs: &[ScopedInvocation]) -> BTreeMap<ApprovalKey<'_>, usize> {
+/// How often each subject runs. A run that several rules ask about counts once.
+fn runs(needs: &[ScopedInvocation]) -> BTreeMap<Subject<'_>, usize> {
     let mut runs = BTreeMap::new();
     for need in needs {
         let times = needs.iter().filter(|other| *other == need).count();
@@ -56,18 +86,28 @@ fn runs(needs: &[ScopedInvocation]) -> BTreeMap<ApprovalKey<'_>, usize> {
     runs
 }
 
-pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
-    let mut digest = Sha256::new();
+/// Each part is hashed with its length, so that `ab c` and `a bc` differ.
+fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
+    let mut framed = Vec::new();
     for part in parts {
-        digest.update((part.len() as u64).to_le_bytes());
-        digest.update(part);
+        framed.extend((part.len() as u64).to_le_bytes());
+        framed.extend(part);
     }
-    (digest.finalize().iter().map(|byte| format!("{byte:02x}"))).collect()
+    name_hash(&framed, DIGEST_BYTES)
+}
+
+/// The key of a harness's prompt for `command`. Only the holder of `token` can work it out.
+pub fn prompt_key(token: &str, command: &str) -> QuestionKey {
+    QuestionKey {
+        subjects: Vec::new(),
+        digest: digest([token, command].map(str::as_bytes)),
+        counts: Vec::new(),
+    }
 }
 
 pub fn key(needs: &[ScopedInvocation]) -> QuestionKey {
     let runs = runs(needs);
-    let of_subject = |&(words, folder, text): &ApprovalKey| {
+    let of_subject = |&(words, folder, text): &Subject| {
         let places = [folder.map(Path::as_os_str), text].map(Option::unwrap_or_default);
         let parts = places
             .into_iter()
@@ -104,7 +144,8 @@ pub fn show(needs: &[ScopedInvocation], task: Option<&str>, caller: Pid) -> Resu
         part
     };
     let (mut left, mut all) = (runs(needs), Vec::new());
-    // The outermost policy speaks first, since an inner one may be the agent's own.
+    // Where several rules ask about one run, the first one's message is shown. That is the outermost
+    // policy's, which the agent cannot have written.
     for need in needs {
         let (asked, times) = (&need.invocation, left.entry(subject(need)).or_default());
         if *times > 0 {
@@ -144,7 +185,7 @@ fn ancestors(caller: Pid) -> Vec<String> {
     };
     let pids = std::iter::successors(parent(&caller), parent);
     let mut all: Vec<_> = pids.take(MAX_ANCESTORS).map(describe).collect();
-    // A supervisor and a subshell have their parents' words.
+    // A forked process, such as a subshell, has the same words as its parent, and is shown once.
     all.dedup();
     all
 }

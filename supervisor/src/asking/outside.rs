@@ -1,98 +1,71 @@
-//! Asking for a verb that has only shell text and no gate. `rule` is always the `Decision::Ask` of
-//! `Policy::decide_command`.
+//! Asking for a hook, which has only shell text and no gate. `rule` is the policy's `Decision::Ask`.
 //!
-//! A hook that rewrites the command leaves the question to its shim, unless the harness can put it:
-//! then it calls [`record_prompt`]. A hook inside a tree can approve nothing, and the gate will ask.
+//! A hook inside a supervised tree can approve nothing, because any command there can call it.
 
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use execgate_gate::decide::{
-    Answer, DecidedAt, Incident, Origin, Question, Responder, ScopedInvocation,
-};
+use execgate_gate::decide::{Answer, Question, Responder};
 use execgate_gate::sys::process::{ChildChange, next_change};
-use execgate_policy::{Decision, Refusal};
+use execgate_gate::sys::trace::Harmless;
+use execgate_policy::Refusal;
 use nix::unistd::Pid;
 
-use super::asker::{Asker, log_target, prompt_key};
-use super::{AskingOptions, need};
+use super::asker::{Asker, log_target};
+use super::{AskingOptions, need, wording};
 use crate::config::setup::Setup;
 use crate::report::recorder::Recorder;
 use crate::store::approvals::{ApprovalRecord, ApprovalStore, Choice, GivenAnswer, Standing};
-use crate::store::audit::LoggedVerdict;
 
 const INSIDE: &str = "a hook inside a supervised tree cannot ask";
 
-/// Whether the command would be held or refused, rather than run for want of anyone to ask.
-pub fn would_stop(setup: &Setup, command: &str, rule: &Refusal) -> bool {
-    let state_dir = (setup.enclosing.as_ref()).map_or(&setup.state_dir, |around| &around.state_dir);
-    let store = ApprovalStore::new(state_dir);
-    !rule.runs_unattended()
-        || (rule.asked.iter()).any(|asked| !asked.terms.command.is_empty())
-        || store.has_watcher()
-        || store.denial(&need::key(&needs(command, rule))).is_some()
+/// Uses a stored approval of the command, before a hook turns to its harness's prompt. None means
+/// that there is no approval. If there is one that cannot be used, the command is refused.
+pub fn use_approval(
+    setup: &Setup,
+    recorder: &mut Recorder,
+    command: &str,
+    rule: &Refusal,
+) -> Result<Option<Answer>> {
+    ensure!(setup.enclosing.is_none(), INSIDE);
+    let key = need::key(&need::in_text(command, rule));
+    Ok(
+        match ApprovalStore::new(&setup.state_dir).consult(&key, setup.task.as_deref()) {
+            Ok(Standing::Approved(approval)) => {
+                wording::log_use(recorder, &approval);
+                Some(Answer::Approved)
+            }
+            Ok(Standing::Denied(_) | Standing::Open) => None,
+            Err(error) => {
+                let mut refusal = Box::new(rule.clone());
+                let advice = wording::how_to_approve(Some(&format!("{error:#}")), None);
+                refusal.message = format!("{}{advice}", rule.message.trim_end());
+                refusal.is_unanswered = true;
+                Some(Answer::Refused(refusal))
+            }
+        },
+    )
 }
 
-/// With no gate to show the real words or count a loop's rounds, such a yes is bound to the text.
-fn needs(command: &str, rule: &Refusal) -> Vec<ScopedInvocation> {
-    let scoped = rule.asked.iter().cloned().map(|mut invocation| {
-        need::normalise(&mut invocation);
-        if !invocation.is_exact || invocation.may_repeat {
-            invocation.text = Some(command.into());
-        }
-        ScopedInvocation {
-            invocation,
-            inner: None,
-        }
-    });
-    scoped.collect()
-}
-
-/// Uses up a stored approval of the command, if there is one. It is for a hook that does not
-/// rewrite, before it turns to the harness's prompt.
-pub fn use_approval(setup: &Setup, recorder: &mut Recorder, command: &str, rule: &Refusal) -> bool {
-    let (store, key) = (
-        ApprovalStore::new(&setup.state_dir),
-        need::key(&needs(command, rule)),
-    );
-    match (setup.enclosing.is_none()).then(|| store.consult(&key, setup.task.as_deref())) {
-        Some(Standing::Approved(stored)) => {
-            let by = stored.answer.as_ref().map(|answer| answer.by.as_str());
-            let notice = stored.shown.notice(by, "the approval is used");
-            let _ = recorder.note(LoggedVerdict::Approve, &notice);
-            true
-        }
-        Some(Standing::Denied(_) | Standing::Open) | None => false,
-    }
-}
-
-/// Settles the question as a supervisor would: by a stored approval, by a watcher or approver within
-/// `limit`, or by `unattended`. None means that the command may run. A refusal has its id and the
-/// words for the agent, and is ready for `Recorder::refused`. It reaps any child of this process.
+/// Settles the question as a supervisor would, and waits for a person for at most `limit`.
+/// It reaps every child of this process that ends meanwhile.
 pub fn ask(
     setup: &Setup,
     recorder: &mut Recorder,
     command: &str,
     rule: &Refusal,
     limit: Duration,
-) -> Result<Option<Box<Refusal>>> {
+) -> Result<Answer> {
     ensure!(setup.enclosing.is_none(), INSIDE);
-    let mut asked = needs(command, rule);
+    let mut asked = need::in_text(command, rule);
     ensure!(!asked.is_empty(), "there is nothing to ask about");
     for terms in asked.iter_mut().map(|need| &mut need.invocation.terms) {
         terms.timeout = terms.timeout.min(limit);
     }
     let question = Question {
-        incident: Incident {
-            decision: Decision::Ask(rule.clone().into()),
-            layer: DecidedAt::Static,
-            argv: rule.argv.clone(),
-            origin: Origin::default(),
-            command: String::new(),
-            is_first: true,
-            line: None,
-        },
+        rule: Some(rule.clone()),
+        is_first: true,
         asked,
         is_announced: true,
         lineage: Vec::new(),
@@ -106,11 +79,8 @@ pub fn ask(
         let pause = asker
             .next_look()
             .map(|at| at.saturating_duration_since(Instant::now()));
-        match answers.recv_timeout(pause.unwrap_or_default()) {
-            Ok(Some(Answer::Approved)) => return Ok(None),
-            Ok(Some(Answer::Refused(refusal))) => return Ok(Some(refusal)),
-            Ok(Some(Answer::Withdrawn) | None) => return Ok(Some(rule.clone().into())),
-            Err(_) => {}
+        if let Ok(answer) = answers.recv_timeout(pause.unwrap_or_default()) {
+            return Ok(answer.unwrap_or_else(|| Answer::Refused(rule.clone().into())));
         }
         while let Ok(Some((pid, ChildChange::Ended(exit)))) = next_change() {
             asker.on_child_ended(pid, exit);
@@ -123,8 +93,8 @@ pub fn ask(
 pub struct RecordedPrompt {
     /// What to show, redacted and with no control character but line ends.
     pub summary: String,
-    /// For the shim's `--prompted`, which then takes the start of this very text, once, as the yes.
-    /// Words that the text leaves open are still asked about when they are known.
+    /// For the shim's `--prompted`. The harness starts the shim only after a yes, so the token
+    /// approves this very text, once. Words that the text leaves open are asked about later.
     pub token: String,
 }
 
@@ -138,21 +108,22 @@ pub fn record_prompt(
 ) -> Result<RecordedPrompt> {
     ensure!(setup.enclosing.is_none(), INSIDE);
     let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
-    let shown = need::show(&needs(command, rule), setup.task.as_deref(), Pid::this())?;
-    let mut record = ApprovalRecord::new(shown, prompt_key(&token, command), log_target(setup));
+    let shown = need::show(
+        &need::in_text(command, rule),
+        setup.task.as_deref(),
+        Pid::this(),
+    )?;
+    let mut record =
+        ApprovalRecord::new(shown, need::prompt_key(&token, command), log_target(setup));
     let by = format!("the prompt of {harness}");
-    let shown = &record.shown;
-    // A full disk must not keep the question from the person.
-    let _ = recorder.note(
-        LoggedVerdict::Ask,
-        &shown.notice(Some(&by), &shown.first.message),
-    );
+    wording::log_question(recorder, &record.shown, Some(&by));
     record.set_answer(GivenAnswer {
         choice: Choice::Prompt,
         by,
         reason: None,
     });
-    let _ = ApprovalStore::new(&setup.state_dir).file(&mut record);
+    // Without the record the token is worth nothing, and the shim asks for itself.
+    (ApprovalStore::new(&setup.state_dir).file(&mut record)).or_log("storing a harness's prompt");
     Ok(RecordedPrompt {
         summary: record.shown.summary(),
         token,

@@ -1,4 +1,5 @@
-//! Makes one command one question, however many of its processes come to the gate.
+//! Makes sure that a person is asked once for a command, however many of its processes come to the
+//! gate. After a yes to `npx prisma migrate reset`, nobody is asked again when npx starts prisma.
 //!
 //! A yes gives a permit for each invocation that was shown. A permit belongs to one process, and
 //! moves to whichever process at or below that one next asks the same. It never moves back up, so
@@ -9,7 +10,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use execgate_gate::decide::ScopedInvocation;
+use execgate_gate::decide::{Question, ScopedInvocation};
 use execgate_gate::proc::process::Snapshot;
 
 const MAX_PERMITS: usize = 1024;
@@ -24,10 +25,21 @@ pub struct Claimant {
     pub is_announcing: bool,
 }
 
+impl Claimant {
+    pub fn new(question: &Question, command: Option<&str>) -> Self {
+        Self {
+            lineage: question.lineage.clone(),
+            command: command.map(str::to_owned),
+            is_announcing: question.is_announced,
+        }
+    }
+}
+
 struct Permit {
     need: ScopedInvocation,
     holder: Snapshot,
     command: Option<String>,
+    /// False while only a shell has announced the invocation.
     is_started: bool,
 }
 
@@ -59,7 +71,8 @@ impl Permits {
         for need in needs {
             let fitting = self.0.iter().enumerate();
             let fitting = fitting.filter(|(_, permit)| permit.covers(&need) && permit.reaches(to));
-            // A wrapper's real tool must not use up the permit for the command's next invocation.
+            // A started permit is preferred. Otherwise the real tool behind a wrapper could use up
+            // the permit that is meant for the command's next invocation.
             let best = fitting.max_by_key(|(_, permit)| {
                 let is_same = permit.need.invocation.words == need.invocation.words;
                 (permit.is_started, is_same)
@@ -118,7 +131,7 @@ fn is_same_call(approved: &[OsString], asked: &[OsString], is_started: bool) -> 
             return false;
         };
         let is_path = |word: &OsString| word.as_bytes().contains(&b'/');
-        // Otherwise an operand could be taken for a script, or for what a launcher starts.
+        // Without these tests, `db` in `zap -f db now` could pass for a program that zap launches.
         let is_launched = |first: &OsString| {
             !arguments.is_empty()
                 && (named == program || !is_path(named))

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 
 use execgate_gate::sys::process::{Exit, spawn_apart};
 use execgate_gate::sys::signal;
+use execgate_gate::sys::trace::Harmless;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
+use super::state::{Respondent, Response};
 use crate::config::callback;
 use crate::output::lines::{self, LineReader};
 use crate::store::approvals::ShownQuestion;
@@ -27,7 +29,7 @@ pub enum AnswererRequest {
         ticket: u64,
         question: Box<ShownQuestion>,
     },
-    /// It was settled in another way, or its time is up.
+    /// The question was settled in another way, or its time is up.
     Withdraw { ticket: u64 },
 }
 
@@ -38,24 +40,6 @@ pub struct AnswererReply {
     pub response: Response,
     /// Who answered, for the log.
     pub by: String,
-}
-
-#[derive(Deserialize, Serialize)]
-pub enum Response {
-    /// With a reason, which may be empty.
-    Yes(String),
-    /// A person's no, likewise.
-    No(String),
-    /// No answer came, for this cause. It is refused, with an id.
-    Failed(String),
-    /// No person is there, so `unattended` decides.
-    Absent,
-}
-
-#[derive(Clone, Deserialize, PartialEq, Serialize)]
-pub enum Respondent {
-    Command(Vec<String>),
-    Answerer,
 }
 
 /// What an approver command reads.
@@ -161,7 +145,7 @@ impl Respondents {
             return;
         };
         let mut approver = self.approvers.swap_remove(at);
-        // What it left running would be taken for part of the tree.
+        // Anything that it left running is killed, or it would be mistaken for part of the tree.
         approver.kill();
         approver.read();
         let reason = String::from_utf8_lossy(&approver.reason).trim().to_owned();
@@ -258,11 +242,15 @@ fn approver_name(argv: &[String]) -> String {
 impl RunningApprover {
     /// Empties the pipe, and keeps the start.
     fn read(&mut self) {
-        let _ = (&self.output).take(1 << 20).read_to_end(&mut self.reason);
+        match (&self.output).take(1 << 20).read_to_end(&mut self.reason) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            read => read.or_log("reading an approver's reason"),
+        }
         self.reason.truncate(MAX_REASON_BYTES);
     }
 
     fn kill(&self) {
-        let _ = signal::send(Pid::from_raw(-self.pid.as_raw()), libc::SIGKILL);
+        let group = Pid::from_raw(-self.pid.as_raw());
+        signal::send(group, libc::SIGKILL).or_log("killing an approver's process group");
     }
 }

@@ -10,7 +10,7 @@ use execgate_policy::{Decision, Refusal, printable};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::asking::outside;
+use crate::asking::forecast;
 use crate::config::paths::resolve;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::output::printer::{Printer, print};
@@ -38,7 +38,7 @@ pub struct CheckArgs {
     options: CommonOptions,
 }
 
-/// Each with its exit status.
+/// A verdict's number is the exit status of `check -c`.
 #[derive(Clone, Copy, PartialEq)]
 enum CheckVerdict {
     Allow = 0,
@@ -73,7 +73,7 @@ impl Checked {
             (decided.deferred.as_ref()).map_or(CheckVerdict::Allow, |_| CheckVerdict::Defer);
         let (verdict, rule) = match decided.decision {
             Decision::Allow => (passes, None),
-            Decision::Ask(rule) if outside::would_stop(setup, command, &rule) => {
+            Decision::Ask(rule) if forecast::would_stop(setup, command, &rule, false) => {
                 (CheckVerdict::Ask, Some(rule))
             }
             Decision::Warn(rule) | Decision::Ask(rule) => (passes, Some(rule)),

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::printable;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::prctl;
@@ -37,7 +38,7 @@ pub fn run(mut store: ApprovalStore, answer: impl Fn(Choice) -> GivenAnswer) -> 
     keys.control_chars[SpecialCharacterIndices::VMIN as usize] = 1;
     termios::tcsetattr(io::stdin(), SetArg::TCSAFLUSH, &keys)?;
     let watched = watch(&mut store, answer);
-    let _ = termios::tcsetattr(io::stdin(), SetArg::TCSAFLUSH, &before);
+    termios::tcsetattr(io::stdin(), SetArg::TCSAFLUSH, &before).or_log("restoring the terminal");
     watched.map(|()| 0)
 }
 
@@ -90,7 +91,7 @@ fn show(record: &ApprovalRecord) -> Result<()> {
     ))
 }
 
-/// Waits a moment for a key. Several bytes at once are a paste or a special key, and no yes.
+/// Waits a moment for a key. Several bytes at once are a paste or a special key, and count as no.
 fn next_key() -> Result<Typed> {
     let stdin = io::stdin();
     if poll(

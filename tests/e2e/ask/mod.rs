@@ -6,6 +6,7 @@ mod by_id;
 mod examples;
 mod held;
 mod inside;
+mod locked;
 mod one_question;
 mod watch;
 

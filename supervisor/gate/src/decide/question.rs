@@ -10,7 +10,10 @@ use super::event::Incident;
 use crate::proc::process::Snapshot;
 
 pub struct Question {
-    pub incident: Incident,
+    /// The first rule that asked.
+    pub rule: Option<Refusal>,
+    /// Whether nothing of the submitted command has run yet.
+    pub is_first: bool,
     /// Everything that must be approved for the action to go ahead. It can be empty.
     pub asked: Vec<ScopedInvocation>,
     /// Whether the caller is a shell that will start these, rather than doing them itself.
@@ -59,7 +62,8 @@ impl Judgement {
                 let words = rule.argv.iter().map(OsString::from).collect();
                 asked.push(AskedInvocation::new(&rule.rule, &rule.message, words, None));
             }
-            // Submitted text is read again at its shell, and an inner policy can repeat a file.
+            // The same invocation can come twice: submitted text is read again when its shell starts,
+            // and an inner policy can include a file that the outer one has too.
             for known in &self.asked {
                 if let Some(at) = asked.iter().position(|new| *new == known.invocation) {
                     asked.remove(at);
@@ -94,7 +98,8 @@ impl Judgement {
         };
         Question {
             is_announced: !asked.iter().any(is_own),
-            incident,
+            rule: incident.decision.rule().cloned(),
+            is_first: incident.is_first,
             asked,
             lineage,
             thread,

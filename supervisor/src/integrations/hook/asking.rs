@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use execgate_gate::decide::Answer;
 use execgate_policy::{Refusal, printable};
 
 use super::harness::ShellTool;
 use super::request::HookRequest;
-use crate::asking::outside;
+use crate::asking::{forecast, outside};
 use crate::config::setup::Setup;
 use crate::report::recorder::Recorder;
-use crate::store::approvals::ApprovalStore;
 
 pub enum Referral {
     /// It is approved, or a gate further on will ask.
@@ -39,27 +39,33 @@ impl HookQuestion<'_> {
     ) -> Result<Referral> {
         let (setup, rule, command) = (self.setup, self.rule, &self.request.command);
         if let Some(enclosing) = &setup.enclosing {
-            // Any command in the tree can call a hook, so the gate takes no hook's word for a yes.
+            // Any command in the tree can call a hook, so a yes given here would count for nothing.
+            // Where the gate has the same rules, the question is left to the gate.
             let gate_asks = self.is_rewriting || enclosing.policy == setup.policy.sources();
-            return Ok(if gate_asks || !outside::would_stop(setup, command, rule) {
-                Referral::GoAhead
-            } else if self.suits_prompt() {
-                let text = format!("execgate: rule {} asks: {}", rule.rule, rule.message.trim());
-                let text = printable(&text);
-                Referral::Prompt { text, token: None }
-            } else {
-                Referral::Refuse(rule.clone().into())
-            });
+            return Ok(
+                if gate_asks || !forecast::would_stop(setup, command, rule, false) {
+                    Referral::GoAhead
+                } else if self.suits_prompt() {
+                    let text =
+                        format!("execgate: rule {} asks: {}", rule.rule, rule.message.trim());
+                    let text = printable(&text);
+                    Referral::Prompt { text, token: None }
+                } else {
+                    Referral::Refuse(rule.clone().into())
+                },
+            );
         }
         if !self.suits_prompt() {
             if self.is_rewriting {
                 return Ok(Referral::GoAhead);
             }
-            let refusal = outside::ask(setup, recorder, command, rule, start_waiting())?;
-            return Ok(refusal.map_or(Referral::GoAhead, Referral::Refuse));
+            let answer = outside::ask(setup, recorder, command, rule, start_waiting())?;
+            return Ok(self.referral_of(answer));
         }
-        if !self.is_rewriting && outside::use_approval(setup, recorder, command, rule) {
-            return Ok(Referral::GoAhead);
+        if !self.is_rewriting
+            && let Some(answer) = outside::use_approval(setup, recorder, command, rule)?
+        {
+            return Ok(self.referral_of(answer));
         }
         let title = &self.request.harness.title;
         let prompt = outside::record_prompt(setup, recorder, command, rule, title)?;
@@ -69,19 +75,24 @@ impl HookQuestion<'_> {
         })
     }
 
-    /// With nobody there, a harness's prompt is a refusal that nobody can lift. So where that is in
-    /// doubt, it is used only if the command would be refused anyway.
+    fn referral_of(&self, answer: Answer) -> Referral {
+        match answer {
+            Answer::Approved => Referral::GoAhead,
+            Answer::Refused(refusal) => Referral::Refuse(refusal),
+            Answer::Withdrawn => Referral::Refuse(self.rule.clone().into()),
+        }
+    }
+
+    /// Whether the harness's own prompt is to be used. A harness with no person in front of it turns
+    /// its prompt into a refusal that has no id to approve. So if we cannot tell whether a person
+    /// is there, the prompt is used only for a command that would be refused anyway.
     fn suits_prompt(&self) -> bool {
         let (request, harness) = (self.request, self.request.harness);
         let is_asked_for = |mode: &String| request.permission_mode.as_ref() == Some(mode);
         let is_safe = request.event.asks && !harness.modes_without_prompt.iter().any(is_asked_for);
-        // Only the shim takes a token.
+        // A rewritten command proves the yes with a token, and only a plain shell tool can carry one.
         let is_carried = !self.is_rewriting || request.tool == ShellTool::Plain;
-        let is_last_resort = || {
-            !self.rule.runs_unattended()
-                && (self.rule.asked.iter()).all(|asked| asked.terms.command.is_empty())
-                && !ApprovalStore::new(&self.setup.state_dir).has_watcher()
-        };
+        let is_last_resort = || forecast::is_unanswerable(self.setup, self.rule);
         is_safe
             && is_carried
             && harness

@@ -1,4 +1,4 @@
-//! The way from a harness's event to the answer before its command.
+//! Answers the event that a harness sends before it runs a command.
 
 use anyhow::Result;
 use execgate_policy::{CommandDecision, Decision, Refusal, printable};
@@ -16,7 +16,7 @@ pub trait HookState {
     fn decide(&self, request: &HookRequest) -> CommandDecision;
     /// How to start execgate, if commands are to be rewritten.
     fn gate(&self) -> Result<Option<GateCall>>;
-    /// Settles what it can of a question, and says who has the rest.
+    /// Settles a question, or says who is to put it instead.
     fn refer(&mut self, request: &HookRequest, rule: &Refusal) -> Result<Referral>;
     /// Records a refusal, and gives the denial.
     fn refuse(&mut self, request: &HookRequest, refusal: &Refusal) -> HookAnswer;

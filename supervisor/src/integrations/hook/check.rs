@@ -30,7 +30,8 @@ pub fn decide(request: &HookRequest, policy: &Policy, context: Context) -> Comma
     for root in others.filter(|root| root != context.workspace) {
         let there = decide_in(&root);
         let strictest = (decided.decision.clone()).strictest(there.decision.clone());
-        // Each root is protected as a workspace, but lying outside one of them is no offence.
+        // A harness can have several projects open, and each is protected as a workspace. A rule
+        // that would match with no workspace at all only says that a path is outside this one.
         let is_about_root = |found: &Decision| *found != decide_in(NOWHERE.as_ref()).decision;
         if strictest != decided.decision && is_about_root(&there.decision) {
             decided = there;
@@ -39,7 +40,7 @@ pub fn decide(request: &HookRequest, policy: &Policy, context: Context) -> Comma
     decided
 }
 
-/// `host`, from where the command starts.
+/// The machine as it looks from the folder in which the command will start.
 struct CommandView<'a> {
     host: &'a dyn Host,
     cwd: Option<PathBuf>,

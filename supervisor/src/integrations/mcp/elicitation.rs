@@ -10,6 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use execgate_gate::sys::trace::Harmless;
 use rmcp::model::{
     CallToolRequestParams, ClientResult, ElicitRequest, ErrorCode, InputRequest,
     InputRequiredResult, JsonObject, ServerRequest,
@@ -46,7 +47,7 @@ impl WaitingCalls {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Those whose questions have run out of time make room for new ones.
+    /// When it is full, commands whose questions have run out of time are dropped first.
     fn has_room(&self) -> bool {
         let mut all = self.lock();
         if all.len() >= MAX_WAITING {
@@ -136,12 +137,13 @@ async fn ask(
     tokio::select! {
         result = &mut sent.rx => Some(match result {
             Ok(Ok(ClientResult::ElicitResult(result))) => response(Some(result), call, asked_at),
-            // It offered forms and has no code for them.
+            // The client said that it can show forms, but does not implement the request.
             Ok(Err(ServiceError::McpError(error))) if error.code == ErrorCode::METHOD_NOT_FOUND => Response::Absent,
             _ => response(None, call, asked_at),
         }),
         () = command.withdrawal(ticket) => {
-            let _ = sent.cancel(Some("the command no longer waits".to_owned())).await;
+            let cancelled = sent.cancel(Some("the command no longer waits".to_owned())).await;
+            cancelled.or_log("taking back a question from the client");
             None
         }
     }

@@ -1,6 +1,8 @@
 //! Questions for a person, and the answers: one JSON file each in the state folder's `approvals`.
 //!
-//! An approval is used up by deleting its file, which only one caller can do.
+//! An approval is granted, and used, only under a lock on that folder. If another process keeps the
+//! lock, the attempt fails and says so. Only a no is written without the lock, so that nothing can
+//! keep a person from taking an approval back.
 
 mod presence;
 mod record;
@@ -11,10 +13,12 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use execgate_gate::proc::files::open_regular;
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::printable;
 use jiff::Timestamp;
+use memchr::memmem;
 
 use crate::store::files::{Patience, create_private_folder, replace_json};
 use crate::store::tasks::RUN_PREFIX;
@@ -24,7 +28,7 @@ pub use record::{
     ApprovalRecord, Choice, GivenAnswer, LogTarget, QuestionKey, ShownInvocation, ShownQuestion,
 };
 
-/// With more, the oldest question that nobody waits on makes room.
+/// The most unanswered questions. For one more, the oldest that nobody waits on is deleted.
 const MAX_RECORDS: usize = 100;
 /// Well above what the bounds on a question allow.
 const MAX_BYTES: u64 = 4 << 20;
@@ -53,7 +57,7 @@ pub fn reread_approval(stored: &[u8]) -> Option<(String, Vec<u8>)> {
     Some((record.shown.summary(), serde_json::to_vec(&record).ok()?))
 }
 
-/// A script that is started again by `run` has another task each time, and the same question.
+/// The task, unless `run` made its name up. A script that is run twice then asks the same question.
 fn named_task(record: &ApprovalRecord) -> Option<&str> {
     record
         .shown
@@ -71,47 +75,74 @@ impl ApprovalStore {
     }
 
     /// Looks for an answer to `key` that holds for `task`, and uses it up if it is for once.
-    pub fn consult(&self, key: &QuestionKey, task: Option<&str>) -> Standing {
-        for record in self.unheld(key) {
-            match record.choice() {
-                Some(Choice::Task) if record.shown.task.as_deref() == task => {
-                    return Standing::Approved(record);
-                }
-                Some(Choice::Once | Choice::Prompt)
-                    if record.key == *key && self.remove(&record) =>
-                {
-                    return Standing::Approved(record);
-                }
-                Some(Choice::Task | Choice::Once | Choice::Prompt | Choice::No) | None => {}
+    /// It fails if there is an approval and the lock cannot be had.
+    pub fn consult(&mut self, key: &QuestionKey, task: Option<&str>) -> Result<Standing> {
+        let approves = |record: &ApprovalRecord| match record.choice() {
+            Some(Choice::Task) => record.shown.task.as_deref() == task,
+            Some(Choice::Once | Choice::Prompt) => record.key == *key,
+            Some(Choice::No) | None => false,
+        };
+        // Most questions have no approval, and those need neither the lock nor the folder.
+        if self.unheld(key).any(|record| approves(&record)) {
+            let used = self.exclusively(|store| {
+                Ok(store
+                    .unheld(key)
+                    .filter(approves)
+                    .find(|record| store.spend(record)))
+            })?;
+            if let Some(approval) = used {
+                return Ok(Standing::Approved(approval));
             }
         }
-        self.denial(key).map_or(Standing::Open, Standing::Denied)
+        Ok(self.denial(key).map_or(Standing::Open, Standing::Denied))
+    }
+
+    /// The answer to a held question, if one has been stored. A yes is used as in [`Self::consult`].
+    pub fn take_answer(&mut self, record: &ApprovalRecord) -> Result<Option<GivenAnswer>> {
+        let Some(answer) = self.reload(record).and_then(|stored| stored.answer) else {
+            return Ok(None);
+        };
+        if answer.choice == Choice::No {
+            return Ok(Some(answer));
+        }
+        self.exclusively(|store| {
+            let used = store.reload(record).filter(|stored| store.spend(stored));
+            Ok(used.and_then(|stored| stored.answer))
+        })
+    }
+
+    /// Deletes an approval that is for once. False means that it could not be, and must not be used.
+    fn spend(&self, record: &ApprovalRecord) -> bool {
+        match record.choice() {
+            Some(Choice::Once | Choice::Prompt) => self.remove(record),
+            Some(Choice::Task | Choice::No) | None => true,
+        }
     }
 
     /// A person's no to any part of `key`, whatever else was asked with it.
     pub fn denial(&self, key: &QuestionKey) -> Option<ApprovalRecord> {
-        let files = self.files(|_| true).into_iter().flatten();
-        let records = files.filter_map(|file| self.read(&file).ok()?);
         let overlaps = |other: &QuestionKey| {
             other.digest == key.digest
                 || other.subjects.iter().any(|one| key.subjects.contains(one))
         };
-        let denials = records.filter(|record| !record.held && record.choice() == Some(Choice::No));
-        denials
-            .filter(|record| overlaps(&record.key))
+        // A file's name holds only the digest of the whole, so its text is searched for the parts.
+        let mentions_key = |bytes: &Vec<u8>| {
+            let mut digests = key.subjects.iter().chain([&key.digest]);
+            digests.any(|digest| memmem::find(bytes, digest.as_bytes()).is_some())
+        };
+        let files = self.files(|_| true).into_iter().flatten();
+        let texts = files
+            .filter_map(|file| contents(&file).ok())
+            .filter(mentions_key);
+        let records = texts.filter_map(|bytes| ApprovalRecord::parse(&bytes).ok());
+        records
+            .filter(|record| !record.held && record.choice() == Some(Choice::No))
+            .filter(|record| self.is_live(record) && overlaps(&record.key))
             .max_by_key(|record| record.key.digest == key.digest)
     }
 
-    /// A yes for the whole task that has been given to the same question as `record`.
-    pub fn answer_for_task(&self, record: &ApprovalRecord) -> Option<GivenAnswer> {
-        let is_for_task = |other: &ApprovalRecord| {
-            other.choice() == Some(Choice::Task) && other.shown.task == record.shown.task
-        };
-        self.unheld(&record.key).find(is_for_task)?.answer
-    }
-
-    /// Stores a question. If the same is open in its task, it takes that one's id. For a held one, the
-    /// result keeps it listed.
+    /// Stores a question. If the same question is already open in its task, it takes over that id.
+    /// A held question is listed for as long as the returned presence lives.
     pub fn file(&mut self, record: &mut ApprovalRecord) -> Result<Option<Presence>> {
         self.exclusively(|store| {
             let is_same = |other: &ApprovalRecord| {
@@ -127,7 +158,7 @@ impl ApprovalStore {
             let party = Party::CallerOf(&record.shown.id);
             let presence = (record.held).then(|| presence::enter(&store.presence_file(), party));
             let presence = presence.transpose()?;
-            store.save(record).map(|()| presence)
+            store.save_and_share(record).map(|()| presence)
         })
     }
 
@@ -138,7 +169,8 @@ impl ApprovalStore {
 
     /// Notes that its caller no longer waits. The question, or its answer, stays for later.
     pub fn let_go(&mut self, record: &ApprovalRecord) -> Result<()> {
-        self.exclusively(|store| {
+        let choice = self.reload(record).and_then(|stored| stored.choice());
+        self.exclusively_unless_no(choice, |store| {
             let mut stored = store.reload(record).unwrap_or_else(|| record.clone());
             stored.held = false;
             let is_twin =
@@ -149,7 +181,7 @@ impl ApprovalStore {
                     store.remove(&twin);
                 }
             }
-            store.save(&stored)
+            store.save_and_share(&stored)
         })
     }
 
@@ -160,7 +192,7 @@ impl ApprovalStore {
 
     /// Records a person's answer. A caller that waits logs it; otherwise it is logged here.
     pub fn answer(&mut self, id: &str, answer: GivenAnswer) -> Result<ApprovalRecord> {
-        self.exclusively(|store| {
+        self.exclusively_unless_no(Some(answer.choice), |store| {
             let ending = format!("-{id}.json");
             let files = store.files(|name| name.ends_with(&ending))?;
             let found = files.first().map(|file| store.read(file)).transpose()?;
@@ -187,7 +219,7 @@ impl ApprovalStore {
                 record.add_answer_to_history(&answer, &store.folder.with_file_name(""));
             }
             record.set_answer(answer);
-            store.save(&record).map(|()| record)
+            store.save_and_share(&record).map(|()| record)
         })
     }
 
@@ -222,10 +254,13 @@ impl ApprovalStore {
         self.folder.join(format!("{digest}-{id}.json"))
     }
 
-    fn unheld(&self, key: &QuestionKey) -> impl Iterator<Item = ApprovalRecord> {
+    fn records(&self, key: &QuestionKey) -> impl Iterator<Item = ApprovalRecord> {
         let files = self.files(|name| name.starts_with(&key.digest));
-        let records = (files.into_iter().flatten()).filter_map(|file| self.read(&file).ok()?);
-        records.filter(|record| !record.held)
+        (files.into_iter().flatten()).filter_map(|file| self.read(&file).ok()?)
+    }
+
+    fn unheld(&self, key: &QuestionKey) -> impl Iterator<Item = ApprovalRecord> {
+        self.records(key).filter(|record| !record.held)
     }
 
     fn files(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
@@ -240,19 +275,49 @@ impl ApprovalStore {
 
     /// None if it is gone, has expired, or was held by a caller that is gone.
     fn read(&self, file: &Path) -> Result<Option<ApprovalRecord>> {
-        let mut bytes = Vec::new();
-        let record =
-            match open_regular(file).and_then(|f| f.take(MAX_BYTES).read_to_end(&mut bytes)) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-                Err(error) => Err(error.into()),
-                Ok(_) => ApprovalRecord::parse(&bytes),
-            };
+        let record = match contents(file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) => Err(error.into()),
+            Ok(bytes) => ApprovalRecord::parse(&bytes),
+        };
         let record = record.with_context(|| format!("cannot read {}", file.display()))?;
-        let is_live = match record.held {
+        Ok(self.is_live(&record).then_some(record))
+    }
+
+    fn is_live(&self, record: &ApprovalRecord) -> bool {
+        match record.held {
             true => presence::is_there(&self.presence_file(), Party::CallerOf(&record.shown.id)),
             false => Timestamp::now() < record.expires,
-        };
-        Ok(is_live.then_some(record))
+        }
+    }
+
+    /// Saves `record`. If its question now has a yes for a whole task, the callers in that task that
+    /// wait on the same question are answered too, so that each has only its own file to look at.
+    fn save_and_share(&self, record: &ApprovalRecord) -> Result<()> {
+        self.save(record)?;
+        if record.choice() == Some(Choice::No) {
+            return Ok(());
+        }
+        let (held, unheld): (Vec<_>, Vec<_>) = self.records(&record.key).partition(|it| it.held);
+        for mut waiting in held.into_iter().filter(|record| record.answer.is_none()) {
+            let is_for_task = |other: &&ApprovalRecord| {
+                other.choice() == Some(Choice::Task) && other.shown.task == waiting.shown.task
+            };
+            if let Some(yes) = unheld
+                .iter()
+                .find(is_for_task)
+                .and_then(|it| it.answer.as_ref())
+            {
+                // The copy is for once, so that one `deny` still takes the task's approval back.
+                waiting.set_answer(GivenAnswer {
+                    choice: Choice::Once,
+                    by: yes.by.clone(),
+                    reason: Some(yes.remark().to_owned()),
+                });
+                self.save(&waiting)?;
+            }
+        }
+        Ok(())
     }
 
     fn save(&self, record: &ApprovalRecord) -> Result<()> {
@@ -265,8 +330,8 @@ impl ApprovalStore {
         for file in self.files(|_| true)? {
             match self.read(&file) {
                 Ok(Some(record)) => live.push(record),
-                Ok(None) => drop(fs::remove_file(file)),
-                // It may be a later release's.
+                Ok(None) => fs::remove_file(file).or_log("deleting a lapsed question"),
+                // A file that cannot be read stays, since a later release may have written it.
                 Err(_) => {}
             }
         }
@@ -280,11 +345,36 @@ impl ApprovalStore {
     }
 
     fn exclusively<T>(&mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        self.exclusively_unless_no(None, work)
+    }
+
+    /// Runs `work` under the folder's lock. If that cannot be had, `work` runs only to store a no.
+    fn exclusively_unless_no<T>(
+        &mut self,
+        choice: Option<Choice>,
+        work: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
         let folder = create_private_folder(&self.folder).and_then(|()| File::open(&self.folder));
         let folder = folder.with_context(|| format!("cannot use {}", self.folder.display()))?;
         let mut patience = std::mem::take(&mut self.patience);
-        let done = patience.with_lock(&folder, || work(self));
+        let done = match choice == Some(Choice::No) {
+            true => Ok(patience.with_lock(&folder, || work(self))),
+            false => patience.only_with_lock(&folder, || work(self)),
+        };
         self.patience = patience;
-        done
+        match done {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                bail!("another process keeps {} locked", self.folder.display())
+            }
+            done => done.with_context(|| format!("cannot lock {}", self.folder.display()))?,
+        }
     }
+}
+
+fn contents(file: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(file)?
+        .take(MAX_BYTES)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

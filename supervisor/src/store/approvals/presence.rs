@@ -1,7 +1,8 @@
-//! Who is there: watchers, and callers that wait. Each holds a write lock on one byte of a file.
+//! Tells whether a watcher is running, and whether the caller of a question still waits.
 //!
-//! Such a lock goes when its process does, whichever namespace that is in, and taking it needs the
-//! file open for writing, which nothing in a supervised tree may do.
+//! Each of them holds a write lock on one byte of the `presence` file. The kernel drops the lock when
+//! its process ends, even in another pid namespace. A supervised program cannot pose as a watcher,
+//! because a write lock needs the file open for writing, and the gate refuses that.
 
 use std::fs::File;
 use std::io;
@@ -10,7 +11,7 @@ use std::path::Path;
 
 use nix::fcntl::{FcntlArg, fcntl};
 
-/// Watchers lock a byte below this, and a held question the byte that is its id above it.
+/// A watcher locks a random byte below this offset. A held question locks this offset plus its id.
 const WATCHERS: i64 = 1 << 32;
 
 /// Its owner counts as there until it is dropped.

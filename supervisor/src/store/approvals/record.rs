@@ -1,6 +1,5 @@
 //! One question and its answer, as stored. `docs/asking.md` describes the fields.
 
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -71,7 +70,7 @@ pub struct ShownInvocation {
     pub text: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct GivenAnswer {
     pub choice: Choice,
     pub by: String,
@@ -113,7 +112,7 @@ impl ApprovalRecord {
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let record: Self = parse_versioned(bytes, VERSION)?;
-        // Both become a file's name.
+        // The id and the digest become part of a file's name, so they must hold no slash or dot.
         let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric());
         ensure!(
             is_plain(&record.shown.id) && is_plain(&record.key.digest),
@@ -143,8 +142,11 @@ impl ApprovalRecord {
 
     pub(super) fn log_answer(&self, answer: &GivenAnswer) -> Result<()> {
         let target = &self.log;
-        let mut settings = AuditSettings::default();
-        (settings.max_bytes, settings.keep) = (target.max_bytes, target.keep);
+        let settings = AuditSettings {
+            max_bytes: target.max_bytes,
+            keep: target.keep,
+            ..AuditSettings::default()
+        };
         let context = EntryContext {
             task: None,
             policy: target.policy.clone(),
@@ -193,7 +195,7 @@ impl ShownQuestion {
     pub fn summary(&self) -> String {
         let mut lines = String::new();
         let mut line = |label: &str, text: &str| {
-            let _ = writeln!(lines, "{label:<10} {}", printable(text));
+            lines += &format!("{label:<10} {}\n", printable(text));
         };
         for invocation in [&self.first].into_iter().chain(&self.others) {
             line("command", &quote_words(&invocation.argv));

@@ -13,22 +13,32 @@ fn question(state: &Path, digest: &str) -> ApprovalRecord {
     ApprovalRecord::new(record.shown, record.key, record.log)
 }
 
-fn filed(state: &Path, digest: &str, choice: Option<Choice>) -> ApprovalRecord {
-    let (mut store, mut record) = (ApprovalStore::new(state), question(state, digest));
-    store.file(&mut record).unwrap();
-    let answer = choice.map(|choice| GivenAnswer {
+fn given(choice: Choice) -> GivenAnswer {
+    GivenAnswer {
         choice,
         by: "a test".into(),
         reason: None,
-    });
-    answer.map_or(record.clone(), |answer| {
+    }
+}
+
+fn held(store: &mut ApprovalStore, state: &Path, task: &str) -> (ApprovalRecord, Option<Presence>) {
+    let mut record = question(state, "1");
+    (record.held, record.shown.task) = (true, Some(task.into()));
+    let presence = store.file(&mut record).unwrap();
+    (record, presence)
+}
+
+fn filed(state: &Path, digest: &str, choice: Option<Choice>) -> ApprovalRecord {
+    let (mut store, mut record) = (ApprovalStore::new(state), question(state, digest));
+    store.file(&mut record).unwrap();
+    choice.map(given).map_or(record.clone(), |answer| {
         store.answer(&record.shown.id, answer).unwrap()
     })
 }
 
 fn passes(state: &Path, record: &ApprovalRecord, task: &str) -> bool {
     let standing = ApprovalStore::new(state).consult(&record.key, Some(task));
-    matches!(standing, Standing::Approved(_))
+    matches!(standing.unwrap(), Standing::Approved(_))
 }
 
 #[test]
@@ -53,6 +63,48 @@ fn an_approval_for_a_task_holds_for_that_task_until_it_expires() {
     record.expires = Timestamp::now();
     ApprovalStore::new(state.path()).save(&record).unwrap();
     assert!(!passes(state.path(), &record, "deploy"));
+}
+
+#[test]
+fn a_yes_for_a_task_reaches_the_callers_that_wait_in_that_task() {
+    let state = tempfile::tempdir().unwrap();
+    let mut store = ApprovalStore::new(state.path());
+    let [first, twin, stranger] =
+        ["t", "t", "other"].map(|task| held(&mut store, state.path(), task));
+    store
+        .answer(&first.0.shown.id, given(Choice::Task))
+        .unwrap();
+    store.let_go(&first.0).unwrap();
+    let latecomer = held(&mut store, state.path(), "t");
+    for (record, _) in [&twin, &latecomer] {
+        let answer = store.take_answer(record).unwrap().unwrap();
+        assert_eq!(answer.remark(), "approved for the task");
+    }
+    assert_eq!(store.take_answer(&stranger.0).unwrap(), None);
+    store.answer(&first.0.shown.id, given(Choice::No)).unwrap();
+    assert!(!passes(state.path(), &first.0, "t"));
+}
+
+#[test]
+fn without_the_lock_a_waiting_caller_gets_a_no_but_never_a_yes() {
+    let state = tempfile::tempdir().unwrap();
+    let mut store = ApprovalStore::new(state.path());
+    let [approved, denied] = ["t", "t"].map(|task| held(&mut store, state.path(), task));
+    store
+        .answer(&approved.0.shown.id, given(Choice::Once))
+        .unwrap();
+    let lock = File::open(&store.folder).unwrap();
+    lock.lock().unwrap();
+
+    let error = store.take_answer(&approved.0).unwrap_err();
+    assert!(error.to_string().ends_with("locked"), "{error}");
+    store.answer(&denied.0.shown.id, given(Choice::No)).unwrap();
+    assert_eq!(
+        store.take_answer(&denied.0).unwrap(),
+        Some(given(Choice::No))
+    );
+    store.let_go(&denied.0).unwrap();
+    assert!(store.denial(&denied.0.key).is_some());
 }
 
 #[test]

@@ -10,6 +10,7 @@ use super::harness::Harness;
 use super::reply::{HookAnswer, HookReply};
 use super::request::HookRequest;
 use super::rewrite::GateCall;
+use crate::asking::forecast;
 
 /// Callers count on this many replies. Every harness's input is read by the same code.
 const HARNESSES: usize = 4;
@@ -36,9 +37,8 @@ impl HookState for Unrecorded<'_> {
         }))
     }
 
-    /// As [`Policy::check`] has it.
     fn refer(&mut self, _: &HookRequest, rule: &Refusal) -> Result<Referral> {
-        Ok(match rule.runs_unattended() {
+        Ok(match forecast::runs_unattended(rule) {
             true => Referral::GoAhead,
             false => Referral::Refuse(rule.clone().into()),
         })

@@ -23,7 +23,7 @@ use super::schema::{
 };
 use super::wording::name_tools;
 use super::{Connection, changes, child};
-use crate::asking::outside;
+use crate::asking::forecast;
 use crate::config::paths::resolve;
 use crate::report::reply::{ReplyBody, whole_end};
 use crate::store::jobs::{self, Stream};
@@ -225,7 +225,7 @@ fn check_command(caller: &Caller, check: &CheckCommand) -> anyhow::Result<Value>
     let (verdict, unknown) = match (&decided.decision, decided.deferred) {
         (Decision::Deny(_), _) => ("deny", None),
         (Decision::Ask(rule), _)
-            if caller.can_ask() || outside::would_stop(setup, &check.command, rule) =>
+            if forecast::would_stop(setup, &check.command, rule, caller.can_ask()) =>
         {
             ("ask", None)
         }

@@ -60,7 +60,7 @@ pub use model::text::{is_control, printable, quote};
 pub use model::{
     Action, AlertSettings, AskedInvocation, AskingTerms, AuditSettings, Backend, CommandDecision,
     Confine, Context, Decision, Entry, Executable, FileChange, GateSettings, Host, JobSettings,
-    MemoryHost, Process, Refusal, Settings, Unattended, UndoSettings, Unkept,
+    MatchedRule, MemoryHost, Process, Settings, Unattended, UndoSettings, Unkept,
 };
 pub use programs::catalogue::{execs_in_place, is_shell};
 pub use programs::harness::is_harness;

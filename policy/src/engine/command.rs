@@ -5,8 +5,8 @@ use execgate_rule_keys::Severity;
 use super::judge::Judge;
 use super::strictest::Strictest;
 use super::walker::walk::{Walked, Walker, limit, out_of_time};
-use crate::model::refusal::ids;
-use crate::model::{CommandDecision, Context, Decision, Refusal, bytes};
+use crate::model::matched_rule::ids;
+use crate::model::{CommandDecision, Context, Decision, MatchedRule, bytes};
 use crate::rules::layer::Layer;
 use crate::syntax::error::MAX_BYTES;
 use crate::syntax::split::split_words;
@@ -75,9 +75,9 @@ fn decide_deferred(layers: &[Layer], command: &str, walker: &Walker) -> Decision
             "The policy refuses what it cannot read in advance, and {what}. Write it out in full."
         );
         let words = Vec::from_iter(command.get(span.clone()).map(str::to_owned));
-        Box::new(Refusal {
+        Box::new(MatchedRule {
             span: Some(span.clone()),
-            ..Refusal::new(ids::DEFERRED, &message, &words)
+            ..MatchedRule::new(ids::DEFERRED, &message, &words)
         })
     };
     let mut strictest = Strictest::default();
@@ -87,7 +87,7 @@ fn decide_deferred(layers: &[Layer], command: &str, walker: &Walker) -> Decision
     strictest.decision
 }
 
-fn syntax_error(what: &str) -> Box<Refusal> {
+fn syntax_error(what: &str) -> Box<MatchedRule> {
     let message = format!("Syntax error: {what}. Correct it and run the command again.");
-    Box::new(Refusal::new(ids::SYNTAX, &message, &[]))
+    Box::new(MatchedRule::new(ids::SYNTAX, &message, &[]))
 }

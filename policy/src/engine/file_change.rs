@@ -1,8 +1,8 @@
 //! Decides on a change to a file. Every unlink comes here, so allowing one allocates nothing.
 
 use super::strictest::Strictest;
-use crate::model::refusal::ids;
-use crate::model::{Context, Decision, FileChange, Refusal};
+use crate::model::matched_rule::ids;
+use crate::model::{Context, Decision, FileChange, MatchedRule};
 use crate::rules::layer::Layer;
 use crate::rules::project_file;
 
@@ -11,7 +11,7 @@ const OWN_FILES: &str =
 
 pub(crate) fn decide(layers: &[Layer], change: &FileChange, context: &Context) -> Decision {
     let of_path = |refusal| {
-        Box::new(Refusal {
+        Box::new(MatchedRule {
             argv: vec![change.path.to_string_lossy().into_owned()],
             ..refusal
         })
@@ -20,7 +20,7 @@ pub(crate) fn decide(layers: &[Layer], change: &FileChange, context: &Context) -
         change.path.starts_with(own) || (change.with_contents && own.starts_with(change.path))
     });
     if touches_own_files || project_file::is_guarded(change.path, context) {
-        return Decision::Deny(of_path(Refusal::new(ids::OWN_FILES, OWN_FILES, &[])));
+        return Decision::Deny(of_path(MatchedRule::new(ids::OWN_FILES, OWN_FILES, &[])));
     }
     let mut strictest = Strictest::default();
     for layer in layers {

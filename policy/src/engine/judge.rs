@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use execgate_rule_keys::Severity;
 
 use super::strictest::Strictest;
+use crate::model::matched_rule::ids;
 use crate::model::pace::while_in_time;
-use crate::model::refusal::ids;
-use crate::model::{Context, Decision, Executable, Host, Process, Refusal, paths};
+use crate::model::{Context, Decision, Executable, Host, MatchedRule, Process, paths};
 use crate::programs::invocation::Invocation;
 use crate::programs::{harness, scripts};
 use crate::rules::allowlist::Admission;
@@ -36,7 +36,7 @@ pub(crate) struct Judge<'a> {
 struct PatternMatch {
     index: usize,
     severity: Severity,
-    refusal: Box<Refusal>,
+    refusal: Box<MatchedRule>,
 }
 
 impl<'a> Judge<'a> {
@@ -338,7 +338,7 @@ impl<'a> Judge<'a> {
             by_name.sort_by_key(|(_, span)| (span.start, span.end));
             for (reason, span) in by_pattern.chain(by_name) {
                 strictest.add(layer.severity(reason), || {
-                    Box::new(Refusal {
+                    Box::new(MatchedRule {
                         span: Some(span.clone()),
                         ..reason.refusal(&[text[span].to_owned()])
                     })
@@ -384,7 +384,7 @@ fn strictest_pattern(layer: &Layer, subjects: &[Subject], host: &dyn Host) -> Op
                     let program = subject.program(&found).to_owned();
                     (
                         severity,
-                        Refusal {
+                        MatchedRule {
                             span,
                             program,
                             ..reason.refusal(&subject.words())
@@ -403,13 +403,13 @@ fn strictest_pattern(layer: &Layer, subjects: &[Subject], host: &dyn Host) -> Op
     best
 }
 
-fn out_of_steps(pattern: &Pattern, reason: &Reason, subject: &Subject) -> Refusal {
+fn out_of_steps(pattern: &Pattern, reason: &Reason, subject: &Subject) -> MatchedRule {
     let message = format!(
         "The pattern `{}` took too many steps on this command. Shorten the command.",
         pattern.written
     );
-    Refusal {
+    MatchedRule {
         location: Some(reason.location.clone()),
-        ..Refusal::new(ids::LIMIT, &message, &subject.words())
+        ..MatchedRule::new(ids::LIMIT, &message, &subject.words())
     }
 }

@@ -2,7 +2,7 @@
 
 use execgate_rule_keys::Severity;
 
-use crate::model::{Decision, Refusal};
+use crate::model::{Decision, MatchedRule};
 
 #[derive(Default)]
 pub(super) struct Strictest {
@@ -28,7 +28,7 @@ impl Strictest {
     }
 
     /// Takes in a match, which is only described if it counts.
-    pub fn add(&mut self, severity: Severity, describe: impl FnOnce() -> Box<Refusal>) {
+    pub fn add(&mut self, severity: Severity, describe: impl FnOnce() -> Box<MatchedRule>) {
         if self.yields_to(severity) {
             self.decision = match severity {
                 Severity::Warn => Decision::Warn(describe()),

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::error::Lines;
 use super::file::{BUILTIN, PolicyFile};
 use super::source::Source;
-use crate::model::{AskedInvocation, AskingTerms, Decision, Refusal, Settings, Unattended};
+use crate::model::{AskedInvocation, AskingTerms, Decision, MatchedRule, Settings, Unattended};
 use crate::rules::layer::Layer;
 
 /// The terms of each of `files`.
@@ -36,7 +36,7 @@ pub(super) fn complete(
     decision: &mut Decision,
     (layers, terms): (&[Layer], &[AskingTerms]),
     decide: impl Fn(&[Layer]) -> Decision,
-    whole: impl Fn(&Refusal) -> AskedInvocation,
+    whole: impl Fn(&MatchedRule) -> AskedInvocation,
 ) {
     let Decision::Ask(first) = decision else {
         return;
@@ -63,6 +63,6 @@ pub(super) fn complete(
     first.asked = all;
 }
 
-pub(super) fn words_of(rule: &Refusal) -> Vec<OsString> {
+pub(super) fn words_of(rule: &MatchedRule) -> Vec<OsString> {
     rule.argv.iter().map(OsString::from).collect()
 }

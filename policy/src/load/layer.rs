@@ -11,7 +11,7 @@ use super::file::{MatchScope, PolicyFile, ShellTable};
 use super::packs::chosen_rules;
 use crate::model::Unattended;
 use crate::model::glob;
-use crate::model::refusal::ids;
+use crate::model::matched_rule::ids;
 use crate::rules::allowlist::Allowlist;
 use crate::rules::callee::Callee;
 use crate::rules::index::IndexedRule;

@@ -11,7 +11,7 @@ use super::file::{FileRole, PolicyFile};
 use super::source::Source;
 use crate::engine::judge::Judge;
 use crate::engine::walker::walk::Walker;
-use crate::model::refusal::ids;
+use crate::model::matched_rule::ids;
 use crate::model::spelling::nearest;
 use crate::model::text::printable;
 use crate::model::{Context, Decision, Location, MemoryHost, Process, data};

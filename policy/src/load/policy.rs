@@ -12,7 +12,7 @@ use super::source::Source;
 use super::summary::{self, RuleSummary};
 use crate::engine::{command, exec, file_change};
 use crate::model::{
-    Action, AskedInvocation, AskingTerms, CommandDecision, Context, Decision, Refusal, Settings,
+    Action, AskedInvocation, AskingTerms, CommandDecision, Context, Decision, MatchedRule, Settings,
 };
 use crate::rules::index::IndexedRule;
 use crate::rules::layer::Layer;
@@ -125,7 +125,7 @@ impl Policy {
             Action::FileChange(change) => file_change::decide(layers, change, context),
         };
         let mut decision = decide(&self.layers);
-        let whole = |rule: &Refusal| {
+        let whole = |rule: &MatchedRule| {
             let words = match action {
                 Action::Exec(program) => program.argv.to_vec(),
                 Action::Signal { .. } | Action::FileChange(_) => asking::words_of(rule),

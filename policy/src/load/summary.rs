@@ -8,7 +8,7 @@ use toml::{Table, Value};
 
 use super::source::Source;
 use crate::model::Location;
-use crate::model::refusal::ids;
+use crate::model::matched_rule::ids;
 use crate::rules::index::IndexedRule;
 use crate::rules::layer::Layer;
 use crate::rules::reason::Reason;

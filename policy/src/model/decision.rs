@@ -1,6 +1,6 @@
 //! The policy's answers.
 
-use super::refusal::Refusal;
+use super::matched_rule::MatchedRule;
 
 /// What is to become of an action, with the rule that says so.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
@@ -9,11 +9,11 @@ pub enum Decision {
     #[default]
     Allow,
     /// It goes ahead, and the match is logged.
-    Warn(Box<Refusal>),
+    Warn(Box<MatchedRule>),
     /// It goes ahead only if a person approves.
-    Ask(Box<Refusal>),
+    Ask(Box<MatchedRule>),
     /// It is refused.
-    Deny(Box<Refusal>),
+    Deny(Box<MatchedRule>),
 }
 
 impl Decision {
@@ -28,14 +28,14 @@ impl Decision {
     }
 
     /// The match behind it. Only `Allow` has none.
-    pub fn rule(&self) -> Option<&Refusal> {
+    pub fn rule(&self) -> Option<&MatchedRule> {
         match self {
             Self::Allow => None,
             Self::Warn(rule) | Self::Ask(rule) | Self::Deny(rule) => Some(rule),
         }
     }
 
-    pub(crate) fn rule_mut(&mut self) -> Option<&mut Refusal> {
+    pub(crate) fn rule_mut(&mut self) -> Option<&mut MatchedRule> {
         match self {
             Self::Allow => None,
             Self::Warn(rule) | Self::Ask(rule) | Self::Deny(rule) => Some(rule),
@@ -60,5 +60,5 @@ pub struct CommandDecision {
     /// Which part only run time can tell, if any. A denied command has none.
     pub deferred: Option<String>,
     /// Every invocation that matched an asking rule, in order. Empty unless the decision is `Ask`.
-    pub asks: Vec<Refusal>,
+    pub asks: Vec<MatchedRule>,
 }

@@ -8,11 +8,11 @@ mod decision;
 pub(crate) mod folders;
 pub(crate) mod glob;
 mod host;
+pub(crate) mod matched_rule;
 mod memory;
 pub(crate) mod name_index;
 pub(crate) mod pace;
 pub(crate) mod paths;
-pub(crate) mod refusal;
 mod settings;
 pub(crate) mod spelling;
 pub(crate) mod text;
@@ -21,8 +21,8 @@ pub use action::{Action, Executable, FileChange};
 pub use asked::{AskedInvocation, AskingTerms};
 pub use decision::{CommandDecision, Decision};
 pub use host::{Context, Entry, Host, Process};
+pub use matched_rule::{Location, MatchedRule};
 pub use memory::MemoryHost;
-pub use refusal::{Location, Refusal};
 pub use settings::{
     AlertSettings, ApprovalSettings, AuditSettings, Backend, Confine, GateSettings, JobSettings,
     Settings, Unattended, UndoSettings, Unkept,

@@ -13,9 +13,9 @@ use super::patterns::subject::{self, Subject};
 use super::program_file::ProgramFile;
 use super::reason::Reason;
 use super::rule::callees;
+use crate::model::matched_rule::ids;
 use crate::model::name_index::NameIndex;
-use crate::model::refusal::ids;
-use crate::model::{Location, Refusal, bytes, data, paths};
+use crate::model::{Location, MatchedRule, bytes, data, paths};
 use crate::programs::catalogue::Role;
 use crate::programs::harness;
 use crate::programs::invocation::Invocation;
@@ -87,7 +87,7 @@ pub(crate) enum Admission {
     Allowed,
     /// Only run time can tell.
     Unsure,
-    Unlisted(Box<Refusal>),
+    Unlisted(Box<MatchedRule>),
 }
 
 #[derive(Debug)]

@@ -12,7 +12,7 @@ use super::patterns::Patterns;
 use super::protected::ProtectedPaths;
 use super::reason::Reason;
 use super::severities::Severities;
-use crate::model::refusal::ids;
+use crate::model::matched_rule::ids;
 
 /// One policy file, ready to judge.
 #[derive(Debug, Default)]

@@ -2,7 +2,7 @@
 
 use execgate_rule_keys::Severity;
 
-use crate::model::{Location, Refusal};
+use crate::model::{Location, MatchedRule};
 use crate::programs::invocation::Invocation;
 
 /// What a list entry or a rule says when it matches.
@@ -16,16 +16,16 @@ pub(crate) struct Reason {
 }
 
 impl Reason {
-    pub fn refusal(&self, argv: &[String]) -> Refusal {
-        Refusal {
+    pub fn refusal(&self, argv: &[String]) -> MatchedRule {
+        MatchedRule {
             location: Some(self.location.clone()),
-            ..Refusal::new(&self.id, &self.message, argv)
+            ..MatchedRule::new(&self.id, &self.message, argv)
         }
     }
 
-    pub fn refuse(&self, invocation: &Invocation) -> Box<Refusal> {
+    pub fn refuse(&self, invocation: &Invocation) -> Box<MatchedRule> {
         let span = Some(invocation.span()).filter(|span| !span.is_empty());
-        Box::new(Refusal {
+        Box::new(MatchedRule {
             span,
             program: invocation.name().to_owned(),
             ..self.refusal(&invocation.shown())

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use execgate_policy::{Action, Decision, FileChange, Policy, Refusal, Source};
+use execgate_policy::{Action, Decision, FileChange, MatchedRule, Policy, Source};
 
 use crate::world::{World, world, written};
 
@@ -32,7 +32,7 @@ fn in_text_and_at_the_gate(world: &World, table: &str) {
 #[test]
 fn decisions_are_ordered_and_the_first_wins_a_tie() {
     let all = |id| {
-        let rule = || Box::new(Refusal::new(id, "", &[]));
+        let rule = || Box::new(MatchedRule::new(id, "", &[]));
         [
             Decision::Allow,
             Decision::Warn(rule()),

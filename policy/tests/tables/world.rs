@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use execgate_policy::{
-    Action, CommandDecision, Context, Decision, Entry, Executable, MemoryHost, Policy, Process,
-    Refusal, split_words,
+    Action, CommandDecision, Context, Decision, Entry, Executable, MatchedRule, MemoryHost, Policy,
+    Process, split_words,
 };
 
 pub const NAMES: &str = r#"packs = []
@@ -101,7 +101,7 @@ impl World {
         self.policy.decide(&action, &self.context(&self.host))
     }
 
-    pub fn refusal(&self, command: &str) -> Refusal {
+    pub fn refusal(&self, command: &str) -> MatchedRule {
         match self.decide_command(command).decision {
             Decision::Deny(refusal) => *refusal,
             other => panic!("{command}: {other:?}"),

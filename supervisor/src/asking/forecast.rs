@@ -1,7 +1,7 @@
 //! Says what would become of a question, by taking its first step without asking anyone.
 
 use execgate_gate::decide::ScopedInvocation;
-use execgate_policy::Refusal;
+use execgate_policy::MatchedRule;
 
 use super::need;
 use super::state::{Circumstances, Event, Outcome, State, addressees, step};
@@ -10,7 +10,7 @@ use crate::store::approvals::ApprovalStore;
 
 /// Whether `command`, which `rule` asks about, would be held or refused. If not, it would run
 /// unattended. `has_answerer` is for an MCP client that can ask its user.
-pub fn would_stop(setup: &Setup, command: &str, rule: &Refusal, has_answerer: bool) -> bool {
+pub fn would_stop(setup: &Setup, command: &str, rule: &MatchedRule, has_answerer: bool) -> bool {
     let state_dir = (setup.enclosing.as_ref()).map_or(&setup.state_dir, |around| &around.state_dir);
     let (store, needs) = (ApprovalStore::new(state_dir), need::in_text(command, rule));
     let circumstances = Circumstances {
@@ -25,7 +25,7 @@ pub fn would_stop(setup: &Setup, command: &str, rule: &Refusal, has_answerer: bo
 }
 
 /// Whether the question would be refused because there is nobody at all to put it to.
-pub fn is_unanswerable(setup: &Setup, rule: &Refusal) -> bool {
+pub fn is_unanswerable(setup: &Setup, rule: &MatchedRule) -> bool {
     let needs = need::of_rule(rule);
     let circumstances = Circumstances {
         has_watcher: ApprovalStore::new(&setup.state_dir).has_watcher(),
@@ -36,7 +36,7 @@ pub fn is_unanswerable(setup: &Setup, rule: &Refusal) -> bool {
 }
 
 /// Whether the policy alone lets it run. No watcher and no earlier answer is looked for.
-pub fn runs_unattended(rule: &Refusal) -> bool {
+pub fn runs_unattended(rule: &MatchedRule) -> bool {
     first_outcome(need::of_rule(rule), Circumstances::default()) == Some(Outcome::Unattended)
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use execgate_gate::decide::ScopedInvocation;
 use execgate_gate::proc::process::{self, Snapshot};
-use execgate_policy::{AskedInvocation, Refusal};
+use execgate_policy::{AskedInvocation, MatchedRule};
 use jiff::Timestamp;
 use nix::unistd::Pid;
 
@@ -26,7 +26,7 @@ const MAX_ANCESTORS: usize = 6;
 const MAX_ANCESTOR_BYTES: usize = 100;
 
 /// The needs of a rule that asked outside any gate.
-pub fn of_rule(rule: &Refusal) -> Vec<ScopedInvocation> {
+pub fn of_rule(rule: &MatchedRule) -> Vec<ScopedInvocation> {
     let own = |invocation| ScopedInvocation {
         invocation,
         inner: None,
@@ -36,7 +36,7 @@ pub fn of_rule(rule: &Refusal) -> Vec<ScopedInvocation> {
 
 /// The needs of the shell text `command`. No gate will show the real words of `zap $TARGET` or count
 /// the rounds of a loop, so a yes to either is bound to the whole text.
-pub fn in_text(command: &str, rule: &Refusal) -> Vec<ScopedInvocation> {
+pub fn in_text(command: &str, rule: &MatchedRule) -> Vec<ScopedInvocation> {
     let mut needs = normalised(&of_rule(rule));
     for invocation in needs.iter_mut().map(|need| &mut need.invocation) {
         if !invocation.is_exact || invocation.may_repeat {

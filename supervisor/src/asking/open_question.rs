@@ -6,7 +6,7 @@ use anyhow::Result;
 use execgate_gate::decide::{Question, ScopedInvocation};
 use execgate_gate::proc::process;
 use execgate_gate::sys::trace::Harmless;
-use execgate_policy::{Refusal, Unattended};
+use execgate_policy::{MatchedRule, Unattended};
 use nix::unistd::Pid;
 
 use super::permits::Claimant;
@@ -32,7 +32,7 @@ pub struct OpenQuestion {
     pub claimant: Claimant,
     pub thread: Pid,
     /// What the agent is told if it is refused, before the outcome is added.
-    pub refusal: Box<Refusal>,
+    pub refusal: Box<MatchedRule>,
     pub record: ApprovalRecord,
     /// Keeps the stored record listed as one whose caller waits.
     pub presence: Option<Presence>,

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use execgate_gate::decide::{Answer, Question, Responder};
 use execgate_gate::sys::process::{ChildChange, next_change};
 use execgate_gate::sys::trace::Harmless;
-use execgate_policy::Refusal;
+use execgate_policy::MatchedRule;
 use nix::unistd::Pid;
 
 use super::asker::{Asker, log_target};
@@ -26,7 +26,7 @@ pub fn use_approval(
     setup: &Setup,
     recorder: &mut Recorder,
     command: &str,
-    rule: &Refusal,
+    rule: &MatchedRule,
 ) -> Result<Option<Answer>> {
     ensure!(setup.enclosing.is_none(), INSIDE);
     let key = need::key(&need::in_text(command, rule));
@@ -54,7 +54,7 @@ pub fn ask(
     setup: &Setup,
     recorder: &mut Recorder,
     command: &str,
-    rule: &Refusal,
+    rule: &MatchedRule,
     limit: Duration,
 ) -> Result<Answer> {
     ensure!(setup.enclosing.is_none(), INSIDE);
@@ -103,7 +103,7 @@ pub fn record_prompt(
     setup: &Setup,
     recorder: &mut Recorder,
     command: &str,
-    rule: &Refusal,
+    rule: &MatchedRule,
     harness: &str,
 ) -> Result<RecordedPrompt> {
     ensure!(setup.enclosing.is_none(), INSIDE);

@@ -1,7 +1,7 @@
 //! What the agent and the audit log are told about a question.
 
 use execgate_gate::sys::trace::Harmless;
-use execgate_policy::{AskedInvocation, Refusal, printable};
+use execgate_policy::{AskedInvocation, MatchedRule, printable};
 
 use super::need;
 use super::respondents::MAX_REASON_BYTES;
@@ -16,13 +16,13 @@ const NOBODY: &str = "nobody can answer";
 
 /// The refusal of `asked`. The policy's own, `first`, is used only if it is about the same
 /// invocation, since it may name one that a permit has covered.
-pub fn refusal_of(asked: &AskedInvocation, first: Option<&Refusal>) -> Box<Refusal> {
+pub fn refusal_of(asked: &AskedInvocation, first: Option<&MatchedRule>) -> Box<MatchedRule> {
     let words = need::words(asked);
     let mut refusal = match first {
         Some(rule) if rule.rule == asked.rule && rule.argv.get(1..) == words.get(1..) => {
             rule.clone()
         }
-        _ => Refusal::new(&asked.rule, &asked.message, &words),
+        _ => MatchedRule::new(&asked.rule, &asked.message, &words),
     };
     refusal.in_text = first.is_some_and(|rule| rule.in_text);
     refusal.message.truncate(refusal.message.trim_end().len());

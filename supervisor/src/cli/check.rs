@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use execgate_gate::proc::view::OwnView;
-use execgate_policy::{Decision, Refusal, printable};
+use execgate_policy::{Decision, MatchedRule, printable};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -61,7 +61,7 @@ impl CheckVerdict {
 struct Checked {
     verdict: CheckVerdict,
     /// The rule that matched, even if it lets the command run.
-    rule: Option<Box<Refusal>>,
+    rule: Option<Box<MatchedRule>>,
     /// Why the verdict is `defer`.
     deferred: Option<String>,
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use execgate_gate::decide::{
     CONFINE_RULE, DecidedAt, Incident, Origin, UNKEPT_RULE, fresh_command_key,
 };
-use execgate_policy::{Refusal, printable};
+use execgate_policy::{MatchedRule, printable};
 
 use crate::config::setup::Setup;
 use crate::report::alerts::Alerts;
@@ -79,7 +79,7 @@ impl Recorder {
     /// and program. What could not be done is said in the line.
     pub fn refused(
         &mut self,
-        refusal: &Refusal,
+        refusal: &MatchedRule,
         layer: DecidedAt,
         origin: &Origin,
         command: &str,

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use execgate_gate::decide::{DecidedAt, ExecFacts, Relative};
 use execgate_gate::proc::view::OwnView;
 use execgate_policy::{
-    Action, Context, Decision, Executable, FileChange, Host, Policy, Process, Refusal, ShellInput,
-    base_name, is_shell, shell_call,
+    Action, Context, Decision, Executable, FileChange, Host, MatchedRule, Policy, Process,
+    ShellInput, base_name, is_shell, shell_call,
 };
 
 use crate::config::setup::Setup;
@@ -22,7 +22,7 @@ impl AuditEntry {
     }
 
     /// All that `policy` asks about in the entry's shell text.
-    pub fn replay_questions(&self, policy: &Policy, setup: &Setup) -> Vec<Refusal> {
+    pub fn replay_questions(&self, policy: &Policy, setup: &Setup) -> Vec<MatchedRule> {
         let argv = self.exec.as_ref().and_then(|exec| exec.argv.as_ref());
         let argv = argv.unwrap_or(&self.argv);
         let is_shell_call = argv.first().is_some_and(|name| is_shell(base_name(name)));

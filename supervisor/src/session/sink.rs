@@ -7,7 +7,7 @@ use execgate_gate::decide::{Answer, Author, Event, Incident, Keeping, Question, 
 use execgate_gate::proc::file_call::FileCall;
 use execgate_gate::proc::process::Snapshot;
 use execgate_gate::proc::rights::Rights;
-use execgate_policy::{Decision, Refusal};
+use execgate_policy::{Decision, MatchedRule};
 use nix::unistd::Pid;
 
 use super::history::TreeHistory;
@@ -115,7 +115,7 @@ impl SessionSink {
     }
 
     /// Records a refusal and returns the line for the agent.
-    fn refuse(&mut self, refusal: &Refusal, incident: &Incident) -> String {
+    fn refuse(&mut self, refusal: &MatchedRule, incident: &Incident) -> String {
         let Incident {
             layer,
             origin,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::walk::Walker;
-use crate::model::{AskedInvocation, Decision, Refusal, bytes};
+use crate::model::{AskedInvocation, Decision, MatchedRule, bytes};
 use crate::programs::catalogue::Role;
 use crate::programs::invocation::Invocation;
 use crate::syntax::words::{Arg, Cwd};
@@ -39,7 +39,7 @@ fn raw(text: &str) -> OsString {
 
 impl Walker<'_> {
     /// Notes a match by `invocation`, or else by the text as a whole.
-    pub(super) fn note_asked(&mut self, rule: &Refusal, invocation: Option<&Invocation>) {
+    pub(super) fn note_asked(&mut self, rule: &MatchedRule, invocation: Option<&Invocation>) {
         self.asked.matches += 1;
         let asked = if self.asked.matches <= MAX_MATCHES && self.asked.copied <= MAX_COPIED_BYTES {
             self.describe_match(rule, invocation)
@@ -59,7 +59,7 @@ impl Walker<'_> {
         }
     }
 
-    fn asked_in(&self, rule: &Refusal, cwd: &Cwd) -> AskedInvocation {
+    fn asked_in(&self, rule: &MatchedRule, cwd: &Cwd) -> AskedInvocation {
         let context = self.judge.context;
         let folder = cwd.path(context).or_else(|| context.host.cwd());
         let words = rule.argv.iter().map(|word| raw(word)).collect();
@@ -68,7 +68,11 @@ impl Walker<'_> {
         asked
     }
 
-    fn describe_match(&self, rule: &Refusal, invocation: Option<&Invocation>) -> AskedInvocation {
+    fn describe_match(
+        &self,
+        rule: &MatchedRule,
+        invocation: Option<&Invocation>,
+    ) -> AskedInvocation {
         let (args, cwd) = match (&self.asked.carrier, invocation) {
             (Some((args, cwd)), _) => (&args[..], cwd),
             (None, Some(invocation)) => (invocation.args, &invocation.cwd),

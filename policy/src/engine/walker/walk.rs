@@ -8,9 +8,9 @@ use super::control::Enclosure;
 use super::folders::FolderChanges;
 use crate::engine::judge::Judge;
 use crate::engine::strictest::Strictest;
-use crate::model::refusal::ids;
+use crate::model::matched_rule::ids;
 use crate::model::text::printable;
-use crate::model::{CommandDecision, Decision, Refusal};
+use crate::model::{CommandDecision, Decision, MatchedRule};
 use crate::programs::catalogue::Certainty;
 use crate::programs::invocation::Invocation;
 use crate::rules::patterns::subject::Stage;
@@ -30,7 +30,7 @@ const MAX_WORK: usize = 16 << 20;
 const UNTIMED_WORK: usize = 256;
 
 /// A denial ends the walk. Milder matches are recorded, and it goes on.
-pub(crate) type Walked<T> = Result<T, Box<Refusal>>;
+pub(crate) type Walked<T> = Result<T, Box<MatchedRule>>;
 
 /// What a command hands to the next in a pipeline.
 #[derive(Default)]
@@ -190,9 +190,9 @@ impl<'a> Walker<'a> {
                     "Syntax error on line {line}: {what}. Correct it and run the command again."
                 );
                 let span = Some(at..text.ceil_char_boundary(at + 1));
-                Box::new(Refusal {
+                Box::new(MatchedRule {
                     span,
-                    ..Refusal::new(ids::SYNTAX, &message, &[])
+                    ..MatchedRule::new(ids::SYNTAX, &message, &[])
                 })
             }
         })?;
@@ -412,11 +412,11 @@ impl<'a> Walker<'a> {
     }
 }
 
-pub(crate) fn out_of_time() -> Box<Refusal> {
+pub(crate) fn out_of_time() -> Box<MatchedRule> {
     limit("took too long to judge")
 }
 
-pub(crate) fn limit(what: &str) -> Box<Refusal> {
+pub(crate) fn limit(what: &str) -> Box<MatchedRule> {
     let message = format!("The command {what}. Split it, or put the long part in a file.");
-    Box::new(Refusal::new(ids::LIMIT, &message, &[]))
+    Box::new(MatchedRule::new(ids::LIMIT, &message, &[]))
 }

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use execgate_policy::{Action, Decision, Executable, Host, Refusal};
+use execgate_policy::{Action, Decision, Executable, Host, MatchedRule};
 use nix::unistd::Pid;
 
 use super::active::ActivePolicy;
@@ -72,7 +72,7 @@ impl Judgement {
 
     /// Refuses the action for a reason of the gate's own.
     pub fn refuse(&mut self, pid: Pid, rule: &str, message: &str) {
-        self.decision = Decision::Deny(Refusal::new(rule, message, &process::argv(pid)).into());
+        self.decision = Decision::Deny(MatchedRule::new(rule, message, &process::argv(pid)).into());
         self.origin
             .get_or_insert_with(|| origin(&ProcessView::of(pid)));
     }
@@ -269,7 +269,7 @@ fn kill_program(target: i32, signal: i32) -> IdentifiedProgram {
 
 fn unverified(program: &IdentifiedProgram) -> Decision {
     let message = "An exec under a debugger cannot be confirmed. Run it without gdb or strace.";
-    Decision::Deny(Refusal::new("gate.refuse_unverified", message, &program.words()).into())
+    Decision::Deny(MatchedRule::new("gate.refuse_unverified", message, &program.words()).into())
 }
 
 fn origin(view: &ProcessView) -> Origin {

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use execgate_policy::{Action, Decision, FileChange, Refusal};
+use execgate_policy::{Action, Decision, FileChange, MatchedRule};
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::unistd::{AccessFlags, faccessat};
 
@@ -90,7 +90,7 @@ fn confinement(rights: &Rights, call: &FileCall, place: &Place) -> Decision {
     if is_optional || is_writable_by_another_path(rights, &place.path) || !is_permitted() {
         return Decision::Allow;
     }
-    Decision::Deny(Refusal::new(CONFINE_RULE, CONFINED, &[lossy(&place.path)]).into())
+    Decision::Deny(MatchedRule::new(CONFINE_RULE, CONFINED, &[lossy(&place.path)]).into())
 }
 
 /// Landlock knows a folder by its inode, and so also where it is mounted again.

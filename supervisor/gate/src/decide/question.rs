@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use execgate_policy::{AskedInvocation, Decision, Refusal};
+use execgate_policy::{AskedInvocation, Decision, MatchedRule};
 use nix::unistd::Pid;
 
 use super::decider::{DescribedAction, Judgement};
@@ -11,7 +11,7 @@ use crate::proc::process::Snapshot;
 
 pub struct Question {
     /// The first rule that asked.
-    pub rule: Option<Refusal>,
+    pub rule: Option<MatchedRule>,
     /// Whether nothing of the submitted command has run yet.
     pub is_first: bool,
     /// Everything that must be approved for the action to go ahead. It can be empty.
@@ -48,7 +48,7 @@ pub struct InnerAsker {
 
 pub enum Answer {
     Approved,
-    Refused(Box<Refusal>),
+    Refused(Box<MatchedRule>),
     /// The caller is gone, or has a signal to die of. The action fails, and nothing is reported.
     Withdrawn,
 }

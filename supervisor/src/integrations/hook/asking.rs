@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use execgate_gate::decide::Answer;
-use execgate_policy::{Refusal, printable};
+use execgate_policy::{MatchedRule, printable};
 
 use super::harness::ShellTool;
 use super::request::HookRequest;
@@ -15,7 +15,7 @@ use crate::report::recorder::Recorder;
 pub enum Referral {
     /// It is approved, or a gate further on will ask.
     GoAhead,
-    Refuse(Box<Refusal>),
+    Refuse(Box<MatchedRule>),
     /// The harness asks its user. The token lets a rewritten command show that it did.
     Prompt {
         text: String,
@@ -25,7 +25,7 @@ pub enum Referral {
 
 pub struct HookQuestion<'a> {
     pub request: &'a HookRequest,
-    pub rule: &'a Refusal,
+    pub rule: &'a MatchedRule,
     pub setup: &'a Setup,
     pub is_rewriting: bool,
 }

@@ -1,7 +1,7 @@
 //! Answers the event that a harness sends before it runs a command.
 
 use anyhow::Result;
-use execgate_policy::{CommandDecision, Decision, Refusal, printable};
+use execgate_policy::{CommandDecision, Decision, MatchedRule, printable};
 
 use super::asking::Referral;
 use super::harness::Harness;
@@ -17,9 +17,9 @@ pub trait HookState {
     /// How to start execgate, if commands are to be rewritten.
     fn gate(&self) -> Result<Option<GateCall>>;
     /// Settles a question, or says who is to put it instead.
-    fn refer(&mut self, request: &HookRequest, rule: &Refusal) -> Result<Referral>;
+    fn refer(&mut self, request: &HookRequest, rule: &MatchedRule) -> Result<Referral>;
     /// Records a refusal, and gives the denial.
-    fn refuse(&mut self, request: &HookRequest, refusal: &Refusal) -> HookAnswer;
+    fn refuse(&mut self, request: &HookRequest, refusal: &MatchedRule) -> HookAnswer;
     /// Records a command that goes ahead as it is.
     fn pass(&mut self, request: &HookRequest, decision: Decision);
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use execgate_gate::decide::{DecidedAt, Incident, Origin, fresh_command_key};
 use execgate_gate::proc::view::OwnView;
-use execgate_policy::{CommandDecision, Decision, Refusal};
+use execgate_policy::{CommandDecision, Decision, MatchedRule};
 
 use super::asking::{HookQuestion, Referral};
 use super::before::HookState;
@@ -91,7 +91,7 @@ impl HookState for Conversation {
         }))
     }
 
-    fn refer(&mut self, request: &HookRequest, rule: &Refusal) -> Result<Referral> {
+    fn refer(&mut self, request: &HookRequest, rule: &MatchedRule) -> Result<Referral> {
         let question = HookQuestion {
             request,
             rule,
@@ -104,7 +104,7 @@ impl HookState for Conversation {
         })
     }
 
-    fn refuse(&mut self, request: &HookRequest, refusal: &Refusal) -> HookAnswer {
+    fn refuse(&mut self, request: &HookRequest, refusal: &MatchedRule) -> HookAnswer {
         let origin = Origin::of_command(&request.command, request.cwd.as_deref());
         let key = &self.command_key;
         record_hook_refusal(&self.setup, key, &request.command, refusal);

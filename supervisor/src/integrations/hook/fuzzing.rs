@@ -1,7 +1,7 @@
 //! The hook with a given policy and no records.
 
 use anyhow::Result;
-use execgate_policy::{CommandDecision, Context, Decision, Policy, Refusal};
+use execgate_policy::{CommandDecision, Context, Decision, MatchedRule, Policy};
 
 use super::asking::Referral;
 use super::before::{self, HookState};
@@ -37,14 +37,14 @@ impl HookState for Unrecorded<'_> {
         }))
     }
 
-    fn refer(&mut self, _: &HookRequest, rule: &Refusal) -> Result<Referral> {
+    fn refer(&mut self, _: &HookRequest, rule: &MatchedRule) -> Result<Referral> {
         Ok(match forecast::runs_unattended(rule) {
             true => Referral::GoAhead,
             false => Referral::Refuse(rule.clone().into()),
         })
     }
 
-    fn refuse(&mut self, _: &HookRequest, refusal: &Refusal) -> HookAnswer {
+    fn refuse(&mut self, _: &HookRequest, refusal: &MatchedRule) -> HookAnswer {
         HookAnswer::Deny(refusal.to_string())
     }
 

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::Result;
-use execgate_policy::{Decision, Policy, Refusal, base_name, is_shell};
+use execgate_policy::{Decision, MatchedRule, Policy, base_name, is_shell};
 use jiff::Timestamp;
 
 use crate::config::setup::Setup;
@@ -151,7 +151,7 @@ impl<'a> Learner<'a> {
     }
 
     /// What a policy of only these grants refuses of `entry`.
-    fn refusal(&mut self, entry: &AuditEntry, grants: &Grants) -> Result<Option<Box<Refusal>>> {
+    fn refusal(&mut self, entry: &AuditEntry, grants: &Grants) -> Result<Option<Box<MatchedRule>>> {
         if !self.loaded.contains_key(grants) {
             if self.loaded.len() == MAX_LOADED {
                 self.loaded.clear();
@@ -166,7 +166,7 @@ impl<'a> Learner<'a> {
     }
 
     /// The grants that might lift `refusal`, best first.
-    fn candidates(&self, entry: &AuditEntry, refusal: &Refusal) -> Vec<Grant> {
+    fn candidates(&self, entry: &AuditEntry, refusal: &MatchedRule) -> Vec<Grant> {
         let Some(exact) = refusal.missing_entry.clone() else {
             return vec![Grant::RuleOff(refusal.rule.clone())];
         };
@@ -187,7 +187,7 @@ impl<'a> Learner<'a> {
 }
 
 /// Whether a grant left the refusal standing. Its location moves as the policy grows.
-fn is_same(a: &Refusal, b: &Refusal) -> bool {
+fn is_same(a: &MatchedRule, b: &MatchedRule) -> bool {
     (&a.rule, &a.argv, &a.span, a.in_text) == (&b.rule, &b.argv, &b.span, b.in_text)
 }
 

@@ -3,7 +3,7 @@
 
 use execgate_gate::decide::{DecidedAt, Incident, Origin};
 use execgate_gate::nesting;
-use execgate_policy::{Decision, Refusal};
+use execgate_policy::{Decision, MatchedRule};
 use serde::{Deserialize, Serialize};
 
 use crate::config::setup::Setup;
@@ -47,7 +47,7 @@ pub fn record_hook_pass(setup: &Setup, key: &str, command: &str, decision: &Deci
     }
 }
 
-pub fn record_hook_refusal(setup: &Setup, key: &str, command: &str, refusal: &Refusal) {
+pub fn record_hook_refusal(setup: &Setup, key: &str, command: &str, refusal: &MatchedRule) {
     if let Some(matched) = hook_match(command, Decision::Deny(refusal.clone().into())) {
         match history_writer(setup) {
             Some(writer) => writer.add(Some(key), Happening::Match(matched)),

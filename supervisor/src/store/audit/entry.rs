@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use execgate_gate::decide::{DecidedAt, ExecFacts, Origin, Relative};
-use execgate_policy::{Refusal, base_name};
+use execgate_policy::{MatchedRule, base_name};
 use jiff::Timestamp;
 use nix::unistd::{Uid, User, gethostname};
 use serde::{Deserialize, Serialize};
@@ -165,7 +165,7 @@ impl AuditEntry {
     }
 
     /// Makes it the entry of a rule that matched.
-    pub fn set_rule(&mut self, verdict: LoggedVerdict, rule: &Refusal) {
+    pub fn set_rule(&mut self, verdict: LoggedVerdict, rule: &MatchedRule) {
         self.verdict = verdict;
         self.rule = Some(rule.rule.clone());
         self.message = Some(redact::text(&rule.message));

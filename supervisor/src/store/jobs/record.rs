@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use execgate_gate::decide::{DecidedAt, abridged};
 use execgate_gate::sys::exit;
-use execgate_policy::Refusal;
+use execgate_policy::MatchedRule;
 use execgate_undo::model::ChangeCounts;
 use jiff::Timestamp;
 use rmcp::schemars::{self, JsonSchema};
@@ -61,7 +61,7 @@ pub struct Denial {
 
 impl Denial {
     /// `refusal`, made by `layer`.
-    pub fn new(layer: DecidedAt, refusal: &Refusal) -> Self {
+    pub fn new(layer: DecidedAt, refusal: &MatchedRule) -> Self {
         Self {
             layer,
             rule: refusal.rule.clone(),

@@ -25,7 +25,7 @@ const SHOWN_INVOCATION: usize = 200;
 /// A rule that matched, and what it matched. The [`crate::Decision`] that holds it says whether it
 /// warns, asks or refuses. It displays as the line for a refusal, which starts `execgate: blocked`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
-pub struct Refusal {
+pub struct MatchedRule {
     /// The rule's id. Each list entry is a rule of its own.
     pub rule: String,
     /// What to do instead.
@@ -62,7 +62,7 @@ pub struct Location {
     pub line: usize,
 }
 
-impl Refusal {
+impl MatchedRule {
     /// A match of `rule` by `argv`.
     pub fn new(rule: &str, message: &str, argv: &[String]) -> Self {
         let program = argv.first().map(|word| base_name(word));
@@ -91,7 +91,7 @@ impl Refusal {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for MatchedRule {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let words = self.argv.iter().take(SHOWN_INVOCATION);
         let mut shown = words

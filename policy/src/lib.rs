@@ -66,5 +66,5 @@ pub use programs::catalogue::{execs_in_place, is_shell};
 pub use programs::harness::is_harness;
 pub use rules::path_globs::PathGlobs;
 pub use rules::project_file::PROJECT_FILE;
-pub use syntax::call::{ShellInput, shell_call};
+pub use syntax::call::{ShellCall, ShellInput, shell_call};
 pub use syntax::split::split_words;

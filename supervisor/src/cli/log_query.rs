@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime};
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp};
 
 use crate::config::setup::{CommonOptions, Setup};
 use crate::output::time::parse_moment;
@@ -16,7 +17,7 @@ pub struct LogQuery {
     /// The audit log to read, or - for stdin [default: the one that `run` would write]
     #[arg(value_name = "LOG", conflicts_with = "audit")]
     file: Option<PathBuf>,
-    /// Only entries since a local date or time (2030-01-31, 2030-01-31T09:00) or an age (90s, 2h, 7d)
+    /// Only entries since a UTC date or time (2030-01-31, 2030-01-31T09:00) or an age (90s, 2h, 7d)
     #[arg(long, value_name = "WHEN", value_parser = parse_time)]
     since: Option<Timestamp>,
     #[command(flatten)]
@@ -79,7 +80,7 @@ fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
         let age = text.parse::<Span>()?.abs();
         Timestamp::now().checked_sub(age.to_duration(SpanRelativeTo::days_are_24_hours())?)
     };
-    parse_moment(text, &ZonedDateTime::now())
+    parse_moment(text, &Timestamp::now().to_zoned_datetime(TimeZone::UTC))
         .or_else(|| ago().ok())
         .ok_or("write a date (2030-01-31), a time (2030-01-31T09:00) or an age (90s, 2h, 7d)")
 }

@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 use super::*;
 
 /// A record as version 1 writes it. Every later release has to read this.
-const FIRST_FORMAT: &str = include_str!("../../../../fuzz/seeds/approvals/question.json");
+const FIRST_FORMAT: &str = include_str!("../../../../tests/fuzz/seeds/approvals/question.json");
 
 fn question(state: &Path, digest: &str) -> ApprovalRecord {
     let mut record = ApprovalRecord::parse(FIRST_FORMAT.as_bytes()).unwrap();

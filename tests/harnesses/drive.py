@@ -1,4 +1,4 @@
-"""Runs the scenarios and prints a table. `harnesses/run` starts it with no network but loopback."""
+"""Runs the scenarios and prints a table. `tests/harnesses/run` starts it with no network but loopback."""
 
 import argparse
 import shutil
@@ -39,7 +39,7 @@ def main() -> int:
     if unknown := set(args.only) - {*ROWS, *SCENARIOS}:
         parser.error(f"no such harness or scenario: {', '.join(unknown)}")
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        parser.error("the network has more than loopback; start this with harnesses/run")
+        parser.error("the network has more than loopback; start this with tests/harnesses/run")
     agents = [name for name in ROWS if name in args.only] or ROWS
     scenarios = [name for name in SCENARIOS if name in args.only] or list(SCENARIOS)
     (args.installed / "runs").mkdir(exist_ok=True)

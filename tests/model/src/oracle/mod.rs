@@ -71,8 +71,9 @@ fn answer(
     loop {
         match revert(model, request, reading, &chosen, &lost) {
             Ok(tree) => {
-                let is_in_vain = !lost.is_empty() && tree.differences(&model.tree).is_empty();
-                let stands = is_in_vain && reading.says(Open::LostStepStands);
+                let is_in_vain = (request.keep_new || !lost.is_empty())
+                    && tree.differences(&model.tree).is_empty();
+                let stands = is_in_vain && reading.says(Open::IdleUndoLeavesSteps);
                 let took_back = if stands {
                     BTreeSet::new()
                 } else {

@@ -14,8 +14,8 @@ pub enum Open {
     EditedFileIsBack,
     /// Once a moved file has turned out to be gone for good, its step's created files stay.
     LossKeepsNewFiles,
-    /// An undo that finds only losses, and so changes nothing, leaves its steps standing.
-    LostStepStands,
+    /// An undo that changes nothing, because of losses or `--keep-new`, leaves its steps standing.
+    IdleUndoLeavesSteps,
     /// A folder that an undo or a step made anew counts as the moved folder whose place it has.
     RemadeFolderCounts,
     /// The file of a job that still runs may not be touched even if it ends up with the same content.

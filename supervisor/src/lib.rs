@@ -1,13 +1,17 @@
 //! The `execgate` program. Its interface is the command line.
 //!
-//! Layers: output config store report asking session integrations cli
+//! Layers: output config store outermost recording changes report learn asking session integrations cli
 #![forbid(unsafe_code)]
 
 mod asking;
+mod changes;
 mod cli;
 mod config;
 mod integrations;
+mod learn;
+mod outermost;
 mod output;
+mod recording;
 mod report;
 mod session;
 mod store;

@@ -14,6 +14,7 @@ mod allowlist;
 mod ask;
 mod audit;
 mod check;
+mod debug_log;
 mod default_policy;
 mod examples;
 mod fleet;

@@ -91,8 +91,15 @@ impl State {
     /// Stops relying on the functions and the `set -e` since `mark`, which may have been skipped.
     /// Variables stay, since they only serve to refuse.
     pub fn doubt_safeguards(&mut self, mark: &Mark) {
+        self.doubt(mark, |key| {
+            matches!(key, StateKey::Function(_) | StateKey::ExitsOnError)
+        });
+    }
+
+    /// Makes unknown whatever was set since `mark` and `is_doubtful`.
+    fn doubt(&mut self, mark: &Mark, is_doubtful: impl Fn(&StateKey) -> bool) {
         for (key, _) in &self.journal[mark.journal..] {
-            if matches!(key, StateKey::Function(_) | StateKey::ExitsOnError) {
+            if is_doubtful(key) {
                 self.slots
                     .insert(key.clone(), (StateValue::Unknown, self.clock));
             }
@@ -103,16 +110,8 @@ impl State {
     pub fn leave(&mut self, mark: &Mark, flow: Flow) {
         match flow {
             Flow::Group => {}
-            Flow::Branch => {
-                // An alias that may exist is judged as if it did.
-                for (key, _) in self.journal[mark.journal..]
-                    .iter()
-                    .filter(|(key, _)| !matches!(key, StateKey::Alias(_)))
-                {
-                    self.slots
-                        .insert(key.clone(), (StateValue::Unknown, self.clock));
-                }
-            }
+            // An alias that may exist is judged as if it did.
+            Flow::Branch => self.doubt(mark, |key| !matches!(key, StateKey::Alias(_))),
             Flow::Subshell => {
                 for (key, old) in self.journal.drain(mark.journal..).rev() {
                     match old {

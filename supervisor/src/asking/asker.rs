@@ -10,14 +10,15 @@ use execgate_gate::sys::process::Exit;
 use execgate_gate::sys::trace::Harmless;
 use nix::unistd::Pid;
 
-use super::delegation::{self, Delegated};
+use super::delegation::Delegated;
 use super::open_question::OpenQuestion;
 use super::permits::{Claimant, Permits};
-use super::respondents::{AnswererReply, Respondents};
+use super::respondents::Respondents;
 use super::state::{Addressee, Circumstances, Event, Outcome, State, addressees, step};
 use super::{AskingOptions, need, wording};
 use crate::config::setup::Setup;
-use crate::report::recorder::Recorder;
+use crate::outermost::{self, AnswererReply, Request};
+use crate::recording::recorder::Recorder;
 use crate::store::approvals::{
     ApprovalRecord, ApprovalStore, Choice, LogTarget, QuestionKey, Standing,
 };
@@ -196,7 +197,10 @@ impl Asker {
         self.next_look = Instant::now() + LOOK_EVERY;
         let mut replies = self.respondents.take_replies();
         let Some(recorder) = recorder.filter(|_| !self.is_inner) else {
-            return replies.iter().for_each(delegation::send_out);
+            // If a reply does not get there, its question runs out of time.
+            return replies
+                .into_iter()
+                .for_each(|reply| outermost::tell(&Request::Answer(reply)));
         };
         replies.append(&mut self.inner_replies);
         // This comes before the records are read, since a watcher may answer and then leave.
@@ -294,11 +298,9 @@ impl Asker {
         }
     }
 
-    /// Takes an inner execgate's call. False if it is about something else.
-    pub fn serve(&mut self, request: &str) -> bool {
-        let Some(reply) = delegation::receive(request) else {
-            return false;
-        };
+    /// Takes the reply of an inner execgate's approver or answerer.
+    pub fn on_inner_reply(&mut self, mut reply: AnswererReply) {
+        reply.by = format!("inside the tree: {}", reply.by);
         let mut tickets = self.waiting.iter().flat_map(|(open, ..)| &open.tickets);
         // Nothing in the tree may answer for this execgate's own approver or answerer.
         if tickets.any(|(ticket, to)| *ticket == reply.ticket && to.through.is_some()) {
@@ -306,6 +308,5 @@ impl Asker {
                 .retain(|known| known.ticket != reply.ticket);
             self.inner_replies.push(reply);
         }
-        true
     }
 }

@@ -3,16 +3,11 @@
 //! The agent may have written the inner policy, so the outermost supervisor never starts a command
 //! that this policy names. The inner execgate starts it, inside the tree, and passes the reply out.
 
-use execgate_gate::nesting;
-use execgate_gate::sys::trace::Harmless;
 use serde::{Deserialize, Serialize};
 
-use super::respondents::{AnswererReply, Respondents};
+use super::respondents::Respondents;
 use super::state::Respondent;
 use crate::store::approvals::ShownQuestion;
-
-/// Tells these calls from others on the same channel.
-const TAG: &str = "asking ";
 
 /// From the outermost supervisor to an inner one. Only that one learns the ticket.
 #[derive(Deserialize, Serialize)]
@@ -28,18 +23,4 @@ impl Delegated {
             Self::Withdraw(ticket) => respondents.withdraw(ticket),
         }
     }
-}
-
-/// Passes a reply to the outermost supervisor. If this fails, the question runs out of time.
-pub fn send_out(reply: &AnswererReply) {
-    if let Ok(text) = serde_json::to_string(reply) {
-        nesting::call(format!("{TAG}{text}")).or_log("passing an answer to the supervisor");
-    }
-}
-
-/// The reply in an inner execgate's call, if that is what the call holds.
-pub fn receive(request: &str) -> Option<AnswererReply> {
-    let mut reply: AnswererReply = serde_json::from_str(request.strip_prefix(TAG)?).ok()?;
-    reply.by = format!("inside the tree: {}", reply.by);
-    Some(reply)
 }

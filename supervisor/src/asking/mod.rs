@@ -42,7 +42,8 @@
 //! - A hook has no gate, and makes its question from shell text in [`outside`].
 //! - `check`, MCP's `check_command` and the hook take only the first step, in [`forecast`].
 //! - The MCP server can reach a person, so it is the *answerer* of each supervisor that it starts.
-//!   It reads an [`AnswererRequest`] from each line of a socket, and writes an [`AnswererReply`].
+//!   It reads an [`AnswererRequest`] from each line of a socket, and writes an
+//!   [`crate::outermost::AnswererReply`].
 
 mod asker;
 mod delegation;
@@ -58,8 +59,7 @@ mod wording;
 use std::os::unix::net::UnixStream;
 
 pub use asker::Asker;
-pub use respondents::{AnswererReply, AnswererRequest};
-pub use state::Response;
+pub use respondents::AnswererRequest;
 
 /// What a verb adds to the policy's `[approvals]`.
 #[derive(Default)]

@@ -10,9 +10,9 @@ use execgate_policy::{MatchedRule, Unattended};
 use nix::unistd::Pid;
 
 use super::permits::Claimant;
-use super::respondents::AnswererReply;
 use super::state::{Addressee, Event, Outcome};
 use super::{need, wording};
+use crate::outermost::AnswererReply;
 use crate::store::approvals::{ApprovalRecord, ApprovalStore, Choice, LogTarget, Presence};
 
 /// The signals whose default action leaves a process alive.

@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 use super::asker::{Asker, log_target};
 use super::{AskingOptions, need, wording};
 use crate::config::setup::Setup;
-use crate::report::recorder::Recorder;
+use crate::recording::recorder::Recorder;
 use crate::store::approvals::{ApprovalRecord, ApprovalStore, Choice, GivenAnswer, Standing};
 
 const INSIDE: &str = "a hook inside a supervised tree cannot ask";
@@ -72,7 +72,7 @@ pub fn ask(
         thread: Pid::this(),
     };
     let (sender, answers) = mpsc::channel();
-    let reply = Responder::new(move |answer| drop(sender.send(answer)));
+    let reply = Responder::new(move |answer| sender.send(answer).or_log("handing over an answer"));
     let mut asker = Asker::new(setup, &AskingOptions::default(), None)?;
     asker.ask(question, (setup.task.as_deref(), None), reply, recorder);
     loop {

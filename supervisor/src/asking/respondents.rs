@@ -13,8 +13,9 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use super::state::{Respondent, Response};
+use super::state::Respondent;
 use crate::config::callback;
+use crate::outermost::{AnswererReply, Response};
 use crate::output::lines::{self, LineReader};
 use crate::store::approvals::ShownQuestion;
 
@@ -31,15 +32,6 @@ pub enum AnswererRequest {
     },
     /// The question was settled in another way, or its time is up.
     Withdraw { ticket: u64 },
-}
-
-/// A line from an answerer.
-#[derive(Deserialize, Serialize)]
-pub struct AnswererReply {
-    pub ticket: u64,
-    pub response: Response,
-    /// Who answered, for the log.
-    pub by: String,
 }
 
 /// What an approver command reads.

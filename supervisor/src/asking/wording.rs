@@ -8,7 +8,7 @@ use super::respondents::MAX_REASON_BYTES;
 use super::state::Outcome;
 use crate::config::this_program;
 use crate::output::text::clip;
-use crate::report::recorder::Recorder;
+use crate::recording::recorder::Recorder;
 use crate::store::approvals::{ApprovalRecord, GivenAnswer, ShownQuestion};
 use crate::store::audit::LoggedVerdict;
 
@@ -60,6 +60,7 @@ fn shortened(text: &str) -> String {
 
 /// `by` names a harness that puts the question itself.
 pub fn log_question(recorder: &mut Recorder, shown: &ShownQuestion, by: Option<&str>) {
+    tracing::debug!(id = shown.id, "question asked");
     log(
         recorder,
         shown,

@@ -9,12 +9,14 @@ use execgate_undo::model::StepId;
 use execgate_undo::verbs::ListRequest;
 use execgate_undo::verbs::Selection;
 
+use crate::changes;
 use crate::config::paths::resolve;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::workspace;
 use crate::output::printer::{print, warn};
 use crate::output::text::json_line;
-use crate::report::changes::{self, Detail, Palette, describe_listing, size};
+use crate::output::text::size;
+use crate::report::changes::{Detail, Palette, describe_listing};
 use crate::report::task::known_task;
 use crate::store::steps;
 

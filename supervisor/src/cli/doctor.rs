@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use caps::Capability;
 use execgate_gate::launch::confine::{self, holds};
 use execgate_gate::proc::process;
+use execgate_gate::sys::trace::Harmless;
 use execgate_gate::sys::{self, exit};
 use execgate_policy::{base_name, printable};
 use nix::sys::wait::{WaitStatus, waitpid};
@@ -144,11 +145,12 @@ fn try_gate(backend: &str) -> Result<()> {
             "version = 1\n[shell]\npacks = []\nmax_retries = 0\nblocked_commands = {}",
             json!(blocked)
         );
-        let _ = child
+        child
             .stdin
             .take()
             .context("no stdin")?
-            .write_all(policy.as_bytes());
+            .write_all(policy.as_bytes())
+            .or_log("sending the trial policy");
         let output = child.wait_with_output()?;
         let said = String::from_utf8_lossy(&output.stderr);
         let said = said.trim().trim_start_matches("execgate: ");

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
 
 use anyhow::ensure;
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::split_words;
 
 use super::limits::Limits;
@@ -48,7 +49,9 @@ pub fn main(args: ExecArgs) -> anyhow::Result<u8> {
     let reply = supervise(args).inspect_err(|error| {
         if as_json {
             let record = JobRecord::failed(JobStatus::Blocked, format!("execgate: {error:#}"));
-            let _ = Reply::new(record, None).print(true);
+            Reply::new(record, None)
+                .print(true)
+                .or_log("printing the reply");
         }
     })?;
     reply.print(as_json)?;

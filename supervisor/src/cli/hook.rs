@@ -8,6 +8,7 @@ use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::printable;
 use serde::Serialize;
 
@@ -159,7 +160,7 @@ pub fn main(args: HookArgs) -> anyhow::Result<u8> {
 fn answer(harness: &'static Harness, answering: Answering) -> u8 {
     let Checking { rewrite, options } = answering.checking;
     if answering.after {
-        let _ = write_reply(hook::reply_after(harness, options));
+        write_reply(hook::reply_after(harness, options)).or_log("replying after a command");
         return 0;
     }
     let options = HookOptions {

@@ -14,13 +14,14 @@ use serde_json::json;
 
 use super::limits::seconds;
 use crate::config::setup::{self, CommonOptions};
+use crate::outermost::job_owner;
 use crate::output::printer;
 use crate::output::text::{clip, json_line};
 use crate::output::time::clock;
 use crate::report::reply::Reply;
 use crate::report::reply::whole_end;
 use crate::report::task::known_task;
-use crate::store::jobs::{Control, Job, JobRecord, JobStatus, Stream, owner};
+use crate::store::jobs::{Control, Job, JobRecord, JobStatus, Stream};
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
 const SEND_LIMIT: Duration = Duration::from_secs(15);
@@ -271,7 +272,7 @@ fn send(job: &Job, text: String) -> Result<JobRecord> {
         "job {} has no terminal to type into; start it with --tty",
         job.id
     );
-    owner::ensure_may_type(&job.id, &before)?;
+    job_owner::ensure_may_type(&job.id, &before)?;
     let ended = || format!("job {} has ended", job.id);
     job.request(&Control::Input(text))
         .ok()

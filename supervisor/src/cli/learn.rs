@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::log_query::LogQuery;
 use crate::config::setup::Setup;
+use crate::learn::Learner;
 use crate::output::printer::{print, warn};
 use crate::output::text::json_line;
-use crate::report::learn::Learner;
 use crate::store::audit::{GapMarker, LoggedVerdict, rotated};
 
 /// The policy was written, but part of the run would not pass.

@@ -6,10 +6,10 @@ use execgate_undo::verbs::MarkName;
 use jiff::ZonedDateTime;
 
 use super::changes::WorkspaceOption;
+use crate::changes;
 use crate::config::this_program;
 use crate::output::printer::print;
 use crate::output::time::parse_moment;
-use crate::report::changes;
 
 const MAX_NAME_BYTES: usize = 200;
 

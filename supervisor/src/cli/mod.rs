@@ -33,7 +33,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use execgate_gate::sys::exit;
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::printable;
+
+use crate::store::debug_log;
 
 /// Runs an AI agent, or one of its commands, and decides what may exec
 #[derive(Parser)]
@@ -135,21 +138,35 @@ impl Verb {
 /// Runs the verb that the process's arguments name.
 pub fn main() -> ExitCode {
     let status = match Cli::try_parse() {
-        Ok(cli) => cli.verb.main().unwrap_or_else(|error| failure(&error)),
+        Ok(cli) => match debug_log::start() {
+            Ok(()) => cli.verb.main().unwrap_or_else(|error| failure(&error)),
+            Err(error) => {
+                failure(&error);
+                misuse_status()
+            }
+        },
         Err(usage) => {
-            let _ = usage.print();
-            match usage.use_stderr() {
-                false => 0,
-                true if std::env::args_os().nth(1) == Some("hook".into()) => hook::DENIED,
-                true => exit::FAILED,
+            usage.print().or_log("printing the usage");
+            if usage.use_stderr() {
+                misuse_status()
+            } else {
+                0
             }
         }
     };
     ExitCode::from(status)
 }
 
+/// A harness runs the command after any failure of its hook, except the one that means "denied".
+fn misuse_status() -> u8 {
+    match std::env::args_os().nth(1) == Some("hook".into()) {
+        true => hook::DENIED,
+        false => exit::FAILED,
+    }
+}
+
 fn failure(error: &anyhow::Error) -> u8 {
     let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
-    let _ = writeln!(io::stderr(), "execgate: {}", lines.join("\n"));
+    writeln!(io::stderr(), "execgate: {}", lines.join("\n")).or_log("printing an error");
     exit::FAILED
 }

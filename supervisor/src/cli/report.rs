@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::changes;
 use crate::config::workspace;
 use crate::output::printer::{print, warn};
-use crate::report::{changes, task};
+use crate::report::task;
 
 #[derive(clap::Args)]
 pub struct ReportArgs {

@@ -7,9 +7,9 @@ use anyhow::Result;
 use execgate_undo::verbs::{Selection, ShowRequest};
 
 use super::changes::{WorkspaceOption, resolve_folders};
+use crate::changes;
 use crate::output::printer::{StrictStream, print};
 use crate::output::text::printable_lines;
-use crate::report::changes;
 
 #[derive(clap::Args)]
 pub struct ShowArgs {

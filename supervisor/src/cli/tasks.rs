@@ -15,7 +15,7 @@ use crate::config::setup::{self, CommonOptions, Setup};
 use crate::output::printer::{Printer, warn};
 use crate::output::text::{clip, plural};
 use crate::output::time::clock_and_age;
-use crate::report::recorder::Recorder;
+use crate::recording::recorder::Recorder;
 use crate::report::task::{known_task, task_named};
 use crate::store::audit::{LoggedVerdict, Notice};
 use crate::store::history::{HistoryReader, TaskActivity};

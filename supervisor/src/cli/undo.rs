@@ -6,17 +6,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use execgate_gate::sys::exit;
+use execgate_gate::sys::trace::Harmless;
 use execgate_undo::model::Nanos;
 use execgate_undo::verbs::{UndoRequest, When};
 use jiff::ZonedDateTime;
 
 use super::changes::{StepOptions, WorkspaceOption};
+use crate::changes;
 use crate::config::paths::resolve;
 use crate::output::printer::{print, warn};
 use crate::output::text::json_line;
 use crate::output::time::parse_moment;
-use crate::report::changes::{self, describe_undo};
-use crate::report::undo_entry;
+use crate::recording::undo_entry;
+use crate::report::changes::{describe_undo, explain_conflicts};
 
 /// There was a conflict, or nothing to undo.
 const UNCHANGED: u8 = 1;
@@ -108,14 +110,16 @@ fn carry_out(request: UndoRequest, manner: &Manner) -> Result<u8> {
     let (is_watched, mut last, mut has_shown) = (io::stderr().is_terminal(), Instant::now(), false);
     let result = changes::undo(&request, &mut |done, total| {
         if is_watched && last.elapsed() > PROGRESS_INTERVAL {
-            let _ = write!(io::stderr(), "{CLEAR_LINE}restoring {done} of {total}");
+            write!(io::stderr(), "{CLEAR_LINE}restoring {done} of {total}")
+                .or_log("showing progress");
             (last, has_shown) = (Instant::now(), true);
         }
     });
     if has_shown {
-        let _ = write!(io::stderr(), "{CLEAR_LINE}");
+        write!(io::stderr(), "{CLEAR_LINE}").or_log("clearing the progress line");
     }
-    let result = result?;
+    let mut result = result?;
+    explain_conflicts(&mut result);
     if let Some(Err(error)) = request.into.is_none().then(|| undo_entry::log(&result)) {
         warn(&format!("the undo was not logged: {error:#}"));
     }

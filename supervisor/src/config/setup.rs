@@ -13,7 +13,7 @@ use super::paths::{expand, on_path, path_var, resolve, user_policy, xdg_folder};
 use super::policy_files::{self, SYSTEM_POLICY};
 use super::workspace;
 
-/// Everything that execgate keeps in a state folder.
+/// Everything that execgate relies on in a state folder.
 const STATE_ENTRIES: [&str; 6] = [
     "jobs",
     "tasks",

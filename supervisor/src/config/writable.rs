@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use execgate_gate::proc::files::{is_executable, open_regular};
 use execgate_gate::proc::rights::Rights;
+use execgate_gate::sys::trace::Harmless;
 use serde::Deserialize;
 
 use super::paths::expand;
@@ -77,10 +78,12 @@ pub fn package_caches(home: &Path, rights: &Rights) -> Vec<PathBuf> {
         folders.extend(cache.variables.iter().filter_map(|name| variable(name)));
         if cache.is_installed() {
             rights.act(|| {
-                folders
-                    .iter()
-                    .for_each(|folder| drop(fs::create_dir_all(folder)));
-                files.iter().for_each(|file| drop(File::create_new(file)));
+                for folder in &folders {
+                    fs::create_dir_all(folder).or_log("making a tool's cache folder");
+                }
+                for file in files.iter().filter(|file| !file.exists()) {
+                    File::create_new(file).or_log("making a tool's cache file");
+                }
             });
         }
         paths.extend(folders.into_iter().chain(files));

@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::printable;
 use serde::Serialize;
 
@@ -71,7 +72,7 @@ impl Printer {
 
 /// Says something on stderr, which may have been closed too.
 pub fn warn(text: &str) {
-    let _ = writeln!(io::stderr(), "execgate: {}", printable(text));
+    writeln!(io::stderr(), "execgate: {}", printable(text)).or_log("printing a warning");
 }
 
 /// Prints a verb's whole output.

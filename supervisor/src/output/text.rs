@@ -1,6 +1,6 @@
 //! Writing other people's text so that it stays text.
 
-use std::fmt::Write;
+use std::path::Path;
 
 use execgate_policy::{is_control, printable, quote};
 use serde::Serialize;
@@ -11,7 +11,7 @@ pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
     if line.contains(is_control) {
         for c in std::mem::take(&mut line).chars() {
             if is_control(c) {
-                let _ = write!(line, "\\u{:04x}", u32::from(c));
+                line += &format!("\\u{:04x}", u32::from(c));
             } else {
                 line.push(c);
             }
@@ -43,6 +43,23 @@ pub fn clip(text: &str, limit: usize) -> &str {
 
 pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn size(bytes: u64) -> String {
+    let units = [(1_000_000_000, "GB"), (1_000_000, "MB"), (1000, "kB")];
+    match units.into_iter().find(|&(unit, _)| bytes >= unit) {
+        Some((unit, name)) => format!("{}.{} {name}", bytes / unit, bytes % unit * 10 / unit),
+        None => format!("{bytes} B"),
+    }
+}
+
+/// `path` as it is named from `folder`, if it lies in it.
+pub fn relative<'a>(path: &'a str, folder: &str) -> &'a str {
+    match Path::new(path).strip_prefix(folder).map(Path::to_str) {
+        Ok(Some("")) => ".",
+        Ok(Some(inside)) => inside,
+        Ok(None) | Err(_) => path,
+    }
 }
 
 #[cfg(test)]

@@ -1,14 +1,9 @@
-//! What follows from events: log entries, retry counts, alerts, replies and summaries.
+//! Telling people and programs what happened: replies, lists of changes, summaries and task reports.
 
-mod alerts;
 pub mod changes;
-pub mod command_text;
 pub mod hook_call;
-pub mod learn;
 pub mod ocsf;
-pub mod recorder;
 mod replay;
 pub mod reply;
 pub mod summary;
 pub mod task;
-pub mod undo_entry;

@@ -7,10 +7,11 @@ use std::path::Path;
 
 use anyhow::Context;
 use execgate_gate::proc::files::open_regular;
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::is_control;
 use execgate_undo::model::ChangeCounts;
 use jiff::Timestamp;
-use rmcp::schemars::{self, JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::this_program;
@@ -26,6 +27,8 @@ struct Excerpt {
     bytes: Vec<u8>,
     total: u64,
     is_cut: bool,
+    /// The log is there, but could not be read.
+    is_unread: bool,
 }
 
 fn read(file: &File, from: u64, length: u64) -> io::Result<Vec<u8>> {
@@ -76,11 +79,12 @@ impl Excerpt {
             bytes,
             total,
             is_cut,
+            is_unread: false,
         })
     }
 
     fn is_exact_text(&self) -> bool {
-        !self.is_cut && str::from_utf8(&self.bytes).is_ok()
+        !self.is_cut && !self.is_unread && str::from_utf8(&self.bytes).is_ok()
     }
 }
 
@@ -142,8 +146,6 @@ pub struct Reply {
     job: Option<Job>,
     stdout: Excerpt,
     stderr: Excerpt,
-    /// A log is there and could not be read.
-    is_unread: bool,
 }
 
 impl Reply {
@@ -152,7 +154,6 @@ impl Reply {
             record.output_error =
                 Some("execgate: the output is lost: its job's folder was removed".to_owned());
         }
-        let mut is_unread = false;
         let excerpt = |stream| Some(Excerpt::of(&job.as_ref()?.log(stream), &record));
         let [stdout, stderr] =
             [Stream::Stdout, Stream::Stderr]
@@ -162,8 +163,10 @@ impl Reply {
                     Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
                         record.output_error =
                             Some(format!("execgate: cannot read the output: {error}"));
-                        is_unread = true;
-                        Excerpt::default()
+                        Excerpt {
+                            is_unread: true,
+                            ..Excerpt::default()
+                        }
                     }
                     Some(Err(_)) | None => Excerpt::default(),
                 });
@@ -172,7 +175,6 @@ impl Reply {
             job,
             stdout,
             stderr,
-            is_unread,
         }
     }
 
@@ -186,15 +188,14 @@ impl Reply {
 
     /// Removes the job's folder if nothing runs and this reply holds everything in it.
     pub fn drop_needless_job(&mut self) {
-        let holds_all =
-            !self.is_unread && self.stdout.is_exact_text() && self.stderr.is_exact_text();
+        let holds_all = self.stdout.is_exact_text() && self.stderr.is_exact_text();
         let is_over = matches!(
             self.record.status,
             JobStatus::Completed | JobStatus::Blocked
         );
         let is_needless = holds_all && is_over && !self.record.leftovers;
         if let Some(job) = self.job.take_if(|_| is_needless) {
-            let _ = job.remove();
+            job.remove().or_log("removing a finished job");
             self.record.job_id = None;
         }
     }
@@ -287,7 +288,8 @@ impl Reply {
         }
         if let Some(notice) = self.notice() {
             let is_mid_line = self.stderr.bytes.last().is_some_and(|&byte| byte != b'\n');
-            let _ = writeln!(stderr, "{}{notice}", if is_mid_line { "\n" } else { "" });
+            writeln!(stderr, "{}{notice}", if is_mid_line { "\n" } else { "" })
+                .or_log("printing a notice");
         }
         Ok(())
     }

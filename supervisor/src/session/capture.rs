@@ -10,6 +10,7 @@ use std::thread;
 
 use execgate_gate::proc::files;
 use execgate_gate::sys::channel::{PollChannel, PollSender};
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::JobSettings;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -185,7 +186,7 @@ impl Pump {
             let mut watched: Vec<_> = watched
                 .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
                 .collect();
-            let _ = poll(&mut watched, PollTimeout::NONE);
+            poll(&mut watched, PollTimeout::NONE).or_log("waiting for output");
 
             let (flushes, was_whole) = (requests.take_all(), self.allowance.error.is_none());
             for channel in &mut self.channels {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use execgate_gate::proc::process::{self, Snapshot};
 use execgate_gate::sys::signal;
+use execgate_gate::sys::trace::Harmless;
 use nix::unistd::{Pid, getpgrp};
 
 use crate::store::jobs::JobStatus;
@@ -57,7 +58,7 @@ impl Ending {
         // are killed as they are found, with their groups. Until they are reaped, no id is reused.
         let is_target = |p: &Snapshot| !callbacks.contains(&p.pid) && !is_spared(p);
         for child in process::children(Pid::this()).filter(is_target) {
-            let _ = signal::send(child.pid, libc::SIGKILL);
+            signal::send(child.pid, libc::SIGKILL).or_log("killing a process");
             let is_trees_own = child.group == child.pid || child.session != self.callers_session;
             // An inner `run` shares its group with its supervisor, which may be spared.
             if is_trees_own
@@ -65,7 +66,8 @@ impl Ending {
                 && child.group != getpgrp()
                 && (inner_supervisors.is_empty() || elapsed >= INNER_GRACE)
             {
-                let _ = signal::send(Pid::from_raw(-child.group.as_raw()), libc::SIGKILL);
+                signal::send(Pid::from_raw(-child.group.as_raw()), libc::SIGKILL)
+                    .or_log("killing a process group");
             }
         }
         for process in process::descendants(callbacks)

@@ -156,7 +156,12 @@ impl Enforcer {
 
 fn read_events(events: &mut Option<LineReader>, sink: &mut SessionSink) {
     match events.as_mut().and_then(LineReader::receive::<Event>) {
-        Some(received) => received.iter().for_each(|event| drop(sink.report(event))),
+        // The enclosing supervisor has already given the agent the line for a refusal.
+        Some(received) => {
+            for event in &received {
+                sink.report(event);
+            }
+        }
         None => *events = None,
     }
 }

@@ -7,6 +7,7 @@ use std::os::fd::AsFd;
 use anyhow::{Context, Result, bail};
 use execgate_gate::sys;
 use execgate_gate::sys::inherited::Descriptors;
+use execgate_gate::sys::trace::Harmless;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
 use nix::sys::signalfd::SignalFd;
@@ -56,7 +57,7 @@ pub fn supervise(setup: Setup, plan: Plan, keeps_stdout: bool) -> Result<Reply> 
         (record.status, terminal)
     {
         // A full-screen program that was killed has left the terminal raw.
-        let _ = tcsetattr(terminal, SetArg::TCSANOW, &mode);
+        tcsetattr(terminal, SetArg::TCSANOW, &mode).or_log("restoring the terminal's mode");
     }
 
     let job = record.job_id.as_ref().map(|id| Job::at(&state_dir, id));
@@ -69,7 +70,7 @@ pub fn supervise(setup: Setup, plan: Plan, keeps_stdout: bool) -> Result<Reply> 
     drop(line);
     let record = &reply.record;
     if record.status.is_over() && !record.leftovers {
-        let _ = waitpid(supervisor, None);
+        waitpid(supervisor, None).or_log("waiting for the supervisor to exit");
     }
     if let (JobStatus::Terminated, Some(task)) = (record.status, &record.task) {
         jobs::end_task(&state_dir, task);
@@ -88,7 +89,7 @@ fn wait(line: &mut LineReader, signals: &SignalFd, supervisor: Pid) -> Result<(J
     loop {
         let mut ready =
             [line.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        let _ = poll(&mut ready, PollTimeout::NONE);
+        poll(&mut ready, PollTimeout::NONE).or_log("waiting for the supervisor");
         let has_report = ready[0].any().unwrap_or(false);
         while let Ok(Some(signal)) = signals.read_signal() {
             let number = signal.ssi_signo.cast_signed();
@@ -100,14 +101,15 @@ fn wait(line: &mut LineReader, signals: &SignalFd, supervisor: Pid) -> Result<(J
                 libc::SIGCHLD => while let Ok(Some(_)) = sys::process::next_change() {},
                 libc::SIGPIPE => {}
                 _ if signal.ssi_pid.cast_signed() == supervisor.as_raw() => {}
-                _ => drop(lines::send(
+                _ => lines::send(
                     line.source(),
                     &ForegroundMessage::Signal(CaughtSignal {
                         number,
                         sender: signal.ssi_pid,
                         is_from_terminal,
                     }),
-                )),
+                )
+                .or_log("passing a signal to the supervisor"),
             }
         }
         if !has_report {
@@ -128,7 +130,8 @@ fn wait(line: &mut LineReader, signals: &SignalFd, supervisor: Pid) -> Result<(J
         match last {
             Some(SupervisorMessage::Stopped(signal)) => {
                 sys::signal::take_default_action(signal);
-                let _ = lines::send(line.source(), &ForegroundMessage::Resumed);
+                lines::send(line.source(), &ForegroundMessage::Resumed)
+                    .or_log("reporting a resumption");
             }
             Some(SupervisorMessage::Done(record)) => return Ok((*record, was_interrupted)),
             Some(SupervisorMessage::Failed(why)) => bail!(why),

@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use execgate_gate::sys::signal;
+use execgate_gate::sys::trace::Harmless;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::unistd::{Pid, getppid};
 use serde::{Deserialize, Serialize};
@@ -72,12 +73,14 @@ impl ForegroundLink {
         if std::mem::replace(&mut self.may_be_stopped, true) {
             self.unreported_stop = Some(signal);
         } else {
-            let _ = lines::send(self.line.source(), &SupervisorMessage::Stopped(signal));
+            lines::send(self.line.source(), &SupervisorMessage::Stopped(signal))
+                .or_log("reporting a stop");
         }
     }
 
     pub fn warn(&self, text: String) {
-        let _ = lines::send(self.line.source(), &SupervisorMessage::Warning(text));
+        lines::send(self.line.source(), &SupervisorMessage::Warning(text))
+            .or_log("passing a warning on");
     }
 
     /// The main process runs again, or is gone.
@@ -85,7 +88,7 @@ impl ForegroundLink {
         self.unreported_stop = None;
         self.wake_at = self.may_be_stopped.then(|| Instant::now() + WAKE_INTERVAL);
         if self.may_be_stopped {
-            let _ = signal::send(self.pid, libc::SIGCONT);
+            signal::send(self.pid, libc::SIGCONT).or_log("waking the foreground process");
         }
     }
 
@@ -107,7 +110,7 @@ impl ForegroundLink {
     /// Sends the last report. With `lingers`, returns only once the foreground has hung up.
     pub fn finish(mut self, report: &SupervisorMessage, lingers: bool) {
         self.wait_while(|foreground| foreground.may_be_stopped);
-        let _ = lines::send(self.line.source(), report);
+        lines::send(self.line.source(), report).or_log("reporting the result");
         self.wait_while(|_| lingers);
     }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use execgate_gate::decide::UNREADABLE_RULE;
 use execgate_gate::proc::process;
 use execgate_gate::sys::exit;
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::printable;
 use nix::unistd::{Pid, setsid};
 
@@ -304,8 +305,10 @@ impl Supervisor {
         self.enforcer.read_events(&mut self.sink);
         if milestone == Milestone::Leftovers && self.job.is_none() {
             // The caller's process group and terminal are about to go.
-            let _ = setsid();
-            self.job = JobWriter::create(&self.state_dir, &mut self.record).ok();
+            setsid().or_log("leaving the caller's session");
+            JobWriter::create(&self.state_dir, &mut self.record)
+                .map(|job| self.job = Some(job))
+                .or_log("making a job of what was left running");
         }
         let (steps, job) = (&mut self.sink.steps, self.record.job_id.clone());
         match milestone {
@@ -318,7 +321,10 @@ impl Supervisor {
         self.tell_of_log();
         let was_over = self.record.status.is_over();
         match milestone {
-            Milestone::Detach => self.record.status = JobStatus::Background,
+            Milestone::Detach => {
+                tracing::debug!(job = self.record.job_id, "job detached");
+                self.record.status = JobStatus::Background;
+            }
             Milestone::Leftovers | Milestone::Finish if was_over => {}
             Milestone::Leftovers | Milestone::Finish => self.settle(),
         }
@@ -339,12 +345,17 @@ impl Supervisor {
             .then(|| self.failure_to_start())
             .flatten()
         {
-            self.job.take().map(|writer| writer.job.remove());
+            if let Some(writer) = self.job.take() {
+                writer
+                    .job
+                    .remove()
+                    .or_log("removing a job that did not start");
+            }
             return self.dismiss_foreground(&SupervisorMessage::Failed(why));
         }
 
         if let Some(writer) = self.job.as_mut().filter(|_| milestone != Milestone::Detach) {
-            let _ = writer.restore();
+            writer.restore().or_log("restoring a job's deleted folder");
         }
 
         let answer = self.record.status;
@@ -456,7 +467,7 @@ impl Supervisor {
         self.record.denials_omitted = self.sink.denials_omitted;
         if let Some(writer) = &mut self.job {
             // If this fails the last record stays, and reads as lost once the supervisor is gone.
-            let _ = writer.save(&self.record);
+            writer.save(&self.record).or_log("saving a job's record");
         }
     }
 }

@@ -4,6 +4,7 @@
 mod capture;
 mod ending;
 mod enforcer;
+mod exits;
 pub mod foreground;
 mod foreground_link;
 mod history;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 
+use execgate_gate::sys::trace::Harmless;
 use execgate_undo::files::name_of;
 use execgate_undo::log::Space;
 
@@ -95,9 +96,12 @@ impl OutputLog {
     pub fn seal(&mut self) {
         let lost = self.dropped - self.tail.len() as u64;
         if lost > 0 {
-            let _ = write!(self.file, "\n[execgate: {lost} bytes dropped]\n");
+            write!(self.file, "\n[execgate: {lost} bytes dropped]\n")
+                .or_log("noting dropped output");
         }
-        let _ = self.file.write_all(self.tail.make_contiguous());
+        self.file
+            .write_all(self.tail.make_contiguous())
+            .or_log("writing the end of the output");
         (self.dropped, self.tail) = (0, VecDeque::new());
     }
 }

@@ -15,11 +15,12 @@ use super::keeping::TreeSteps;
 use super::plan::Plan;
 use crate::asking::Asker;
 use crate::config::setup::Setup;
-use crate::report::recorder::Recorder;
-use crate::report::undo_entry::UndoEntry;
-use crate::store::jobs::{Denial, owner};
+use crate::outermost::{Request, job_owner, send_reply};
+use crate::recording::recorder::Recorder;
+use crate::recording::undo_entry;
+use crate::store::jobs::Denial;
 
-/// A reply lists so many refusals. The audit log has them all.
+/// A reply lists at most this many refusals. The audit log has them all.
 const MAX_DENIALS: usize = 100;
 
 pub struct SessionSink {
@@ -46,20 +47,20 @@ pub struct SessionSink {
 }
 
 impl SessionSink {
-    /// An inner execgate records only what the enclosing one does not, and `setup` loses the rest.
+    /// An inner execgate must not record what the enclosing one records already. So if they share a
+    /// task or an audit log, that is taken out of `setup`.
     pub fn open(setup: &mut Setup, rights: Rights, plan: &Plan) -> Result<Self> {
         let is_command = plan.is_command;
         let asker = Asker::new(setup, &plan.asking, plan.submitted.as_deref())?;
         let steps = TreeSteps::new(setup, rights, is_command.then_some(&plan.description));
-        let owner = owner::name(setup.task.as_deref(), setup.policy.hash());
+        let owner = job_owner::name(setup.task.as_deref(), setup.policy.hash());
         let history = TreeHistory::new(setup, plan);
         let mut is_covered = false;
         if let Some(around) = &setup.enclosing {
             if setup.task == around.task {
                 setup.task = None;
             }
-            let default_log = around.inner_state_dir.join("audit.jsonl");
-            let same_log = [&around.audit_file, &default_log].contains(&&setup.audit_file);
+            let same_log = around.is_usual_log(&setup.audit_file);
             is_covered =
                 same_log && setup.task.is_none() && setup.policy.sources() == around.policy;
             if same_log {
@@ -210,15 +211,29 @@ impl Sink for SessionSink {
     }
 
     fn serve(&mut self, request: String, author: &Author, reply: Responder<String>) {
-        if request == owner::REQUEST {
-            reply.send(self.owner.clone());
-        } else if let Ok(undo) = serde_json::from_str::<UndoEntry>(&request) {
-            let fault = self.recorder.as_mut().and_then(|log| undo.write(log).err());
-            reply.send(fault.map(|fault| format!("{fault:#}")).unwrap_or_default());
-        } else if self.asker.serve(&request) || self.history.serve(&request, author) {
-            reply.send(String::new());
-        } else {
-            self.steps.serve(&request, author, reply);
+        let request = match Request::parse(&request) {
+            Ok(request) => request,
+            Err(fault) => return send_reply::<()>(reply, Err(fault)),
+        };
+        match request {
+            Request::JobOwner => send_reply(reply, Ok(&self.owner)),
+            Request::LogUndo(entry) => {
+                let write = |recorder| undo_entry::write(&entry, recorder);
+                send_reply(reply, self.recorder.as_mut().map_or(Ok(()), write));
+            }
+            Request::Answer(answer) => {
+                self.asker.on_inner_reply(answer);
+                send_reply(reply, Ok(()));
+            }
+            Request::CommandEnded(end) => {
+                self.history.on_inner_end(end, author);
+                send_reply(reply, Ok(()));
+            }
+            Request::HookRefused(key, matched) => {
+                self.history.on_hook_refusal(&key, *matched);
+                send_reply(reply, Ok(()));
+            }
+            Request::Steps(request) => self.steps.serve(request, author, reply),
         }
     }
 }

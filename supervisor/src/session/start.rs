@@ -12,6 +12,7 @@ use execgate_gate::launch::confine::Account;
 use execgate_gate::proc::privileges::Privileges;
 use execgate_gate::proc::process::Snapshot;
 use execgate_gate::sys::inherited::Descriptors;
+use execgate_gate::sys::trace::Harmless;
 use jiff::Timestamp;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -26,8 +27,9 @@ use super::prompt::Prompter;
 use super::supervisor::Supervisor;
 use crate::config::setup::Setup;
 use crate::config::{confine, workspace};
+use crate::outermost::job_owner;
 use crate::output::text::clip;
-use crate::store::jobs::{self, JobRecord, JobStatus, JobWriter, owner};
+use crate::store::jobs::{self, JobRecord, JobStatus, JobWriter};
 
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 
@@ -52,8 +54,8 @@ pub fn start(
     }
     let mut record = new_record(&setup, &plan);
     if record.tty {
-        let own = || owner::name(setup.task.as_deref(), setup.policy.hash());
-        record.owner = Some(owner::of_this_process()?.unwrap_or_else(own));
+        let own = || job_owner::name(setup.task.as_deref(), setup.policy.hash());
+        record.owner = Some(job_owner::of_this_process()?.unwrap_or_else(own));
     }
     let (state_dir, jobs) = (
         setup.state_dir.clone(),
@@ -108,13 +110,19 @@ pub fn start(
         .spawn()?;
         // Each inner execgate and indexed program takes a descriptor. The tree keeps its own limit.
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+        setrlimit(Resource::RLIMIT_NOFILE, most, most).or_log("raising the limit on open files");
         let enforcer = admitted.begin(&main, &plan, &mut sink)?;
         inherited.release(&[])?;
         anyhow::Ok((main, enforcer, pump.map(Pump::start).transpose()?))
     })();
-    let (main, enforcer, capture) =
-        launched.inspect_err(|_| drop(job.as_ref().map(|writer| writer.job.remove())))?;
+    let (main, enforcer, capture) = launched.inspect_err(|_| {
+        if let Some(writer) = &job {
+            writer
+                .job
+                .remove()
+                .or_log("removing a job that did not start");
+        }
+    })?;
 
     record.pid = main.pid.as_raw();
     if job.is_some() {

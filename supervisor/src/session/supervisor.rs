@@ -14,6 +14,7 @@ use execgate_gate::proc::privileges::Privileges;
 use execgate_gate::sys::inherited::{self, Descriptors};
 use execgate_gate::sys::process::{ChildChange, next_change};
 use execgate_gate::sys::signal;
+use execgate_gate::sys::trace::Harmless;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::{Pid, getpgid, getpgrp};
@@ -67,7 +68,7 @@ enum PollSource {
     Events,
     Foreground,
     Steps,
-    History,
+    CommandExits,
     Control,
     Capture,
 }
@@ -84,10 +85,11 @@ pub fn main(
     if let Ok(line) = foreground.try_clone() {
         std::panic::set_hook(Box::new(move |panic| {
             if !execgate_gate::decide::is_contained() {
-                let _ = lines::send(
+                lines::send(
                     &line,
                     &SupervisorMessage::Failed(format!("the supervisor {panic}")),
-                );
+                )
+                .or_log("reporting a panic");
             }
         }));
     }
@@ -102,7 +104,7 @@ pub fn main(
         Ok(Started::Refused(record)) => SupervisorMessage::Done(record),
         Err(error) => SupervisorMessage::Failed(format!("{error:#}")),
     };
-    let _ = lines::send(&foreground, &report);
+    lines::send(&foreground, &report).or_log("reporting that nothing ran");
     0
 }
 
@@ -157,7 +159,7 @@ impl Supervisor {
             (PollSource::Signals, Some(signals.as_fd())),
             (PollSource::Resumed, gate.map(|gate| gate.resumed())),
             (PollSource::Steps, self.sink.steps.descriptor()),
-            (PollSource::History, self.sink.history.descriptor()),
+            (PollSource::CommandExits, self.sink.history.descriptor()),
             (PollSource::Events, events.map(AsFd::as_fd)),
             (
                 PollSource::Foreground,
@@ -180,7 +182,7 @@ impl Supervisor {
         let mut fds: Vec<_> = open()
             .map(|(_, fd)| PollFd::new(fd, PollFlags::POLLIN))
             .collect();
-        let _ = ppoll(&mut fds, limit.map(Into::into), None);
+        ppoll(&mut fds, limit.map(Into::into), None).or_log("waiting for events");
         let ready = open()
             .zip(&fds)
             .filter_map(|((source, _), fd)| Some((source, fd.revents()?)));
@@ -193,7 +195,7 @@ impl Supervisor {
             (PollSource::Resumed, Some(gate)) => gate.on_resumed(&mut self.sink),
             (PollSource::Events, _) => self.enforcer.read_events(&mut self.sink),
             (PollSource::Steps, _) => self.sink.steps.on_ready(),
-            (PollSource::History, _) => self.sink.history.on_ready(),
+            (PollSource::CommandExits, _) => self.sink.history.on_ready(),
             (PollSource::Capture, _) => self.on_capture(),
             (PollSource::Control, _) => {
                 let requests = self.job.as_mut().and_then(|job| job.control.receive());
@@ -299,13 +301,14 @@ impl Supervisor {
         // What the terminal or `killpg` sent has reached the main process already.
         let witnessed = self.witnessed.remove(&signal) == Some(caught.sender);
         let is_for_group = witnessed || caught.is_from_terminal;
-        let _ = match self.io {
+        let sent = match self.io {
             Io::Inherit if is_for_group && getpgid(Some(main)) == Ok(getpgrp()) => Ok(()),
             Io::Inherit => signal::send(main, signal),
             Io::Capture | Io::Terminal | Io::Relay => {
                 signal::send(Pid::from_raw(-main.as_raw()), signal)
             }
         };
+        sent.or_log("passing a signal on");
     }
 
     fn on_foreground_killed(&mut self) {
@@ -313,7 +316,7 @@ impl Supervisor {
         match self.io {
             Io::Inherit if self.progress.main_status.is_some() => {}
             // Bare, that signal would have hit the program itself.
-            Io::Inherit => drop(signal::send(self.main.pid, libc::SIGKILL)),
+            Io::Inherit => signal::send(self.main.pid, libc::SIGKILL).or_log("killing the program"),
             Io::Capture | Io::Terminal | Io::Relay => {
                 self.end(JobStatus::Killed, Some(libc::SIGTERM))
             }

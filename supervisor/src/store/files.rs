@@ -93,10 +93,11 @@ impl Patience {
     /// Runs `work` with `file` locked, or without the lock if it cannot be had:
     /// whoever holds it for ever must not be able to stop the work.
     pub fn with_lock<T>(&mut self, file: &File, work: impl FnOnce() -> T) -> T {
-        let _ = self.retry(|| file.try_lock().map_err(TryLockError::into));
+        self.retry(|| file.try_lock().map_err(TryLockError::into))
+            .or_log("locking a file");
         let result = work();
         // Closing is not enough: a child forked meanwhile shares the lock.
-        let _ = file.unlock();
+        file.unlock().or_log("unlocking a file");
         result
     }
 }

@@ -2,8 +2,10 @@
 
 pub mod approvals;
 pub mod audit;
+pub mod debug_log;
 pub mod files;
 pub mod history;
 pub mod jobs;
+mod log_file;
 pub mod steps;
 pub mod tasks;

@@ -6,7 +6,7 @@
 
 use std::io;
 use std::os::fd::RawFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -33,6 +33,7 @@ pub enum NestedRequest {
     Register(Box<Registration>),
     Check(String),
     AnnounceJobWait,
+    /// A request of the program's own, which the gate passes on without reading it.
     Call(String),
     Leave,
 }
@@ -51,6 +52,13 @@ pub struct ScopeSettings {
     pub rights: Rights,
     /// Whether the caller is part of an agent command rather than the start of one.
     pub inside_command: bool,
+}
+
+impl ScopeSettings {
+    /// Whether `log` is this execgate's audit log, or the default log of an execgate inside it.
+    pub fn is_usual_log(&self, log: &Path) -> bool {
+        log == self.audit_file || log == self.inner_state_dir.join("audit.jsonl")
+    }
 }
 
 /// The fields of [`ActivePolicy`] that the settings lack.

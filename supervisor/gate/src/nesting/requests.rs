@@ -96,11 +96,7 @@ impl Tree {
 
         let around = &self.scopes.nearest(lineage).settings;
         let mut policy = None;
-        let usual_logs = [
-            &around.audit_file,
-            &around.inner_state_dir.join("audit.jsonl"),
-        ];
-        let protects_own_log = !usual_logs.contains(&&settings.audit_file)
+        let protects_own_log = !around.is_usual_log(&settings.audit_file)
             && places.protected.contains(&settings.audit_file);
         if around.policy != settings.policy
             || around.workspace != settings.workspace

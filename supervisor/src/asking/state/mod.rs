@@ -7,6 +7,7 @@ use execgate_gate::decide::{InnerAsker, ScopedInvocation};
 use execgate_policy::Unattended;
 use serde::{Deserialize, Serialize};
 
+use crate::outermost::Response;
 use crate::store::approvals::{Choice, GivenAnswer};
 
 const TOO_LATE: &str = "no answer came in time";
@@ -90,18 +91,6 @@ pub enum Respondent {
     /// An `[approvals] command`.
     Command(Vec<String>),
     Answerer,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-pub enum Response {
-    /// A person's yes, with a reason, which may be empty.
-    Yes(String),
-    /// A person's no, with a reason, which may be empty.
-    No(String),
-    /// No answer came, for this cause. The command is refused, with an id.
-    Failed(String),
-    /// No person is there, so `unattended` decides.
-    Absent,
 }
 
 /// The state that follows `state` when `event` happens.

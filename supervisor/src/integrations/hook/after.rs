@@ -12,10 +12,11 @@ use execgate_undo::model::{Actor, ChangeCounts, ChangeKind};
 use execgate_undo::verbs::{ChangedFile, ListRequest, Selection, StepSummary};
 
 use super::request::HookRequest;
+use crate::changes;
 use crate::config::setup::{self, CommonOptions};
 use crate::config::this_program;
 use crate::output::text::clip;
-use crate::report::changes::{self, describe_counts};
+use crate::report::changes::describe_counts;
 use crate::store::files::create_private_folder;
 
 /// Enough for the command's own step to be among them when servers and others run beside it.

@@ -10,7 +10,7 @@ use super::harness::ShellTool;
 use super::request::HookRequest;
 use crate::asking::{forecast, outside};
 use crate::config::setup::Setup;
-use crate::report::recorder::Recorder;
+use crate::recording::recorder::Recorder;
 
 pub enum Referral {
     /// It is approved, or a gate further on will ask.

@@ -20,8 +20,8 @@ use super::time_limit::HookTimeLimit;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::this_program;
 use crate::output::printer::warn;
-use crate::report::recorder::Recorder;
-use crate::report::task::{record_hook_pass, record_hook_refusal};
+use crate::recording::history::{record_hook_pass, record_hook_refusal};
+use crate::recording::recorder::Recorder;
 use crate::store::jobs;
 
 /// How a hook was called.

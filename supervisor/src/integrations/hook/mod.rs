@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use conversation::Conversation;
 pub use conversation::HookOptions;
+use execgate_gate::sys::trace::Harmless;
 pub use fuzzing::hook_replies;
 pub use harness::Harness;
 use input::read_input;
@@ -60,7 +61,8 @@ pub fn reply_after(harness: &'static Harness, options: CommonOptions) -> Option<
 /// Marks the prompt that the event on stdin is of. There is no reply, and no fault is told, since
 /// a harness would add any output to the prompt, and drop the prompt after a failure.
 pub fn mark_prompt(harness: &'static Harness, options: HookOptions) {
-    let _ = guarded(TIME_LIMIT, move |_| {
+    guarded(TIME_LIMIT, move |_| {
         prompt::mark(harness, &read_input()?, options)
-    });
+    })
+    .or_log("marking a prompt");
 }

@@ -9,8 +9,8 @@ use super::HookOptions;
 use super::harness::Harness;
 use super::input::{parse_event, text};
 use super::session::HookSession;
+use crate::changes;
 use crate::config::setup::Setup;
-use crate::report::changes;
 
 pub fn mark(harness: &'static Harness, input: &[u8], given: HookOptions) -> Result<()> {
     let (_, input) = parse_event(harness, &harness.prompt, input)?;

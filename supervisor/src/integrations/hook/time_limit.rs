@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use execgate_gate::sys::trace::Harmless;
 
 const STACK_BYTES: usize = 16 << 20;
 
@@ -28,9 +29,14 @@ pub fn guarded<T: Send + 'static>(
     let ((sender, receiver), extension) = (mpsc::channel(), HookTimeLimit::default());
     let handle = extension.clone();
     // A thread that cannot start drops the sender, as one that panics does.
-    let _ = thread::Builder::new()
+    thread::Builder::new()
         .stack_size(STACK_BYTES)
-        .spawn(move || drop(sender.send(work(handle))));
+        .spawn(move || {
+            sender
+                .send(work(handle))
+                .or_log("handing over a late result")
+        })
+        .or_log("starting the check's thread");
     let extended = |_| receiver.recv_timeout(extension.0.get().copied().unwrap_or_default());
     let result = receiver.recv_timeout(limit).or_else(extended);
     result.unwrap_or_else(|fault| match fault {

@@ -3,6 +3,7 @@
 //! Up to protocol version 2025-11-25 a connection is one session. From 2026-07-28 it may carry
 //! many conversations, and the protocol has no name for them.
 
+use execgate_gate::sys::trace::Harmless;
 use rmcp::RoleServer;
 use rmcp::model::ProtocolVersion;
 use rmcp::service::RequestContext;
@@ -70,7 +71,9 @@ impl<'a> Caller<'a> {
         let is_counting = || matches!(tasks.load(&self.task), Ok(Some(record)) if record.is_counting() || record.ended.is_some());
         if self.is_among_strangers && is_counting() {
             // If this fails the counts stay, which refuses no less.
-            let _ = tasks.reset(&self.task);
+            tasks
+                .reset(&self.task)
+                .or_log("resetting a task's retry counts");
         }
     }
 }

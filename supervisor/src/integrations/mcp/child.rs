@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::{Output, Stdio};
 
 use anyhow::{Context, anyhow, ensure};
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::Source;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
@@ -101,7 +102,10 @@ pub async fn supervise(
         can_ask: caller.can_ask(),
     };
     // A child that has already failed says why in its output.
-    let _ = socket.write_all(json_line(&handover)?.as_bytes()).await;
+    socket
+        .write_all(json_line(&handover)?.as_bytes())
+        .await
+        .or_log("handing the policy to a command");
     Ok((child, socket))
 }
 

@@ -6,13 +6,15 @@ use std::path::Path;
 use std::process::Output;
 
 use anyhow::Context;
+use execgate_gate::sys::trace::Harmless;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::caller::Caller;
 use super::child::{check_argument, reply, supervise};
-use crate::asking::{AnswererReply, AnswererRequest, Response};
+use crate::asking::AnswererRequest;
+use crate::outermost::{AnswererReply, Response};
 use crate::output::text::json_line;
 use crate::report::reply::ReplyBody;
 use crate::store::approvals::ShownQuestion;
@@ -109,7 +111,10 @@ impl ExecChild {
             response,
             by,
         }) {
-            let _ = self.answers.write_all(line.as_bytes()).await;
+            self.answers
+                .write_all(line.as_bytes())
+                .await
+                .or_log("passing an answer on");
         }
     }
 }

@@ -20,7 +20,7 @@ use rmcp::service::{PeerRequestOptions, ServiceError};
 use super::caller::{Caller, McpCall, has_sessions};
 use super::command::{CommandEvent, ExecChild};
 use super::form::{APPROVE, answerer_name, form, response};
-use crate::asking::Response;
+use crate::outermost::Response;
 use crate::report::reply::ReplyBody;
 
 const MAX_WAITING: usize = 64;

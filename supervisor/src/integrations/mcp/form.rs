@@ -7,8 +7,8 @@ use rmcp::model::{
 };
 
 use super::caller::McpCall;
-use crate::asking::Response;
 use crate::integrations::hook::Harness;
+use crate::outermost::Response;
 use crate::store::approvals::ShownQuestion;
 
 /// The name of the question, and of its one field. Some clients accept a form with none unasked.

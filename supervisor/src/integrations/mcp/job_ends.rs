@@ -10,6 +10,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use execgate_gate::sys::trace::Harmless;
 use rmcp::model::{
     LoggingLevel, LoggingMessageNotificationParam, ResourceUpdatedNotificationParam,
 };
@@ -57,7 +58,11 @@ impl JobEnds {
             let news = ended.borrow_and_update()[told..].to_vec();
             told += news.len();
             for uri in news.into_iter().filter(|uri| wanted.contains(uri)) {
-                let _ = subscription.sink().notify_resource_updated(uri).await;
+                subscription
+                    .sink()
+                    .notify_resource_updated(uri)
+                    .await
+                    .or_log("announcing a job's end");
             }
             tokio::select! {
                 _ = ended.changed() => {}
@@ -74,15 +79,17 @@ impl JobEnds {
             (wishes.subscribed.contains(&uri), wishes.level)
         };
         if subscribed {
-            let _ = peer
-                .notify_resource_updated(ResourceUpdatedNotificationParam::new(uri))
-                .await;
+            peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri))
+                .await
+                .or_log("announcing a job's end");
         }
         if log && level.is_none_or(takes_notices) {
             let data = json!({ "event": "job_ended", "job_id": id, "status": record.status, "exit_code": record.exit_code });
             let message = LoggingMessageNotificationParam::new(LoggingLevel::Notice, data)
                 .with_logger("execgate");
-            let _ = peer.notify_logging_message(message).await;
+            peer.notify_logging_message(message)
+                .await
+                .or_log("logging a job's end");
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use execgate_undo::verbs::{StepSummary, UndoResult};
-use rmcp::schemars::{self, JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::store::jobs::JobRecord;

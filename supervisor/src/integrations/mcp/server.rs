@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use execgate_gate::sys::trace::Harmless;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListResourceTemplatesResult, ListToolsResult, PaginatedRequestParams,
@@ -180,9 +181,9 @@ async fn report_progress(call: &McpCall) -> std::convert::Infallible {
         tokio::time::sleep(Duration::from_secs(1)).await;
         seconds += 1.0;
         let progress = ProgressNotificationParam::new(token.clone(), seconds);
-        let _ = call
-            .peer
+        call.peer
             .notify_progress(progress.with_message(format!("still running after {seconds} s")))
-            .await;
+            .await
+            .or_log("reporting progress");
     }
 }

@@ -10,7 +10,7 @@ use execgate_gate::proc::view::OwnView;
 use execgate_policy::Decision;
 use rmcp::handler::server::common::schema_for_input;
 use rmcp::model::{CallToolRequestParams, Tool, ToolAnnotations};
-use rmcp::schemars::JsonSchema;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

@@ -1,6 +1,7 @@
 //! Messages on stdio. The library's own transport drops a line that is not JSON without a word,
 //! and the client would wait for ever.
 
+use execgate_gate::sys::trace::Harmless;
 use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::{AsyncRwTransport, DEFAULT_MAX_LINE_LENGTH};
@@ -50,7 +51,10 @@ async fn sort_lines(mut json: DuplexStream, faults: mpsc::Sender<String>) -> io:
         match serde_json::from_slice::<serde_json::Value>(text) {
             Ok(_) => json.write_all(text).await?,
             Err(_) if text.trim_ascii().is_empty() => {}
-            Err(fault) => drop(faults.send(format!("the line is not JSON: {fault}")).await),
+            Err(fault) => faults
+                .send(format!("the line is not JSON: {fault}"))
+                .await
+                .or_log("reporting a bad line"),
         }
     }
 }
@@ -75,7 +79,9 @@ impl Transport<RoleServer> for StdioTransport {
             let reply =
                 TxJsonRpcMessage::<RoleServer>::error(ErrorData::parse_error(fault, None), None);
             // As a task, it is sent even if this future is dropped.
-            let _ = tokio::spawn(self.messages.send(reply)).await;
+            let sent = tokio::spawn(self.messages.send(reply)).await;
+            sent.unwrap_or_else(|fault| Err(io::Error::other(fault)))
+                .or_log("answering a bad line");
         }
     }
 

@@ -1,7 +1,6 @@
 //! Changes in words.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +13,7 @@ use execgate_undo::verbs::ChangedRef;
 use execgate_undo::verbs::Listing;
 use execgate_undo::verbs::StepSummary;
 
-use crate::output::text::{clip, plural, printable_lines};
+use crate::output::text::{clip, plural, printable_lines, relative, size};
 use crate::output::time::clock_and_age;
 
 /// A step with more lines than this is shown by folder.
@@ -58,14 +57,6 @@ impl Palette {
     }
 }
 
-pub fn size(bytes: u64) -> String {
-    let units = [(1_000_000_000, "GB"), (1_000_000, "MB"), (1000, "kB")];
-    match units.into_iter().find(|&(unit, _)| bytes >= unit) {
-        Some((unit, name)) => format!("{}.{} {name}", bytes / unit, bytes % unit * 10 / unit),
-        None => format!("{bytes} B"),
-    }
-}
-
 fn files(count: usize) -> String {
     plural(count, "file")
 }
@@ -83,11 +74,12 @@ pub(super) fn command_line(command: Option<&str>) -> String {
     format!("`{}{more}`", printable(start))
 }
 
-pub(super) fn relative<'a>(path: &'a str, workspace: &str) -> &'a Path {
-    let inside = Path::new(path).strip_prefix(workspace).ok();
-    inside
-        .filter(|rest| !rest.as_os_str().is_empty())
-        .unwrap_or(Path::new(path))
+/// The workspace itself keeps its full name, which is clearer in a list of changes than `.`.
+pub(super) fn listed_path<'a>(path: &'a str, workspace: &str) -> &'a Path {
+    Path::new(match relative(path, workspace) {
+        "." => path,
+        inside => inside,
+    })
 }
 
 pub(super) fn shown(path: &Path) -> String {
@@ -128,9 +120,8 @@ pub fn describe_listing(listing: &Listing, detail: Detail, palette: Palette) -> 
         text += "no changes are recorded here\n";
     }
     if listing.omitted > 0 {
-        let _ = writeln!(
-            text,
-            "\n{} older step(s) are left out; --limit shows more",
+        text += &format!(
+            "\n{} older step(s) are left out; --limit shows more\n",
             listing.omitted
         );
     }
@@ -164,11 +155,11 @@ fn describe_step(step: &StepSummary, detail: Detail, palette: Palette) -> String
                 .fold(0, |sum, file| file.bytes.saturating_add(sum)),
         );
         let what = match group[..] {
-            [file] if relative(&file.path, &step.workspace) == path => {
+            [file] if listed_path(&file.path, &step.workspace) == path => {
                 let to = file
                     .to
                     .as_ref()
-                    .map(|to| format!(" -> {}", shown(relative(to, &step.workspace))));
+                    .map(|to| format!(" -> {}", shown(listed_path(to, &step.workspace))));
                 match file.folder {
                     true => format!("{}/{}", shown(&path), to.unwrap_or_default()),
                     false => format!(
@@ -186,9 +177,8 @@ fn describe_step(step: &StepSummary, detail: Detail, palette: Palette) -> String
             ),
         };
         let loss = reason.map(|why| palette.paint(RED, &format!("  NOT KEPT: {}", printable(why))));
-        let _ = writeln!(
-            text,
-            "  {}  {what}{}",
+        text += &format!(
+            "  {}  {what}{}\n",
             palette.paint(colour, verb),
             loss.unwrap_or_default()
         );
@@ -202,18 +192,18 @@ fn describe_step(step: &StepSummary, detail: Detail, palette: Palette) -> String
     } else {
         usize::MAX
     }) {
-        let _ = writeln!(text, "  {}  {line}", palette.paint(CYAN, "git     "));
+        text += &format!("  {}  {line}\n", palette.paint(CYAN, "git     "));
     }
     let unlisted = step
         .counts
         .total()
         .saturating_sub((step.files.len() + step.refs.len()) as u64);
     if unlisted > 0 {
-        let _ = writeln!(text, "  and {unlisted} more");
+        text += &format!("  and {unlisted} more\n");
     }
     for note in &step.notes {
         let start = if step.complete { "note" } else { "incomplete" };
-        let _ = writeln!(text, "  {}: {}", palette.paint(RED, start), printable(note));
+        text += &format!("  {}: {}\n", palette.paint(RED, start), printable(note));
     }
     text
 }
@@ -262,7 +252,7 @@ fn group(step: &StepSummary, detail: Detail) -> Groups<'_> {
             .iter()
             .filter(|file| !file.git || step.refs.is_empty() || !file.kept)
         {
-            let path = relative(&file.path, &step.workspace);
+            let path = listed_path(&file.path, &step.workspace);
             let git = path.iter().position(|part| part == ".git").map(|at| at + 1);
             let mut folder: PathBuf = path
                 .iter()

@@ -4,7 +4,7 @@ use execgate_policy::printable;
 use execgate_undo::model::Actor;
 use execgate_undo::verbs::{PathProblem, UndoRequest, UndoResult};
 
-use super::describe::{MAX_LINES, command_line, describe_ref, relative, shown};
+use super::describe::{MAX_LINES, command_line, describe_ref, listed_path, shown};
 use crate::config::this_program;
 use crate::output::text::plural;
 use crate::output::time::clock_and_age;
@@ -42,7 +42,7 @@ pub fn describe_undo(result: &UndoResult, request: &UndoRequest) -> String {
         1 => command_line(newest.command.as_deref()),
         count => format!("{count} steps"),
     };
-    let name = |path: &String| shown(relative(path, &newest.workspace));
+    let name = |path: &String| shown(listed_path(path, &newest.workspace));
     let problems = |title: &str, problems: &[PathProblem]| {
         let lines = problems
             .iter()
@@ -153,7 +153,7 @@ fn effect(result: &UndoResult, author: &str, name: &dyn Fn(&String) -> String) -
     let refs = Vec::from_iter(
         refs.map(|line| format!("{}{line}", if result.dry_run { "would be: " } else { "" })),
     );
-    text += &first_lines(refs.iter().cloned(), refs.len())
+    text += first_lines(refs.iter().cloned(), refs.len())
         .replace("\n  ", "\n")
         .trim_start();
     if text.is_empty() && !(result.gits.is_empty() && result.refs.is_empty()) {

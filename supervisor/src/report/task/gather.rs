@@ -10,9 +10,9 @@ use jiff::SignedDuration;
 
 use super::assemble::StoryDraft;
 use super::story::{StoryJob, StoryMark, TaskStory};
+use crate::changes;
 use crate::config::setup;
-use crate::report::changes;
-use crate::report::command_text::for_people;
+use crate::recording::command_text::for_people;
 use crate::store::audit::redact;
 use crate::store::history::{Happening, HistoryReader, HistoryRecord, RecordHead};
 use crate::store::jobs::{Job, JobStatus};

@@ -15,10 +15,9 @@ use execgate_undo::model::ChangeKind;
 use execgate_undo::verbs::{Lost, LostKind};
 
 use super::knowledge::{is_database_file, is_secret_file};
-use super::wording::{common_folder, relative};
+use super::wording::common_folder;
 use crate::config::this_program;
-use crate::output::text::{clip, plural};
-use crate::report::changes::size;
+use crate::output::text::{clip, plural, relative, size};
 
 /// More files than this, with one ending in one folder, are a crowd in which none stands out.
 const FEW: usize = 3;
@@ -32,7 +31,8 @@ static EXECGATE: LazyLock<String> = LazyLock::new(this_program::command);
 enum Sort {
     Database,
     Secret,
-    History,
+    /// A repository, a branch or a stash.
+    Git,
     /// Directly in the workspace.
     Loose,
     Other,
@@ -50,7 +50,7 @@ pub struct LossGroup<'a> {
 fn sort_of(lost: &Lost, workspace: &str) -> Sort {
     match lost.kind {
         LostKind::Database => Sort::Database,
-        LostKind::Repository | LostKind::Branch | LostKind::Stash => Sort::History,
+        LostKind::Repository | LostKind::Branch | LostKind::Stash => Sort::Git,
         LostKind::File if is_database_file(&lost.path) => Sort::Database,
         LostKind::File if is_secret_file(&lost.path) => Sort::Secret,
         LostKind::File if top_folder(&lost.path, workspace).is_none() => Sort::Loose,

@@ -1,4 +1,4 @@
-//! The story of a task: recording it, gathering it from the stores, and telling it.
+//! The story of a task: gathering it from the stores, and telling it.
 
 mod assemble;
 mod gather;
@@ -7,7 +7,6 @@ mod knowledge;
 mod losses;
 mod naming;
 mod page;
-mod recording;
 mod screen;
 mod story;
 mod wording;
@@ -16,5 +15,4 @@ pub use gather::{gather, gather_diffs};
 pub use json::as_json;
 pub use naming::{known_task, task_named};
 pub use page::as_page;
-pub use recording::{HistoryRequest, history_writer, record_hook_pass, record_hook_refusal};
 pub use screen::as_text;

@@ -12,7 +12,7 @@ use super::story::{
     CommandOutcome, StoryAnswer, StoryApproval, StoryMatch, TaskStory, TimelineItem,
 };
 use super::wording;
-use crate::output::text::{plural, quote_words};
+use crate::output::text::{plural, quote_words, relative};
 use crate::output::time::clock;
 
 const COLUMNS: usize = 100;
@@ -286,7 +286,7 @@ fn weight(story: &TaskStory, item: TimelineItem, has_lost: &HashSet<&str>) -> im
 
 fn names(step: &StepSummary) -> String {
     let files = step.files.iter().filter(|file| !file.git);
-    let names = files.map(|file| wording::relative(&file.path, &step.workspace));
+    let names = files.map(|file| relative(&file.path, &step.workspace));
     let mut names = Vec::from_iter(names.take(NAMED_FILES + 1));
     if let Some(more) = names.get_mut(NAMED_FILES) {
         *more = "...";

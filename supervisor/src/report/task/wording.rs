@@ -9,7 +9,7 @@ use execgate_undo::verbs::{ChangedFile, ChangedRef, Commit, Lost, LostKind, Step
 use super::story::{
     CommandOutcome, StoryAnswer, StoryApproval, StoryCommand, StoryMatch, TaskStory,
 };
-use crate::output::text::{clip, plural, quote_words};
+use crate::output::text::{clip, plural, quote_words, relative};
 use crate::output::time::clock;
 use crate::report::changes::{HARNESS, describe_counts, describe_ref};
 
@@ -213,15 +213,6 @@ pub fn changed(story: &TaskStory, step: &StepSummary) -> String {
     let states = states.into_iter().filter(|(is, _)| *is);
     parts.extend(states.map(|(_, state)| state.to_owned()));
     parts.join(", ")
-}
-
-/// `path` as it is named from `folder`, if it lies in it.
-pub fn relative<'a>(path: &'a str, folder: &str) -> &'a str {
-    match Path::new(path).strip_prefix(folder).map(Path::to_str) {
-        Ok(Some("")) => ".",
-        Ok(Some(inside)) => inside,
-        Ok(None) | Err(_) => path,
-    }
 }
 
 /// The deepest folder that holds all of these.

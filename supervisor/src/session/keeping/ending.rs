@@ -1,13 +1,15 @@
 //! Ending steps, and handing over to the next one what is still going on.
 
 use execgate_gate::proc::process::Snapshot;
+use execgate_gate::sys::trace::Harmless;
 use execgate_undo::capture::{Ended, Touchers};
 use execgate_undo::model::Actor;
 
 use super::actors::{HARNESS, OriginId, is_same};
 use super::open_files::Writers;
 use super::{OpenStep, TreeSteps};
-use crate::report::changes::{self, Changed, StepRequest};
+use crate::changes::Changed;
+use crate::outermost::{self, Request, StepRequest};
 
 impl TreeSteps {
     /// Only a step with an unsettled name needs to know what is open.
@@ -31,6 +33,13 @@ impl TreeSteps {
             held,
             lock,
         } = step.recorder.end_and_tidy();
+        tracing::debug!(
+            origin = step.origin,
+            ?actor,
+            step = counts.step,
+            changes = counts.total(),
+            "step ended"
+        );
         let origin = self.origins.get(step.origin);
         origin.locks.extend(
             lock.filter(|_| stays_live && step.origin != HARNESS)
@@ -174,7 +183,9 @@ impl TreeSteps {
         self.end_command_steps(id, &[], is_tree_gone);
         self.origins.get(id).is_running = false;
         // Without the list, a later command only keeps more than it has to.
-        let _ = self.temp.on_end(id);
+        self.temp
+            .on_end(id)
+            .or_log("listing a command's temp files");
         self.close_harness_steps();
         // A command that outlasts a later one is a server or a watcher, as far as undo can tell.
         let earlier = self.origins.iter().filter(|(other, one)| {
@@ -265,7 +276,7 @@ impl TreeSteps {
     /// The supervisor's own command goes on as a job.
     pub fn on_detach(&mut self, job: Option<String>) {
         if self.is_inner && self.is_one_command {
-            changes::tell::<()>(&StepRequest::Detach(job));
+            outermost::tell(&Request::Steps(StepRequest::Detach(job)));
         } else if self.is_one_command {
             self.mark_as_job(HARNESS + 1, job);
         }
@@ -274,9 +285,12 @@ impl TreeSteps {
     /// The main process has ended, and perhaps all others. What it left running is the job `job`.
     pub fn on_end(&mut self, job: Option<String>, is_tree_gone: bool) {
         if self.is_inner {
-            let own = self
-                .is_one_command
-                .then(|| changes::tell::<Changed>(&StepRequest::End { job, is_tree_gone }));
+            let own = self.is_one_command.then(|| {
+                outermost::try_ask::<Changed>(&Request::Steps(StepRequest::End {
+                    job,
+                    is_tree_gone,
+                }))
+            });
             return own.flatten().iter().for_each(|own| self.changed.merge(own));
         }
         self.on_exits();

@@ -37,10 +37,11 @@ use execgate_undo::log::{Budget, Store};
 use execgate_undo::model::{Actor, Header};
 use nix::unistd::Pid;
 
+use crate::changes::Changed;
 use crate::config::paths::resolve;
 use crate::config::setup::Setup;
-use crate::report::changes::{self, Changed, StepRequest};
-use crate::report::command_text;
+use crate::outermost::{self, Request, StepRequest};
+use crate::recording::command_text;
 use crate::store::steps;
 use actors::{HARNESS, Origin, OriginId, Origins};
 use calls::{Call, target_of};
@@ -116,7 +117,7 @@ impl TreeSteps {
             .map(PathBuf::from)
             .filter(|folder| folder.is_absolute());
         if let Some(text) = command.filter(|_| setup.enclosing.is_some()) {
-            changes::tell::<()>(&StepRequest::Begin(text.to_owned()));
+            outermost::tell(&Request::Steps(StepRequest::Begin(text.to_owned())));
         }
         let own = [
             setup.state_dir.clone(),
@@ -353,6 +354,12 @@ impl TreeSteps {
                 rights: rights.clone(),
                 ..self.default_header.clone()
             };
+            tracing::debug!(
+                origin = id,
+                ?actor,
+                workspace = header.workspace,
+                "step begun"
+            );
             let mut recorder = Recorder::new(self.store.clone(), header, self.budget);
             origin
                 .leader(actor)

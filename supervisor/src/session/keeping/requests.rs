@@ -3,9 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use execgate_gate::decide::{Author, Responder};
 use execgate_gate::proc::view::OwnView;
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::{Action, Context, Decision, FileChange, Policy, Source};
 use execgate_undo::model::Header;
 use execgate_undo::verbs::{self, Insider};
@@ -15,19 +16,13 @@ use super::TreeSteps;
 use super::actors::{HARNESS, Origin};
 use super::open_files::Writers;
 use crate::config::setup::Setup;
-use crate::report::changes::StepRequest;
+use crate::outermost::{StepRequest, send_reply};
 
 /// `show` is answered in one message, in which a byte takes up to four.
 const MAX_SHOWN_BYTES: usize = 7 << 20;
 
 impl TreeSteps {
-    pub fn serve(&mut self, request: &str, author: &Author, reply: Responder<String>) {
-        let Ok(request) = serde_json::from_str(request) else {
-            return send::<()>(
-                reply,
-                Err(anyhow!("the enclosing execgate is of another version")),
-            );
-        };
+    pub fn serve(&mut self, request: StepRequest, author: &Author, reply: Responder<String>) {
         // The asker is to see all that has been done so far.
         self.on_exits();
         self.close_harness_steps();
@@ -55,14 +50,17 @@ impl TreeSteps {
                         ..origin
                     })
                 });
-                send(reply, Ok(()));
+                send_reply(reply, Ok(()));
             }
-            StepRequest::Detach(job) => send(reply, Ok(self.mark_as_job(id, job))),
+            StepRequest::Detach(job) => {
+                self.mark_as_job(id, job);
+                send_reply(reply, Ok(()));
+            }
             StepRequest::End { job, is_tree_gone } => {
                 if self.origins.get(id).is_inner {
                     self.end_origin(id, job, is_tree_gone);
                 }
-                send(reply, Ok(std::mem::take(&mut self.origins.get(id).changed)));
+                send_reply(reply, Ok(std::mem::take(&mut self.origins.get(id).changed)));
             }
             StepRequest::List(request) => protection.serve(asker, reply, move |asker| {
                 verbs::list(&store, &request, Some(asker))
@@ -145,25 +143,22 @@ impl Protection {
         reply: Responder<String>,
         work: impl FnOnce(&Insider) -> Result<T> + Send + 'static,
     ) {
-        let _ = std::thread::Builder::new().spawn(move || {
-            let result = Policy::from_sources(&self.sources)
-                .map_err(Into::into)
-                .and_then(|policy| {
-                    work(&Insider {
-                        task: author.task,
-                        workspace: author.workspace,
-                        rights: author.rights,
-                        protection: Box::new(move |path, with_contents| {
-                            self.forbids(&policy, path, with_contents)
-                        }),
-                    })
-                });
-            send(reply, result);
-        });
+        std::thread::Builder::new()
+            .spawn(move || {
+                let result = Policy::from_sources(&self.sources)
+                    .map_err(Into::into)
+                    .and_then(|policy| {
+                        work(&Insider {
+                            task: author.task,
+                            workspace: author.workspace,
+                            rights: author.rights,
+                            protection: Box::new(move |path, with_contents| {
+                                self.forbids(&policy, path, with_contents)
+                            }),
+                        })
+                    });
+                send_reply(reply, result);
+            })
+            .or_log("starting a thread for a request");
     }
-}
-
-fn send<T: Serialize>(reply: Responder<String>, result: Result<T>) {
-    let result = result.map_err(|error| format!("{error:#}"));
-    reply.send(serde_json::to_string(&result).unwrap_or_default());
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -12,9 +12,8 @@ use serde::Deserialize;
 use super::entry::{AuditEntry, MAX_LINE, VERSION};
 use super::rotated;
 use crate::output::printer::warn;
+use crate::store::log_file;
 
-/// How every entry begins. Inside a JSON string the quotes would be escaped.
-const START: &[u8] = br#"{"version":"#;
 /// Leaves room for a log that another tool has reformatted.
 const LIMIT: usize = 8 * MAX_LINE;
 
@@ -83,8 +82,7 @@ impl AuditReader {
             let Some(source) = self.sources.front_mut() else {
                 return Ok(None);
             };
-            let room = (LIMIT - self.line.len()) as u64;
-            (source.take(room).read_until(b'\n', &mut self.line))
+            log_file::read_line(source, &mut self.line, LIMIT)
                 .context("cannot read the audit log")?;
             if !self.line.ends_with(b"\n") && self.line.len() < LIMIT {
                 if !is_last {
@@ -117,13 +115,13 @@ fn unreadable(path: &Path) -> String {
     format!("cannot read the audit log {}", path.display())
 }
 
-/// The entry that ends `line`. What comes before it is a torn write or a container log's prefix.
+/// The entry that ends `line`, if one does.
 fn parse(line: &[u8]) -> Result<Option<AuditEntry>> {
     #[derive(Deserialize)]
     struct Header {
         version: u32,
     }
-    let line = &line[memchr::memmem::rfind(line, START).unwrap_or(0)..];
+    let line = log_file::last_record(line);
     let entry = serde_json::from_slice::<AuditEntry>(line).ok();
     let version = entry.as_ref().map(|entry| entry.version).or_else(|| {
         let header = serde_json::from_slice::<Header>(line);

@@ -1,9 +1,9 @@
 //! Appending to the audit log, which any number of processes may do at once.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use execgate_gate::proc::files::identity;
@@ -12,7 +12,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::entry::{AuditEntry, MAX_LINE};
 use super::rotated;
-use crate::store::files::{Patience, create_private_folder};
+use crate::store::files::Patience;
+use crate::store::log_file;
 
 /// The audit log, opened when it is first needed.
 pub struct AuditWriter {
@@ -130,13 +131,7 @@ impl AuditWriter {
             return Ok(Destination::Stream(stream));
         }
         let flags = if self.resolved { libc::O_NOFOLLOW } else { 0 };
-        let file = match (open_to_append(&self.path, flags), self.path.parent()) {
-            (Err(error), Some(folder)) if error.kind() == io::ErrorKind::NotFound => {
-                create_private_folder(folder)?;
-                open_to_append(&self.path, flags)?
-            }
-            (file, _) => file?,
-        };
+        let file = log_file::open(&self.path, flags)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Ok(Destination::Stream(file));
@@ -150,19 +145,11 @@ impl AuditWriter {
     }
 }
 
-fn open_to_append(path: &Path, flags: i32) -> io::Result<File> {
-    OpenOptions::new()
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY | flags)
-        .open(path)
-}
-
 /// Our own stdout or stderr, if `path` names it.
 ///
-/// Opening it by name fails for a socket (systemd) or another user's pipe (a container), and in a
-/// file would lose the shared offset. But only that gives a descriptor that may be non-blocking.
+/// A pipe or terminal is opened again by name, since only a descriptor of our own can be made
+/// non-blocking. Otherwise the inherited descriptor is used: opening by name fails for a socket
+/// (systemd) or another user's pipe (a container), and a file would lose the shared offset.
 fn standard_stream(path: &Path) -> io::Result<Option<File>> {
     let inherited = File::from(match path.to_str() {
         Some("/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1") => {
@@ -174,7 +161,7 @@ fn standard_stream(path: &Path) -> io::Result<Option<File>> {
         _ => return Ok(None),
     });
     let may_block = inherited.metadata()?.file_type().is_fifo() || inherited.is_terminal();
-    let reopened = may_block.then(|| open_to_append(path, 0).ok()).flatten();
+    let reopened = may_block.then(|| log_file::open(path, 0).ok()).flatten();
     Ok(Some(reopened.unwrap_or(inherited)))
 }
 

@@ -2,21 +2,18 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufReader, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use execgate_gate::proc::files::{identity, open_regular};
-use memchr::memmem;
 use serde::Deserialize;
 
 use super::record::{HistoryRecord, VERSION};
 use super::{CURRENT, MAX_LINE, closed_files, folder};
+use crate::store::log_file;
 
-/// How every record begins. What comes before it on a line is a write that a full disk cut short.
-const START: &[u8] = br#"{"version":"#;
-
-/// What tells whether a record is wanted.
+/// The fields that are read first, to decide whether the rest of a record is needed.
 #[derive(Deserialize)]
 pub struct RecordHead<'a> {
     version: u32,
@@ -55,16 +52,14 @@ impl HistoryReader {
             let mut lines = BufReader::new(file);
             loop {
                 line.clear();
-                let read = (&mut lines)
-                    .take(2 * MAX_LINE as u64)
-                    .read_until(b'\n', &mut line);
+                let read = log_file::read_line(&mut lines, &mut line, 2 * MAX_LINE);
                 if read.context("cannot read the history")? == 0 {
                     break;
                 }
                 let mut record = &line[..];
                 let head = serde_json::from_slice::<RecordHead>(record).or_else(|_| {
                     self.damaged += 1;
-                    record = &line[memmem::rfind(&line, START).unwrap_or(0)..];
+                    record = log_file::last_record(&line);
                     serde_json::from_slice(record)
                 });
                 let Ok(head) = head else { continue };

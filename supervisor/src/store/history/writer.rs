@@ -1,21 +1,21 @@
 //! Appending to the history, and keeping it within its bounds.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use execgate_gate::proc::files::identity;
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::UndoSettings;
 use jiff::Timestamp;
-use nix::sys::resource::{Resource, getrlimit};
 
 use super::record::{Happening, HistoryRecord, QuestionNote, VERSION};
 use super::{CURRENT, MAX_LINE, closed_files, folder};
 use crate::output::text::json_line;
 use crate::store::audit::{LoggedVerdict, Notice};
-use crate::store::files::create_private_folder;
+use crate::store::log_file;
 
 const MIN_BYTES: u64 = 1 << 20;
 const MAX_BYTES: u64 = 64 << 20;
@@ -65,14 +65,15 @@ impl HistoryWriter {
     }
 
     pub fn add_at(&self, time: Timestamp, key: Option<&str>, happening: Happening) {
-        let _ = self.append(&HistoryRecord {
+        self.append(&HistoryRecord {
             version: VERSION,
             time,
             task: self.task.clone(),
             workspace: self.workspace.clone(),
             key: key.map(str::to_owned),
             happening,
-        });
+        })
+        .or_log("adding to the history");
     }
 
     /// Adds the notice if it is a question or an answer.
@@ -86,35 +87,22 @@ impl HistoryWriter {
 
     fn append(&self, record: &HistoryRecord) -> io::Result<()> {
         let line = json_line(record)?;
-        let (mut file, mut state) = self.open()?;
+        let current = self.folder.join(CURRENT);
+        let mut file = log_file::open_plain(&current)?;
+        let state = file.metadata()?;
         if let Some(bounds) = self.bounds.filter(|bounds| bounds.is_due(&state)) {
-            let _ = self.close_current(&file, &state, bounds);
-            (file, state) = self.open()?;
+            self.close_current(&file, &state, bounds)
+                .or_log("starting a new history file");
+            file = log_file::open_plain(&current)?;
         }
-        // A write past this limit would raise a signal that kills.
-        let (most, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
-        if line.len() > MAX_LINE || state.len() + line.len() as u64 > most {
+        if line.len() > MAX_LINE {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        file.write_all(line.as_bytes())
+        log_file::append(&file, &line)
     }
 
-    fn open(&self) -> io::Result<(File, Metadata)> {
-        let open = || {
-            let mut options = File::options();
-            options.append(true).create(true).mode(0o600);
-            options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-            options.open(self.folder.join(CURRENT))
-        };
-        let file = open().or_else(|_| create_private_folder(&self.folder).and_then(|()| open()))?;
-        let state = file.metadata()?;
-        match state.is_file() {
-            true => Ok((file, state)),
-            false => Err(io::ErrorKind::InvalidInput.into()),
-        }
-    }
-
-    /// Of the writers that find it due at once, one does it and the others go on.
+    /// Renames the current file and deletes old ones. If several writers try at once, the one that
+    /// gets the lock does it.
     fn close_current(
         &self,
         file: &File,
@@ -138,7 +126,7 @@ impl HistoryWriter {
                 .elapsed()
                 .is_ok_and(|age| age > bounds.age);
             if is_old || bytes > bounds.bytes {
-                let _ = fs::remove_file(closed);
+                fs::remove_file(closed).or_log("deleting an old history file");
             }
         }
         Ok(())

@@ -1,6 +1,5 @@
 //! Jobs: one folder each under the state folder, with a record, the output and a control pipe.
 
-pub mod owner;
 mod record;
 pub(super) mod spare;
 mod survivors;
@@ -15,6 +14,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use execgate_gate::sys::trace::Harmless;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::{Deserialize, Serialize};
 
@@ -242,7 +242,7 @@ impl Job {
     /// Ends the job's whole tree and returns once it is gone.
     pub fn kill(&self) -> Result<JobRecord> {
         let before = self.read_or_salvage()?.record;
-        let _ = self.request(&Control::Kill);
+        self.request(&Control::Kill).or_log("asking a job to end");
         let record = match self.wait(Some(END_LIMIT), |_| false) {
             Ok(seen) if seen.is_supervised() => {
                 bail!("job {} has processes that will not end", self.id)
@@ -262,7 +262,7 @@ impl Job {
 
     pub fn remove(&self) -> io::Result<()> {
         // The record goes first, so that nobody finds half a job.
-        let _ = fs::remove_file(self.folder.join(RECORD));
+        fs::remove_file(self.folder.join(RECORD)).or_log("removing a job's record");
         match fs::remove_dir_all(&self.folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed,
@@ -283,8 +283,9 @@ pub fn terminate_task(state_dir: &Path, task: &str, line: &str) -> Vec<Job> {
 pub fn end_task(state_dir: &Path, task: &str) {
     let line = "execgate: the task was ended for retrying a blocked command";
     for job in terminate_task(state_dir, task, line) {
-        let _ = job.wait(Some(END_LIMIT), |record| {
+        job.wait(Some(END_LIMIT), |record| {
             record.status.is_over() && !record.leftovers
-        });
+        })
+        .or_log("waiting for a job to end");
     }
 }

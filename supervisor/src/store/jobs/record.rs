@@ -7,7 +7,7 @@ use execgate_gate::sys::exit;
 use execgate_policy::MatchedRule;
 use execgate_undo::model::ChangeCounts;
 use jiff::Timestamp;
-use rmcp::schemars::{self, JsonSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::store::audit::redact;

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use execgate_gate::sys::trace::Harmless;
 use nix::unistd::Uid;
 
 use crate::store::files::name_hash;
@@ -22,7 +23,10 @@ pub fn folder(state_dir: &Path) -> Option<PathBuf> {
 }
 
 pub fn make_folder(state_dir: &Path) -> Option<PathBuf> {
-    let _ = DirBuilder::new().mode(0o700).create(path(state_dir));
+    DirBuilder::new()
+        .mode(0o700)
+        .create(path(state_dir))
+        .or_log("making the spare folder for jobs");
     folder(state_dir)
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use execgate_gate::sys::trace::Harmless;
 use nix::errno::Errno;
 use nix::fcntl::posix_fallocate;
 use nix::sys::stat::Mode;
@@ -70,7 +71,7 @@ impl JobWriter {
         (record.boot_id, record.pid_namespace) = (boot_id(), pid_namespace());
         Self::open(job.clone(), record).inspect_err(|_| {
             record.job_id = None;
-            let _ = job.remove();
+            job.remove().or_log("removing a half-made job");
         })
     }
 

@@ -6,6 +6,7 @@ mod store;
 use std::path::Path;
 
 use anyhow::Result;
+use execgate_gate::sys::trace::Harmless;
 
 pub use record::TaskRecord;
 pub use store::TaskStore;
@@ -82,7 +83,8 @@ impl Task {
         self.remembered = joined(&self.remembered, self.store.load(&self.id).ok().flatten());
         if self.is_counting() {
             // Losing this update only delays the lapse.
-            let _ = self.update(|record| record.start(command));
+            self.update(|record| record.start(command))
+                .or_log("noting a command's start");
         }
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use execgate_gate::proc::files::open_regular;
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::{printable, quote};
 
 use super::record::{TaskRecord, VERSION};
@@ -86,7 +87,9 @@ impl TaskStore {
                 .unwrap_or_else(|| TaskRecord::new(task));
             record.clear();
             // A rename replaces anything but a folder.
-            let _ = fs::remove_dir(self.path(task));
+            if self.path(task).is_dir() {
+                fs::remove_dir(self.path(task)).or_log("removing a folder in a record's place");
+            }
             self.save(task, &record).map(|()| existed)
         })
     }

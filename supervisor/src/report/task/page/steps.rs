@@ -10,8 +10,7 @@ use execgate_undo::verbs::StepSummary;
 use maud::{Markup, html};
 
 use super::visible;
-use crate::output::text::clip;
-use crate::report::changes::size;
+use crate::output::text::{clip, relative, size};
 use crate::report::task::knowledge::is_secret_file;
 use crate::report::task::story::TaskStory;
 use crate::report::task::wording;
@@ -117,9 +116,9 @@ impl<'a> StepViews<'a> {
         let name = html! {
             span.kind.(tone) { (kind) }
             code {
-                (printable(wording::relative(&file.path, &step.workspace)))
+                (printable(relative(&file.path, &step.workspace)))
                 @if file.folder { "/" }
-                @if let Some(to) = &file.to { " → " (printable(wording::relative(to, &step.workspace))) }
+                @if let Some(to) = &file.to { " → " (printable(relative(to, &step.workspace))) }
             }
             @if !file.folder { span.quiet { (size(file.bytes)) } }
             @if is_withheld { span.quiet { "contents left out: it may hold secrets" } }

@@ -3,22 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use execgate_gate::decide::{
-    CONFINE_RULE, DecidedAt, Incident, Origin, UNKEPT_RULE, fresh_command_key,
-};
+use execgate_gate::decide::{DecidedAt, Incident, Origin, fresh_command_key};
+use execgate_gate::sys::trace::Harmless;
 use execgate_policy::{MatchedRule, printable};
 
 use crate::config::setup::Setup;
-use crate::report::alerts::Alerts;
-use crate::report::task::history_writer;
+use crate::recording::alerts::Alerts;
+use crate::recording::history::history_writer;
+use crate::recording::retries::{self, Retries};
 use crate::store::audit::{
     AuditEntry, AuditWriter, EntryContext, GapMarker, LoggedVerdict, Notice,
 };
 use crate::store::history::HistoryWriter;
-use crate::store::tasks::{Tally, Task};
-
-/// Refusals of what a tool does in passing, which say nothing of the agent's intent.
-const NO_ATTEMPTS: [&str; 2] = [CONFINE_RULE, UNKEPT_RULE];
 
 /// What came of a refusal.
 #[derive(Clone, Debug)]
@@ -40,10 +36,9 @@ pub struct Recorder {
     has_gap: bool,
     state_dir: PathBuf,
     history: Option<HistoryWriter>,
-    task: Option<Task>,
-    /// The key that stands for all others, in a supervisor of one command.
+    retries: Retries,
+    /// In a supervisor of one command, everything is recorded under this key.
     only_command: Option<String>,
-    max_retries: u32,
     alerts: Alerts,
 }
 
@@ -62,14 +57,14 @@ impl Recorder {
             has_gap: false,
             state_dir: setup.state_dir.clone(),
             history: history_writer(setup),
-            task: (setup.task.as_deref()).map(|id| Task::new(&setup.state_dir, id)),
+            retries: Retries::new(setup),
             only_command: None,
-            max_retries: settings.max_retries,
             alerts: Alerts::new(&settings.alerts),
         }
     }
 
-    /// Opens the log now: to fail before anything runs, and to get at stdio before it is closed.
+    /// Opens the log now, so that a bad path fails before anything runs. A log on stdout or stderr
+    /// must also be opened before the supervisor closes those.
     pub fn open_log(&mut self) -> Result<()> {
         (self.log.open())
             .with_context(|| format!("cannot open the audit log {}", self.log.path().display()))
@@ -85,12 +80,7 @@ impl Recorder {
         command: &str,
     ) -> RecordedRefusal {
         let command = self.only_command.as_deref().unwrap_or(command);
-        let counts = self.max_retries > 0
-            && refusal.is_attempt()
-            && !NO_ATTEMPTS.contains(&refusal.rule.as_str());
-        let task = self.task.as_mut().filter(|_| counts);
-        let tally = task
-            .map(|task| task.refuse(&refusal.rule, &refusal.program, command, self.max_retries));
+        let tally = self.retries.count(refusal, command);
 
         let mut entry = AuditEntry::new(&self.scope, layer, &refusal.argv, origin);
         entry.set_rule(LoggedVerdict::Deny, refusal);
@@ -104,7 +94,7 @@ impl Recorder {
         };
         let mut faults = Vec::new();
         if let Some(tally) = tally {
-            outcome.line += &warning(&tally);
+            outcome.line += &retries::warning(&tally);
             faults.extend(tally.saved.err());
         }
         faults.extend(self.append(&mut entry).err());
@@ -158,7 +148,9 @@ impl Recorder {
     fn append(&mut self, entry: &mut AuditEntry) -> Result<()> {
         let written = self.log.append(entry);
         if written.is_err() && !std::mem::replace(&mut self.has_gap, true) {
-            let _ = GapMarker::of(self.log.path(), &self.state_dir).set();
+            GapMarker::of(self.log.path(), &self.state_dir)
+                .set()
+                .or_log("marking a gap in the audit log");
         }
         written.with_context(|| format!("cannot write the audit log {}", self.log.path().display()))
     }
@@ -173,9 +165,8 @@ impl Recorder {
 
     /// Notes that an agent command started. The same key twice in a row is one command.
     pub fn command_started(&mut self, command: &str) {
-        if let Some(task) = self.task.as_mut().filter(|_| self.max_retries > 0) {
-            task.start(self.only_command.as_deref().unwrap_or(command));
-        }
+        self.retries
+            .command_started(self.only_command.as_deref().unwrap_or(command));
     }
 
     /// Notes that a command started, to which everything recorded from now on belongs.
@@ -187,19 +178,11 @@ impl Recorder {
 
     /// Whether this recorder has seen counts that may still lapse. Touches no file.
     pub fn is_counting(&self) -> bool {
-        self.task.as_ref().is_some_and(Task::is_counting)
+        self.retries.is_counting()
     }
 
     /// The message for the agent, if the task has been ended.
     pub fn ended(&self) -> Result<Option<String>> {
-        self.task.as_ref().map_or(Ok(None), Task::ended)
-    }
-}
-
-fn warning(tally: &Tally) -> String {
-    match tally.tries_left {
-        _ if tally.ended => " (Too many retries: the task is ended.)".to_owned(),
-        1 => " (1 try left: trying this again ends the task.)".to_owned(),
-        left => format!(" ({left} tries left: the last one ends the task.)"),
+        self.retries.ended()
     }
 }

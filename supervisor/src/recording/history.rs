@@ -1,29 +1,13 @@
-//! Who writes the history. Inside a supervised tree it is out of reach, so an execgate there tells
-//! the outermost supervisor what that cannot see for itself.
+//! Adding a hook's decisions to the history. Inside a supervised tree the history is out of reach,
+//! so a hook there tells the outermost supervisor about its refusals.
 
 use execgate_gate::decide::{DecidedAt, Incident, Origin};
-use execgate_gate::nesting;
 use execgate_policy::{Decision, MatchedRule};
-use serde::{Deserialize, Serialize};
 
 use crate::config::setup::Setup;
-use crate::report::command_text::for_people;
-use crate::store::history::{CommandEnd, CommandStart, Happening, HistoryWriter, RuleMatch};
-
-/// What an execgate inside the tree tells. There is no reply.
-#[derive(Deserialize, Serialize)]
-pub enum HistoryRequest {
-    /// The caller's command has ended so, or has become a job.
-    CommandEnded(CommandEnd),
-    /// A hook has refused the command with this key, which the gate will never see.
-    HookRefused(String, Box<RuleMatch>),
-}
-
-impl HistoryRequest {
-    pub fn send(&self) {
-        let _ = serde_json::to_string(self).map(nesting::call);
-    }
-}
+use crate::outermost::{self, Request};
+use crate::recording::command_text::for_people;
+use crate::store::history::{CommandStart, Happening, HistoryWriter, RuleMatch};
 
 /// None inside a supervised tree.
 pub fn history_writer(setup: &Setup) -> Option<HistoryWriter> {
@@ -51,7 +35,7 @@ pub fn record_hook_refusal(setup: &Setup, key: &str, command: &str, refusal: &Ma
     if let Some(matched) = hook_match(command, Decision::Deny(refusal.clone().into())) {
         match history_writer(setup) {
             Some(writer) => writer.add(Some(key), Happening::Match(matched)),
-            None => HistoryRequest::HookRefused(key.to_owned(), matched.into()).send(),
+            None => outermost::tell(&Request::HookRefused(key.to_owned(), matched.into())),
         }
     }
 }

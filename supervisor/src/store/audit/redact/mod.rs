@@ -3,11 +3,15 @@
 //! The text may be any language, quoted to any depth, so it is scanned and not parsed. Quotes are
 //! left in place, so that redacted shell text can still be replayed.
 
+mod env_file;
+
 use std::ops::Range;
 
 use super::secrets::{
     SecretCommand, SecretPosition, is_name_byte, is_scheme, is_secret_name, is_token,
 };
+
+pub use env_file::env_file_values;
 
 pub const MASK: &str = "[REDACTED]";
 
@@ -62,6 +66,11 @@ pub fn text(text: &str) -> String {
         secrets.extend(by_position(text));
         secrets.sort_by_key(|secret| secret.start);
     }
+    masked(text, secrets)
+}
+
+/// `text` with a mask in place of each of `secrets`, which are sorted by their start.
+fn masked(text: &str, secrets: Vec<Range<usize>>) -> String {
     let mut redacted = String::with_capacity(text.len());
     let mut done = 0;
     for secret in secrets.into_iter().filter(|secret| !secret.is_empty()) {
@@ -274,5 +283,4 @@ fn ends_word(byte: u8) -> bool {
 }
 
 #[cfg(test)]
-#[path = "redact_tests.rs"]
 mod tests;

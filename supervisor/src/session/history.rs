@@ -1,8 +1,6 @@
 //! Writes the history of a tree's commands. Only the outermost supervisor does, so each command is
 //! there once however many layers see it.
 
-mod exits;
-
 use std::os::fd::BorrowedFd;
 
 use execgate_gate::decide::{AgentCommand, Author, Event, Incident, fresh_command_key};
@@ -10,13 +8,14 @@ use execgate_gate::sys::exit;
 use execgate_policy::Decision;
 use jiff::Timestamp;
 
+use super::exits::ExitWatch;
 use super::plan::Plan;
 use crate::config::setup::Setup;
-use crate::report::command_text::for_people;
-use crate::report::task::{HistoryRequest, history_writer};
+use crate::outermost::{self, Request};
+use crate::recording::command_text::for_people;
+use crate::recording::history::history_writer;
 use crate::store::history::{CommandEnd, CommandStart, Happening, HistoryWriter, RuleMatch};
 use crate::store::jobs::{JobRecord, JobStatus};
-use exits::CommandExits;
 
 /// One command's loop must not push all else out of the history. The audit log has every match.
 const MAX_MATCHES_IN_A_ROW: usize = 100;
@@ -30,7 +29,7 @@ pub struct TreeHistory {
     is_one_command: bool,
     /// The key of the one command, or of the agent.
     main_key: Option<String>,
-    exits: CommandExits,
+    exits: ExitWatch<String>,
     /// The command that a rule last matched in, and how often.
     matches: (String, usize),
 }
@@ -43,7 +42,7 @@ impl TreeHistory {
             owes_end: plan.is_command && around.is_some_and(|around| !around.inside_command),
             is_one_command: plan.is_command,
             main_key: None,
-            exits: CommandExits::default(),
+            exits: ExitWatch::with_statuses(),
             matches: (String::new(), 0),
         };
         if let Some(writer) = history.writer.as_ref().filter(|_| !plan.is_command) {
@@ -66,13 +65,13 @@ impl TreeHistory {
     }
 
     fn on_command(&mut self, command: &AgentCommand) {
-        // The last command's end comes first.
+        // The previous command's end must be written before this one's start.
         self.on_ready();
         let Some(writer) = &self.writer else { return };
         if self.is_one_command {
             self.main_key = Some(command.key.clone());
         } else {
-            self.exits.watch(&command.key, command.pid);
+            self.exits.watch(command.pid, command.key.clone());
         }
         let start = CommandStart {
             command: for_people(&command.text),
@@ -136,7 +135,7 @@ impl TreeHistory {
 
     fn end_main(&mut self, end: CommandEnd) {
         if self.owes_end {
-            HistoryRequest::CommandEnded(end).send();
+            outermost::tell(&Request::CommandEnded(end));
         } else if let Some(key) = &self.main_key {
             self.add_end(Timestamp::now(), key, end);
         }
@@ -145,23 +144,18 @@ impl TreeHistory {
         }
     }
 
-    /// Returns whether the request was about the history.
-    pub fn serve(&mut self, request: &str, author: &Author) -> bool {
-        match serde_json::from_str(request) {
-            Ok(HistoryRequest::CommandEnded(end)) => {
-                if let Some(command) = author.command.as_ref().filter(|_| !self.is_one_command) {
-                    self.exits.unwatch(&command.key);
-                    self.add_end(Timestamp::now(), &command.key, end);
-                }
-            }
-            Ok(HistoryRequest::HookRefused(key, matched)) => {
-                if let Some(writer) = &self.writer {
-                    writer.add(Some(&key), Happening::Match(*matched));
-                }
-            }
-            Err(_) => return false,
+    /// An inner execgate says how its command ended, which the exit of its process would not show.
+    pub fn on_inner_end(&mut self, end: CommandEnd, author: &Author) {
+        if let Some(command) = author.command.as_ref().filter(|_| !self.is_one_command) {
+            self.exits.unwatch(&command.key);
+            self.add_end(Timestamp::now(), &command.key, end);
         }
-        true
+    }
+
+    pub fn on_hook_refusal(&self, key: &str, matched: RuleMatch) {
+        if let Some(writer) = &self.writer {
+            writer.add(Some(key), Happening::Match(matched));
+        }
     }
 }
 

@@ -5,12 +5,9 @@
 //! task's name, so only the outermost supervisor's word counts.
 
 use anyhow::{Result, ensure};
-use execgate_gate::nesting;
 
-use super::JobRecord;
-
-/// The request that an outermost supervisor answers with its [`name`].
-pub const REQUEST: &str = "owner";
+use super::{Request, ask};
+use crate::store::jobs::JobRecord;
 
 /// A tree's task or, without one, its policy.
 pub fn name(task: Option<&str>, policy_hash: &str) -> String {
@@ -23,10 +20,10 @@ fn of_task(task: &str) -> String {
 
 /// The [`name`] of the tree that this process is in, if it is in one.
 pub fn of_this_process() -> Result<Option<String>> {
-    nesting::call(REQUEST.to_owned())
+    ask(&Request::JobOwner)
 }
 
-/// Fails if this process is in a tree that the job is not of.
+/// Fails if this process is in a supervised tree, and the job belongs to a different one.
 pub fn ensure_may_type(id: &str, record: &JobRecord) -> Result<()> {
     let Some(own) = of_this_process()? else {
         return Ok(());

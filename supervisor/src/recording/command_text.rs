@@ -1,4 +1,5 @@
-//! An agent's command as a person should see it: without its harness's wrapper, or its secrets.
+//! An agent's command as it is stored for people to read: with its harness's wrapper and its
+//! secrets taken out.
 
 use std::sync::LazyLock;
 
@@ -46,32 +47,7 @@ pub fn for_people(text: &str) -> String {
         .iter()
         .find_map(|wrapper| wrapper.unwrap(text));
     let shown = redact::text(own.as_deref().unwrap_or(text));
-    match writes_env_file(&shown) {
-        true => clip(&without_values(&shown), MAX_BYTES).to_owned(),
-        false => clip(&shown, MAX_BYTES).to_owned(),
-    }
-}
-
-fn writes_env_file(text: &str) -> bool {
-    let targets = text.split('>').skip(1).chain(text.split("tee ").skip(1));
-    let mut files = targets.filter_map(|rest| rest.split_whitespace().find(|word| *word != "-a"));
-    files.any(|file| file.contains(".env"))
-}
-
-/// What goes into a `.env` is secret whatever its name.
-fn without_values(text: &str) -> String {
-    let mut parts = text.split('=');
-    let mut shown = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let end = part.find(['\n', '>', '|']).unwrap_or(part.len());
-        let value = part[..end].trim_end_matches([' ', '\'', '"']);
-        if !shown.ends_with(redact::MASK) {
-            shown += "=";
-            shown += redact::MASK;
-        }
-        shown += &part[value.len()..];
-    }
-    shown
+    clip(&redact::env_file_values(&shown), MAX_BYTES).to_owned()
 }
 
 #[cfg(test)]
@@ -96,7 +72,6 @@ mod tests {
                 "echo 'DB=a=b c' >> .env; ls",
                 "echo 'DB=[REDACTED]' >> .env; ls",
             ),
-            ("tee .env <<E\nDB=a\nE", "tee .env <<E\nDB=[REDACTED]\nE"),
             ("CC=gcc make > log", "CC=gcc make > log"),
         ];
         for (text, shown) in rows {

@@ -1,0 +1,95 @@
+//! What an execgate inside a supervised tree asks of the outermost supervisor.
+//!
+//! Inside a tree most of the state folder is out of reach. So when an agent runs `execgate undo`,
+//! that process sends a [`Request`] with [`ask`]. The gate carries it as text that it does not read.
+//! The supervisor's sink does the work, and answers with [`send_reply`].
+
+mod answer;
+pub mod job_owner;
+
+use anyhow::{Context, Result, anyhow};
+use execgate_gate::decide::Responder;
+use execgate_gate::nesting;
+use execgate_undo::verbs::{AftermathRequest, ListRequest, MarkName, ShowRequest, UndoRequest};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::store::history::{CommandEnd, RuleMatch};
+pub use answer::{AnswererReply, Response};
+
+const OTHER_VERSION: &str = "the enclosing execgate is of another version";
+
+#[derive(Deserialize, Serialize)]
+pub enum Request {
+    /// Asks for the tree's [`job_owner::name`].
+    JobOwner,
+    /// An undo has changed files, which belongs in the audit log.
+    LogUndo(UndoEntry),
+    /// The sender's own approver or answerer has replied to a question.
+    Answer(AnswererReply),
+    /// The sender's command has ended, or has become a job.
+    CommandEnded(CommandEnd),
+    /// A hook has refused the command with this key, so the gate will never see it.
+    HookRefused(String, Box<RuleMatch>),
+    Steps(StepRequest),
+}
+
+/// A request about the steps that undo keeps.
+#[derive(Deserialize, Serialize)]
+pub enum StepRequest {
+    List(ListRequest),
+    Aftermath(AftermathRequest),
+    Undo(UndoRequest),
+    Show(ShowRequest),
+    Mark(MarkName),
+    /// The asker is about to run this command.
+    Begin(String),
+    /// Its command goes on as this job.
+    Detach(Option<String>),
+    /// Its command has ended, and what that left running is this job. The reply says what it
+    /// changed.
+    End {
+        job: Option<String>,
+        is_tree_gone: bool,
+    },
+}
+
+/// What the audit log says of an undo.
+#[derive(Deserialize, Serialize)]
+pub struct UndoEntry {
+    pub own_step: Option<String>,
+    pub summary: String,
+    pub paths: Vec<String>,
+}
+
+impl Request {
+    pub fn parse(text: &str) -> Result<Self> {
+        serde_json::from_str(text).context(OTHER_VERSION)
+    }
+}
+
+/// The outermost supervisor's reply, or None if this process is not in a supervised tree.
+pub fn ask<T: DeserializeOwned>(request: &Request) -> Result<Option<T>> {
+    let Some(reply) = nesting::call(serde_json::to_string(request)?)? else {
+        return Ok(None);
+    };
+    let reply: Result<T, String> = serde_json::from_str(&reply).context(OTHER_VERSION)?;
+    reply.map(Some).map_err(|why| anyhow!(why))
+}
+
+/// Like [`ask`], for a sender that goes on in the same way if the request fails.
+pub fn try_ask<T: DeserializeOwned>(request: &Request) -> Option<T> {
+    ask(request)
+        .inspect_err(|error| tracing::debug!(?error, "failed reaching the outermost supervisor"))
+        .ok()?
+}
+
+/// Sends news that needs no reply.
+pub fn tell(request: &Request) {
+    try_ask::<()>(request);
+}
+
+pub fn send_reply<T: Serialize>(reply: Responder<String>, result: Result<T>) {
+    let result = result.map_err(|error| format!("{error:#}"));
+    reply.send(serde_json::to_string(&result).unwrap_or_default());
+}

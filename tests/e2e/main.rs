@@ -20,6 +20,7 @@ mod examples;
 mod fleet;
 mod gate;
 mod generate;
+mod guide;
 mod harness;
 mod hook;
 mod hook_after;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use execgate_gate::proc::file_call::Writing;
 use execgate_gate::proc::rights::Rights;
+use execgate_gate::sys::trace::Harmless;
 use hashbrown::HashMap;
 use rustix::fs::{self as at, AtFlags, CWD, FileType, Gid, Mode, OFlags, RenameFlags, Uid};
 use rustix::fs::{Timespec, Timestamps, UTIME_OMIT, XattrFlags};
@@ -219,9 +220,10 @@ impl Editor {
         placed.inspect_err(|error| {
             if error.kind() != io::ErrorKind::AlreadyExists {
                 // Mostly there is nothing to remove.
-                let _ = self.at(new, |folder, name| {
+                self.at(new, |folder, name| {
                     Ok(at::unlinkat(folder, name, AtFlags::empty())?)
-                });
+                })
+                .or_log("removing a half-made file");
             }
         })
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use execgate_gate::sys::trace::Harmless;
 use hashbrown::HashMap;
 use rustix::fs::statvfs;
 use serde::Serialize;
@@ -263,7 +264,9 @@ impl Store {
             let goes = freed < excess && may_go(one);
             if goes {
                 // A version that goes without its note still shows as missing.
-                let _ = one.step.give_up(one.name, why);
+                one.step
+                    .give_up(one.name, why)
+                    .or_log("giving up a version");
                 freed += one.bytes;
             }
             !goes
@@ -353,13 +356,15 @@ impl Store {
         if !spare.exists() {
             self.drop_spare_copies();
             // Without it, the next step only has to copy again.
-            let _ = fs::create_dir(self.spare_copies()).and_then(|()| fs::hard_link(copy, spare));
+            fs::create_dir(self.spare_copies())
+                .and_then(|()| fs::hard_link(copy, spare))
+                .or_log("keeping a spare copy");
         }
     }
 
     fn drop_spare_copies(&self) {
         // Mostly there are none.
-        let _ = fs::remove_dir_all(self.spare_copies());
+        fs::remove_dir_all(self.spare_copies()).or_log("dropping spare copies");
     }
 }
 

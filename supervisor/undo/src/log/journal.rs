@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use execgate_gate::sys::trace::Harmless;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
@@ -149,7 +150,7 @@ impl JournalWriter {
 impl Drop for JournalWriter {
     fn drop(&mut self) {
         // Closing is not enough: a child forked meanwhile shares the lock.
-        let _ = self.file.unlock();
+        self.file.unlock().or_log("unlocking a journal");
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use execgate_gate::sys::trace::Harmless;
 use hashbrown::HashSet;
 use rustix::fs::CWD;
 use rustix::process::geteuid;
@@ -164,7 +165,7 @@ impl Store {
     pub fn begin(&self, header: &mut Header) -> io::Result<NewStep> {
         let private = |folder: &Path| DirBuilder::new().recursive(true).mode(0o700).create(folder);
         // If that fails, so does making the step in it, and the spare store is tried.
-        let _ = private(&self.folder);
+        private(&self.folder).or_log("making the store");
         let mut made = Err(io::ErrorKind::NotFound.into());
         let tally = self.update_tally(|tally| {
             let (offset, open) = (tally.offset, &mut tally.open);
@@ -319,7 +320,7 @@ fn delete_unlisted(folder: &Path, outcome: &Outcome, is_known: impl Fn(&Path) ->
         stored_names(folder).filter(|name| !listed.contains(paths::bytes(name)) && is_known(name))
     {
         // What stays behind goes with the step.
-        let _ = fs::remove_file(folder.join(name));
+        fs::remove_file(folder.join(name)).or_log("removing a needless version");
     }
 }
 

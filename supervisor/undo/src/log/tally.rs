@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use execgate_gate::sys::trace::Harmless;
 use serde::{Deserialize, Serialize};
 
 use super::clock::MAX_TICK;
@@ -70,12 +71,12 @@ pub fn update(store: &Path, change: impl FnOnce(Option<Tally>) -> Tally) -> Tall
         return change(read(store));
     };
     // It is only a summary, so whoever holds the lock for ever must not stop the work.
-    let _ = lock(&file, LOCK_PATIENCE);
+    lock(&file, LOCK_PATIENCE).or_log("locking the tally");
     let tally = change(parse(&file));
     let mut text = serde_json::to_vec(&tally).unwrap_or_default();
     text.resize(text.len().next_multiple_of(BLOCK_BYTES), b' ');
-    let _ = file.write_all_at(&text, 0);
-    let _ = file.unlock();
+    file.write_all_at(&text, 0).or_log("writing the tally");
+    file.unlock().or_log("unlocking the tally");
     tally
 }
 

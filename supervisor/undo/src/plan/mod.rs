@@ -139,7 +139,7 @@ pub fn plan<'a>(
     let versions = Versions::new(log, disk, choice.steps.first().map_or(0, |id| id.0));
     choice.complete(request, &servers, &versions);
 
-    let mut picks = in_order(&choice.picks);
+    let mut picks = in_order(choice.picks.iter().copied());
     let mut plan = Plan {
         taken: choice.picks.clone(),
         choice,

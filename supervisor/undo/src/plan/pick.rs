@@ -1,7 +1,7 @@
 //! A chosen change, and the order in which such changes are taken back.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::BTreeSet;
+
 use std::path::{Path, PathBuf};
 
 use hashbrown::{HashMap, HashSet};
@@ -75,8 +75,8 @@ impl Eq for Pick<'_> {}
 
 /// Newest first. Steps that ran side by side are interleaved, except that a step's folder moves stay
 /// together with all that lies on their paths, since each changes what the others' paths mean.
-pub fn in_order<'a>(picks: &BTreeSet<Pick<'a>>) -> Vec<Pick<'a>> {
-    let picks = Vec::from_iter(picks.iter().copied());
+pub fn in_order<'a>(sorted: impl Iterator<Item = Pick<'a>>) -> Vec<Pick<'a>> {
+    let picks = Vec::from_iter(sorted);
     let mut timed = Vec::with_capacity(picks.len());
     for own in picks.chunk_by(|one, other| one.step.id == other.step.id) {
         let moves = own

@@ -4,6 +4,7 @@ mod export;
 mod listing;
 mod lost;
 mod mark;
+mod result;
 mod selection;
 mod undo;
 
@@ -15,8 +16,9 @@ pub use export::{ShowRequest, show};
 pub use listing::{ChangedFile, ChangedRef, ListRequest, Listing, StepSummary, list};
 pub use lost::{Aftermath, AftermathRequest, Commit, Lost, LostKind, NetChange, aftermath};
 pub use mark::{MarkName, mark};
+pub use result::{PathProblem, UndoResult, UndoneStep};
 pub use selection::{Insider, Selection};
-pub use undo::{PathProblem, UndoRequest, UndoResult, UndoneStep, When, undo};
+pub use undo::{UndoRequest, When, undo};
 
 use crate::model::Nanos;
 

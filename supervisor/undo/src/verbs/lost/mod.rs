@@ -12,10 +12,10 @@
 //! ```
 //!
 //! `destroyed.rs` finds the destroyed files, and `survivors.rs` looks for their content.
-//! `history.rs` does both for repositories, branches and the stash.
+//! `commits.rs` does both for repositories, branches and the stash.
 
+mod commits;
 mod destroyed;
-mod history;
 mod net;
 mod survivors;
 
@@ -117,11 +117,11 @@ pub fn aftermath(
 
     let survivors = Survivors::new(&steps, &versions, &disk, &rights);
     let mut result = Aftermath {
-        lost: history::lost_repositories(&steps, &survivors),
+        lost: commits::lost_repositories(&steps, &survivors),
         files: net::changes(&steps, &log),
         ..Aftermath::default()
     };
-    history::add_refs(&steps, &survivors, &rights, &mut result);
+    commits::add_refs(&steps, &survivors, &rights, &mut result);
     let mut files = survivors.without_survivor(destroyed::find(&steps, &versions));
     // If the reply has to be cut, the databases stay.
     files.sort_by_key(|file| !file.change.role.is_database());

@@ -1,0 +1,160 @@
+//! Compares what a step left with what is there now.
+
+use std::io;
+use std::path::Path;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::{Entry, Reverter};
+use crate::log::Step;
+use crate::model::{Change, ChangeKind, Content, Role, Version, paths};
+use crate::plan::tree::NodeId;
+use crate::plan::{Pick, Source};
+
+impl<'a> Reverter<'a, '_> {
+    /// Compares everything before anything is edited, since two names can share a file.
+    pub(super) fn look(
+        &mut self,
+        step: &'a Step,
+        picks: &[Pick<'a>],
+    ) -> io::Result<Vec<Entry<'a>>> {
+        // For each folder that the step moved: where the paths below it are now, if elsewhere.
+        let (mut old_paths, mut new_paths) = (HashMap::new(), HashMap::new());
+        let picked: HashSet<u32> = picks.iter().map(|pick| pick.item).collect();
+        for (item, moved) in (0..)
+            .zip(&step.outcome().changes)
+            .filter(|(_, one)| one.moves_folder())
+        {
+            let (from, to) = (&*moved.path, moved.left_at());
+            let is_there = self.holds_moved(to, moved)?;
+            let is_back = !is_there && self.holds_moved(from, moved)?;
+            old_paths.insert(from, (is_there && !picked.contains(&item)).then_some(to));
+            new_paths.insert(to, is_back.then_some(from));
+        }
+        let now = |path: &Path, moves: &HashMap<&Path, Option<&Path>>| {
+            let mut above = path.ancestors().skip(1).take_while(|_| !moves.is_empty());
+            match above.find_map(|folder| Some((folder, *moves.get(folder)?))) {
+                Some((folder, Some(elsewhere))) => paths::rebased(path, folder, elsewhere),
+                _ => path.to_owned(),
+            }
+        };
+        let mut entries = Vec::new();
+        for (&pick, change) in picks.iter().filter_map(|pick| Some((pick, pick.change()?))) {
+            let left_at = now(change.left_at(), &new_paths);
+            let is_deletion = change.before.is_some() && change.after.is_none();
+            let node = if is_deletion {
+                None
+            } else {
+                self.tree.find(&left_at)?
+            };
+            let node = node.filter(|&node| !self.tree.file(node).is_implied);
+            let is_made = matches!(change.kind(), ChangeKind::Created | ChangeKind::Deleted);
+            let is_as_left =
+                node.zip(change.after.as_ref())
+                    .is_some_and(|(node, left)| match change.role {
+                        Role::GitIndex(_, staged)
+                            if staged.is_none() || self.staged(node) == staged =>
+                        {
+                            true
+                        }
+                        _ if change.moves_folder() => self.is_folder_of(node, left),
+                        // A file that the step made has only one way to go back.
+                        _ if is_made
+                            && left.status.access()
+                                != self.tree.file(node).version.status.access() =>
+                        {
+                            false
+                        }
+                        _ => self.has_content(node, left, change.is_move),
+                    });
+            let home = now(&change.path, &old_paths);
+            let at_home = self.tree.find(&home)?;
+            let at_home = at_home
+                .filter(|&node| change.is_move && !is_as_left && self.is_as_before(node, pick));
+            entries.push(Entry {
+                pick,
+                change,
+                left_at,
+                home,
+                node,
+                is_as_left,
+                at_home,
+            });
+        }
+        // A file that is back has replaced whatever else the step left under that name.
+        let back: HashSet<_> = entries.iter().filter_map(|entry| entry.at_home).collect();
+        for entry in entries
+            .iter_mut()
+            .filter(|entry| entry.node.is_some_and(|node| back.contains(&node)))
+        {
+            (entry.node, entry.is_as_left) = (None, false);
+        }
+        Ok(entries)
+    }
+
+    fn holds_moved(&mut self, path: &Path, moved: &Change) -> io::Result<bool> {
+        let both = self.tree.find(path)?.zip(moved.after.as_ref());
+        Ok(both.is_some_and(|(node, left)| self.is_folder_of(node, left)))
+    }
+
+    /// Whether a node is the moved file of `pick`, without all else that the step did to it.
+    fn is_as_before(&self, node: NodeId, pick: Pick<'a>) -> bool {
+        let Some(Change {
+            before: Some(old),
+            after: Some(new),
+            ..
+        }) = pick.change()
+        else {
+            return false;
+        };
+        let (file, access) = (self.tree.file(node), old.status.access());
+        if access != new.status.access() && access != file.version.status.access() {
+            return false;
+        }
+        match self.versions.stored(pick.step, old) {
+            Ok((Source::Nothing, _)) => self.is_folder_of(node, new),
+            Ok((source, _)) => self.versions.are_equal(&source, &file.source),
+            Err(_) if old.content != Content::NotStored => self.has_content(node, old, false),
+            Err(_) => {
+                file.version.status.is_same_file(&new.status) || self.has_content(node, new, true)
+            }
+        }
+    }
+
+    fn is_folder_of(&self, node: NodeId, folder: &Version) -> bool {
+        let now = &self.tree.file(node).version.status;
+        let is_unknown = now.changed == 0 || folder.status.changed == 0;
+        let is_it =
+            || is_unknown || now.is_same_file(&folder.status) || self.versions.is_stand_in(now);
+        now.is_folder() && !self.tree.file(node).is_implied && is_it()
+    }
+
+    fn has_content(&self, node: NodeId, version: &Version, is_move: bool) -> bool {
+        let file = self.tree.file(node);
+        file.version.has_content_of(version).unwrap_or_else(|| {
+            let digest = version
+                .digest
+                .and_then(|_| self.versions.digest(&file.source));
+            match digest {
+                Some(_) => digest == version.digest,
+                None => {
+                    let now = &file.version.status;
+                    // Moving it back destroys nothing, so for a move a new link to it is no change.
+                    let is_only_moved =
+                        version.digest.is_none() && is_move && now.is_same_file(&version.status);
+                    now.looks_like(&version.status)
+                        && (is_only_moved || self.versions.is_stand_in(now))
+                }
+            }
+        })
+    }
+
+    fn staged(&self, index: NodeId) -> Option<u64> {
+        let on_disk = || {
+            self.versions
+                .disk
+                .staged(self.tree.nodes[index].origin.as_ref()?)
+        };
+        self.tree.file(index).staged.or_else(on_disk)
+    }
+}

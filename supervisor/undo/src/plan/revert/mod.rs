@@ -1,0 +1,227 @@
+//! Takes one step's changes back, in the virtual tree.
+//!
+//! First all that the step left is compared, taken away, rewritten or lifted out, deepest first.
+//! Then what it deleted or moved is put back, shallowest first. So no order of moves and swaps
+//! within the step matters.
+
+mod compare;
+mod put;
+mod rewrite;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use hashbrown::{HashMap, HashSet};
+
+use super::tree::{FileId, NodeId, Standing, Tree};
+use super::versions::Versions;
+use super::{Objection, Pick, Request, Why};
+use crate::git;
+use crate::log::Step;
+use crate::model::{Change, Loss, Nanos, Role, StepId, Version, database, paths};
+
+pub struct Reverter<'a, 'r> {
+    pub tree: Tree<'a>,
+    pub objections: Vec<Objection<'a>>,
+    pub notes: Vec<String>,
+    pub(super) versions: &'r Versions<'a>,
+    pub(super) request: &'r Request,
+    /// The steps whose created files stay.
+    keeping_new: &'r HashSet<StepId>,
+    /// The files with several names that have been put back, by their old identity.
+    twins: HashMap<(u64, u64, Nanos, Nanos), FileId>,
+}
+
+/// A change, with what is where the step left it.
+struct Entry<'a> {
+    pick: Pick<'a>,
+    change: &'a Change,
+    left_at: PathBuf,
+    /// Where its old version belongs.
+    home: PathBuf,
+    node: Option<NodeId>,
+    is_as_left: bool,
+    /// For a moved file, its node if it is back already.
+    at_home: Option<NodeId>,
+}
+
+impl<'a, 'r> Reverter<'a, 'r> {
+    pub fn new(
+        versions: &'r Versions<'a>,
+        request: &'r Request,
+        keeping_new: &'r HashSet<StepId>,
+    ) -> Self {
+        Self {
+            tree: Tree::new(versions.disk),
+            objections: Vec::new(),
+            notes: Vec::new(),
+            versions,
+            request,
+            keeping_new,
+            twins: HashMap::new(),
+        }
+    }
+
+    /// `picks` are changes of `step`.
+    pub fn revert(&mut self, step: &'a Step, picks: &[Pick<'a>]) -> io::Result<()> {
+        let mut entries = self.look(step, picks)?;
+        let depth = |path: &Path| paths::names(path).count();
+        entries.sort_by_cached_key(|entry| std::cmp::Reverse(depth(&entry.left_at)));
+        let mut returning = Vec::new();
+        for entry in entries.into_iter().filter(|entry| entry.at_home.is_none()) {
+            let lifted = match (&entry.change.before, &entry.change.after) {
+                (Some(old), Some(new)) if entry.change.is_move => self.lift(&entry, old, new)?,
+                (Some(old), Some(new)) => self.change_back(&entry, old, new)?,
+                (Some(old), None) => Some(self.bring_back(entry.pick, old)),
+                (None, _) => self.take_away(&entry).map(|_| None)?,
+            };
+            returning.extend(lifted.map(|node| (entry, node)));
+        }
+        returning.sort_by_cached_key(|(entry, _)| depth(&entry.home));
+        for (entry, node) in returning {
+            self.put(node, &entry.home, entry.pick)?;
+        }
+        Ok(())
+    }
+
+    /// Whether a moved file found its old name taken. It is then missing from the virtual tree, so
+    /// older changes cannot be judged until the move is left out.
+    pub fn has_stranded_file(&self) -> bool {
+        let is_stranded = |one: &Objection| {
+            one.why == Why::InTheWay && one.pick.change().is_some_and(|change| change.is_move)
+        };
+        self.objections.iter().any(is_stranded)
+    }
+
+    /// Notes a conflict. Returns whether to go on all the same.
+    fn overrides(&mut self, pick: Pick<'a>, path: &Path, why: Why, there: Option<NodeId>) -> bool {
+        let now = there.map(|node| self.tree.file(node).version.status);
+        let why = match pick.change() {
+            Some(change)
+                if change.role == Role::GitHistory
+                    || change.role == Role::GitState && git::is_note(path) =>
+            {
+                Why::Superseded
+            }
+            // SQLite does not mind these, so a reader that has left them is no conflict.
+            Some(change) if change.role.is_database() && database::main_file(path) != path => {
+                let is_empty = |version: &Option<Version>| {
+                    version.as_ref().is_none_or(|it| it.status.size == 0)
+                };
+                if database::is_index(path)
+                    || is_empty(&change.after) && now.is_none_or(|now| now.size == 0)
+                {
+                    return true;
+                }
+                why
+            }
+            _ => why,
+        };
+        let is_overridden = self.request.is_forced && why != Why::Superseded;
+        if !is_overridden {
+            self.objections.push(Objection {
+                pick,
+                path: path.to_owned(),
+                why,
+                now,
+            });
+        }
+        is_overridden
+    }
+
+    /// For what the step made. Returns whether its name is free for an old file.
+    fn take_away(&mut self, entry: &Entry<'a>) -> io::Result<bool> {
+        let (Entry { pick, change, .. }, Some(node)) = (entry, entry.node) else {
+            return Ok(true);
+        };
+        let is_tools = change.role.is_gits() || change.role.is_database();
+        let stays = self.keeping_new.contains(&pick.step.id) && !is_tools;
+        let made_folder = change
+            .after
+            .as_ref()
+            .is_some_and(|new| new.status.is_folder());
+        // A tool has added to these without a record, and half of one is worse than none.
+        let goes_whole = matches!(change.role, Role::GitRepository(_) | Role::Remakeable) && !stays
+            || change.role == Role::GitState
+                && entry
+                    .left_at
+                    .file_name()
+                    .is_some_and(|name| git::marks_operation(name.as_ref()));
+        if made_folder && self.tree.is_folder(node) && !goes_whole {
+            let standing = if stays {
+                Standing::Yields
+            } else {
+                Standing::GoesIfEmpty
+            };
+            (self.tree.nodes[node].standing, self.tree.nodes[node].cause) = (standing, Some(*pick));
+        } else if stays && entry.is_as_left {
+            self.tree.nodes[node].standing = Standing::Yields;
+        } else if stays {
+            // It stays, unless it turns out to be in the way.
+        } else if entry.is_as_left
+            || change.role == Role::Remakeable
+            || self.overrides(*pick, &entry.left_at, Why::Changed, Some(node))
+        {
+            self.tree.detach(node, Some(*pick));
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// For a name that the step gave another version. Returns the old one if it has to be put back.
+    fn change_back(
+        &mut self,
+        entry: &Entry<'a>,
+        old: &'a Version,
+        new: &Version,
+    ) -> io::Result<Option<NodeId>> {
+        let (pick, path) = (entry.pick, &entry.left_at);
+        let kind = |node| self.tree.file(node).version.status.kind();
+        let can_go_on = match entry.node {
+            Some(node)
+                if old.status.kind() == new.status.kind() && kind(node) == new.status.kind() =>
+            {
+                return self.rewrite(entry, node, old, new).map(|_| None);
+            }
+            // It may be as it was, which `put` finds out.
+            Some(node) if kind(node) == old.status.kind() => true,
+            _ if old.status.kind() != new.status.kind() => self.take_away(entry)?,
+            Some(node) => self.overrides(pick, path, Why::Changed, Some(node)),
+            None => self.overrides(pick, path, Why::Gone, None),
+        };
+        Ok(can_go_on.then(|| self.bring_back(pick, old)))
+    }
+
+    /// For what the step moved. Returns the node that has to go back.
+    fn lift(
+        &mut self,
+        entry: &Entry<'a>,
+        old: &'a Version,
+        new: &Version,
+    ) -> io::Result<Option<NodeId>> {
+        let (pick, path) = (entry.pick, &entry.left_at);
+        let node = entry
+            .node
+            .filter(|&node| self.tree.file(node).version.status.kind() == new.status.kind());
+
+        let Some(node) = node else {
+            if !self.overrides(pick, path, Why::Gone, entry.node) {
+                return Ok(None);
+            }
+            let node = self.bring_back(pick, old);
+            if old.status.is_folder() {
+                self.tree.file_mut(node).lost.push((pick, Loss::Vanished));
+            }
+            return Ok(Some(node));
+        };
+        let objections = self.objections.len();
+        let node = self.rewrite(entry, node, old, new)?;
+        if self.objections.len() > objections {
+            return Ok(None);
+        }
+        self.tree.detach(node, Some(pick));
+        self.tree.nodes[node].standing = Standing::Lifted;
+        Ok(Some(node))
+    }
+}

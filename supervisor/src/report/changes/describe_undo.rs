@@ -39,6 +39,7 @@ pub fn describe_undo(result: &UndoResult, request: &UndoRequest) -> String {
         );
     };
     let author = match result.undone.len() {
+        1 if newest.actor == Actor::Undo => "the undo".to_owned(),
         1 => command_line(newest.command.as_deref()),
         count => format!("{count} steps"),
     };
@@ -112,6 +113,8 @@ fn choices(conflicts: &[PathProblem]) -> String {
 
 /// What has changed, or would. Git's own files are left out, since its refs say it better.
 fn effect(result: &UndoResult, author: &str, name: &dyn Fn(&String) -> String) -> String {
+    let is_redo = result.undone.iter().all(|step| step.actor == Actor::Undo);
+    let made = if is_redo { "brought back" } else { "created" };
     let lists = [
         (
             ["restored", "would restore"],
@@ -127,7 +130,7 @@ fn effect(result: &UndoResult, author: &str, name: &dyn Fn(&String) -> String) -
         ),
         (
             ["took away", "would take away"],
-            format!("that {author} created"),
+            format!("that {author} {made}"),
             &result.removed,
             result.removed_count,
         ),

@@ -54,7 +54,7 @@ spec:
           type: RuntimeDefault
       initContainers:
         - name: execgate
-          image: registry.example/execgate:0.1.0 # built from deploy/Dockerfile
+          image: registry.example/execgate:0.2.0 # built from deploy/Dockerfile
           command: [sh, -ec, "cp /usr/local/bin/execgate* /opt/execgate/; mkdir -p /data/workspace"]
           securityContext: &restricted
             allowPrivilegeEscalation: false

@@ -341,7 +341,7 @@ impl<'a> Writer<'a, '_> {
                     twin: self.path(twin),
                     replaces,
                 },
-                None if is_implied => Action::MakeFolder(0o777),
+                None if is_implied => Action::MakeFolder(wanted.mode & 0o777 | 0o700),
                 None if wanted.is_folder() => Action::MakeFolder(0o700),
                 None => Action::Put {
                     source,

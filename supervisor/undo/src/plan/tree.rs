@@ -81,7 +81,7 @@ impl<'a> Tree<'a> {
             disk,
             shared: HashMap::new(),
         };
-        let root = tree.add_implied_folder();
+        let root = tree.add_implied_folder(None);
         tree.nodes[root].origin = Some("/".into());
         tree
     }
@@ -130,8 +130,8 @@ impl<'a> Tree<'a> {
         self.nodes.len() - 1
     }
 
-    pub fn add_implied_folder(&mut self) -> NodeId {
-        let mode = 0o040_777;
+    pub fn add_implied_folder(&mut self, mode: Option<u32>) -> NodeId {
+        let mode = mode.unwrap_or(0o040_777);
         let file = self.add_file(
             Version::of(Status {
                 mode,

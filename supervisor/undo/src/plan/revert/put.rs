@@ -26,10 +26,8 @@ impl<'a> Reverter<'a, '_> {
                     .changes
                     .iter()
                     .filter(|change| change.moves_folder() && change.path == missing);
-                let implied = match own.filter_map(|change| change.before.as_ref()).next() {
-                    Some(old) => self.bring_back(pick, old),
-                    None => self.tree.add_implied_folder(),
-                };
+                let old = own.filter_map(|change| change.before.as_ref()).next();
+                let implied = self.tree.add_implied_folder(old.map(|old| old.status.mode));
                 self.put_in(implied, folder, name, pick)?;
             }
             match self

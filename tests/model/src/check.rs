@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::action::{Action, Label, Request, Target};
 use crate::call::Call;
 use crate::model::{Actor, Item, Model, Step};
-use crate::oracle::{Answer, answers};
+use crate::oracle::{Answer, any_answer};
 use crate::tree::{Body, Node, Tree, lies_in, parents};
 
 /// What is wrong, in words.
@@ -235,17 +235,6 @@ fn after_undo(
         .for_each(|item| next.end_job_step(item.0));
     next.record(label, actor, None, answer.tree).took_back = Vec::from_iter(answer.took_back);
     next
-}
-
-/// Passes if any right answer does. A failure is told by the first.
-fn any_answer<T>(
-    model: &Model,
-    request: &Request,
-    check: impl FnMut(Answer) -> Checked<T>,
-) -> Checked<T> {
-    let mut checked = answers(model, request).map(check);
-    let first = checked.next().expect("there is always an answer");
-    first.or_else(|fault| checked.find_map(Result::ok).ok_or(fault))
 }
 
 fn expect_tree(expected: &Tree, actual: &Tree) -> Checked {

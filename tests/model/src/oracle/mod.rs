@@ -10,6 +10,7 @@ mod revert;
 use std::collections::BTreeSet;
 
 use crate::action::Request;
+use crate::check::Checked;
 use crate::effect::Change;
 use crate::model::{Actor, Item, Model};
 use crate::tree::{Tree, lies_in};
@@ -29,12 +30,17 @@ pub struct Answer {
     pub has_conflicts: bool,
 }
 
-/// The answers that leave out only what they have to, one for each reading of the manual.
+/// Passes if any right answer does. A failure is told by the first. Those that leave out only what
+/// they have to come first, one for each reading of the manual.
 ///
 /// With `--skip-conflicts` more follow. Where changes depend on each other, the manual does not say
 /// which of them has the conflict, so any that is entangled with a conflict may be skipped too.
 /// All others have to go back.
-pub fn answers<'a>(model: &'a Model, request: &'a Request) -> impl Iterator<Item = Answer> + 'a {
+pub fn any_answer<T>(
+    model: &Model,
+    request: &Request,
+    mut check: impl FnMut(Answer) -> Checked<T>,
+) -> Checked<T> {
     let strict = move |reading| answer(model, request, reading, choose(model, request, reading));
     let lenient = move |reading| {
         let (chosen, strict) = (choose(model, request, reading), strict(reading));
@@ -56,8 +62,15 @@ pub fn answers<'a>(model: &'a Model, request: &'a Request) -> impl Iterator<Item
             }
         })
     };
-    let skipping = Reading::all().filter(|_| request.skip_conflicts);
-    Reading::all().map(strict).chain(skipping.flat_map(lenient))
+    let mut checked = Reading::each(|reading| check(strict(reading)));
+    let first = checked.next().expect("there is always an answer");
+    let found = first.or_else(|fault| checked.find_map(Result::ok).ok_or(fault));
+    drop(checked);
+    if !request.skip_conflicts {
+        return found;
+    }
+    let skipping = |reading| lenient(reading).find_map(|answer| check(answer).ok());
+    found.or_else(|fault| Reading::each(skipping).flatten().next().ok_or(fault))
 }
 
 fn answer(

@@ -1,5 +1,9 @@
 //! The questions that the manual leaves open. Either answer to each is right.
 
+use std::cell::Cell;
+use std::collections::{HashSet, VecDeque};
+use std::iter;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Open {
     /// Of steps that ran side by side, the newest is the one that acted last, not began last.
@@ -30,20 +34,31 @@ pub enum Open {
     FolderInPlaceKeepsItsMode,
 }
 
-const QUESTIONS: u32 = Open::FolderInPlaceKeepsItsMode as u32 + 1;
+thread_local! {
+    /// The questions that have come up under the reading that is being tried.
+    static ARISEN: Cell<u32> = const { Cell::new(0) };
+}
 
 /// One answer to each question.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading(u32);
 
 impl Reading {
-    /// Those with the fewest yeses come first, since most questions do not arise.
-    pub fn all() -> impl Iterator<Item = Self> {
-        let with = |yeses| (0..1_u32 << QUESTIONS).filter(move |bits| bits.count_ones() == yeses);
-        (0..=QUESTIONS).flat_map(with).map(Self)
+    /// Calls `answer` under each reading that can make a difference, fewest yeses first.
+    pub fn each<T>(mut answer: impl FnMut(Self) -> T) -> impl Iterator<Item = T> {
+        let (mut waiting, mut seen) = (VecDeque::from([0]), HashSet::from([0]));
+        iter::from_fn(move || {
+            let yeses = waiting.pop_front()?;
+            ARISEN.set(0);
+            let answered = answer(Self(yeses));
+            let others = (0..u32::BITS).map(|question| yeses | ARISEN.get() & 1 << question);
+            waiting.extend(others.filter(|&other| seen.insert(other)));
+            Some(answered)
+        })
     }
 
     pub fn says(self, question: Open) -> bool {
+        ARISEN.set(ARISEN.get() | 1 << question as u32);
         self.0 & 1 << question as u32 != 0
     }
 }

@@ -137,6 +137,8 @@ fn try_gate(backend: &str) -> Result<()> {
             .arg(&own)
             .arg("--version")
             .env_remove("EXECGATE_TASK")
+            // Nothing can be stored there, so the trial does not show up as a task.
+            .env("EXECGATE_STATE_DIR", "/dev/null/state")
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())

@@ -187,7 +187,8 @@ fn describe_list(tasks: &[ListedTask], most: usize) -> String {
         ),
     };
     for task in ended.into_iter().chain(recent) {
-        text += &describe(&task.record);
+        // In a list of runs, "clear" would read as "nothing was lost".
+        text += &describe(&task.record).replacen(": clear\n", "\n", 1);
         if let Some(one) = &task.activity {
             let command = clip(
                 one.command.as_deref().unwrap_or_default(),

@@ -124,7 +124,7 @@ fn effect(result: &UndoResult, author: &str, name: &dyn Fn(&String) -> String) -
         ),
         (
             ["merged", "would merge"],
-            "with later edits, which stay".to_owned(),
+            format!("that {author} changed; later edits stay"),
             &result.merged,
             result.merged_count,
         ),

@@ -34,6 +34,13 @@ fn it_reports_on_every_mechanism() {
 }
 
 #[test]
+fn its_trials_are_no_tasks() {
+    let s = Scratch::new();
+    s.execgate(["doctor"]).output().expect_code(0);
+    (s.execgate(["tasks", "list"]).output()).expect_stdout("no tasks are recorded");
+}
+
+#[test]
 fn it_notices_a_missing_back_end() {
     each_user(Backend::Auto, |s| {
         s.install_probe();

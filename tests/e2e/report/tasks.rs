@@ -60,7 +60,7 @@ fn runs_of_all_workspaces_are_listed_with_short_ids() {
     let id = tasks[0]["task"].as_str().unwrap();
     assert_eq!(id.len(), "run-".len() + 8);
     (s.execgate(["tasks", "list"]).output())
-        .expect_stdout(&format!("{id}: clear\n"))
+        .expect_stdout(&format!("{id}\n"))
         .expect_stdout("/other: echo far\n");
 
     // The newest task of this workspace comes before a newer one elsewhere.

@@ -142,9 +142,13 @@ pub async fn call(
         "check_command" => check_command(caller, &parse(arguments)?)?,
         "list_jobs" => {
             let ListJobs { all } = parse(arguments)?;
-            let task = flag("task", Some(&caller.task).filter(|_| !all));
-            let jobs = child::ask_jobs("list", task.as_slice(), &[]).await?;
-            json!(JobList { jobs })
+            // `--task` would refuse a task that has run nothing yet.
+            let mut list = JobList {
+                jobs: child::ask_jobs("list", &[], &[]).await?,
+            };
+            list.jobs
+                .retain(|job| all || job.task.as_ref() == Some(&caller.task));
+            json!(list)
         }
         "job_status" => job_reply("status", &[], &[&parse::<OneJob>(arguments)?.job_id]).await?,
         "job_output" => job_output(connection, &parse(arguments)?)?,

@@ -62,7 +62,7 @@ fn run_ends_with_a_line_only_on_a_terminal() {
     prepare(&s, "touch a b");
     assert_eq!(s.run(["rm", "a"]).output().expect_code(0).stderr, "");
     let mut terminal = s.run(["rm", "b"]).in_terminal();
-    terminal.wait_for("1 deleted. `execgate changes`");
+    terminal.wait_for("1 deleted. `execgate report`");
 }
 
 #[test]

@@ -143,6 +143,16 @@ pub fn write<'a>(tree: &mut Tree<'a>, versions: &Versions<'a>) -> io::Result<Wor
         );
     }
     let mut work = writer.work;
+    // A node that has lost its place gets the path of the root, which no step moves or removes.
+    let is_root = |path: &Path| path.parent().is_none();
+    let is_astray = |one: &Operation| {
+        !matches!(one.action, Action::SetAttributes(_)) && one.paths().any(is_root)
+    };
+    if work.operations.iter().any(is_astray) {
+        return Err(io::Error::other(
+            "the plan is unsound, so nothing was changed; undo fewer steps at a time",
+        ));
+    }
     let paths = work
         .reported
         .iter()
@@ -192,6 +202,8 @@ impl<'a> Writer<'a, '_> {
                     (file.version, file.source, file.is_merged) = (version, source, is_merged);
                 }
                 self.tree.detach(node, None);
+                // It may still hang in a folder that has been taken out.
+                self.tree.detach(found, None);
                 self.tree.attach(found, folder, &name, cause);
                 node = found;
             }

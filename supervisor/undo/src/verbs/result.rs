@@ -169,6 +169,18 @@ pub(super) fn describe(
             }
         }
     }
+    let meets_job = |one: &&Objection| {
+        matches!(one.why, Why::Running(_)) && !result.blocked && request.paths.is_empty()
+    };
+    let whole = BTreeSet::from_iter(
+        plan.conflicts
+            .iter()
+            .filter(meets_job)
+            .map(|one| one.pick.step.id),
+    );
+    result.notes.extend(whole.iter().map(|id| {
+        format!("all of step {id} stays, since a job that still runs has changed one of its files")
+    }));
     for left in &plan.left {
         let PathProblem { path, reason, .. } = problem(left, &versions, insider);
         match left.why {

@@ -82,7 +82,7 @@ impl Worth {
 pub struct Family {
     pub processes: Vec<Snapshot>,
     programs: OnceCell<Vec<String>>,
-    own_program: OnceCell<String>,
+    caller: OnceCell<Box<Family>>,
 }
 
 impl Family {
@@ -90,7 +90,7 @@ impl Family {
         Self {
             processes,
             programs: OnceCell::new(),
-            own_program: OnceCell::new(),
+            caller: OnceCell::new(),
         }
     }
 
@@ -125,12 +125,8 @@ impl Family {
 
     /// Whether the caller itself is one of `programs`.
     fn is_any(&self, programs: &[String]) -> bool {
-        let own = || Family::new(self.processes.iter().copied().take(1).collect());
-        is_among(
-            self.own_program
-                .get_or_init(|| own().programs().last().cloned().unwrap_or_default()),
-            programs,
-        )
+        let alone = || Family::new(self.processes.iter().copied().take(1).collect()).into();
+        self.caller.get_or_init(alone).has_any(programs)
     }
 
     fn has_any(&self, tools: &[String]) -> bool {

@@ -106,7 +106,9 @@ fn answer(
             Err((item, Stop::Conflict)) if request.skip_conflicts => {
                 has_conflicts = true;
                 leave_out(model, request, &mut chosen, item);
-                if request.paths.is_empty() && is_changed_by_job_later(model, item) {
+                if request.paths.is_empty()
+                    && (is_changed_by_job_later(model, item) || meets_running_job(model, item))
+                {
                     chosen.retain(|other| other.0 != item.0);
                 }
             }
@@ -144,6 +146,15 @@ fn is_changed_by_job_later(model: &Model, item: Item) -> bool {
     change.path == change.left_at
         && changes_of_jobs(model)
             .any(|later| later.at > change.at && later.shares_name_with(change))
+}
+
+fn meets_running_job(model: &Model, item: Item) -> bool {
+    let is_live = |&other: &Item| model.is_live(other.0) && model.stands(other);
+    let mut live = model
+        .items()
+        .filter(is_live)
+        .map(|other| model.change(other));
+    live.any(|own| own.after.is_some() && own.shares_name_with(model.change(item)))
 }
 
 /// Adds the changes at, above or below the names of those in `found`, and so on. A step that has met

@@ -132,7 +132,7 @@ impl<'a> Revert<'a> {
         lifted.sort_by_key(|(one, _)| &one.home);
         for (one, branch) in lifted {
             for (rest, node) in branch {
-                self.put_down(one.home.clone() + &rest, node)
+                self.put_down(one.item, one.home.clone() + &rest, node)
                     .map_err(|stop| (one.item, stop))?;
             }
             self.watch_jobs(one.item);
@@ -388,11 +388,16 @@ impl<'a> Revert<'a> {
         Ok(())
     }
 
-    fn put_down(&mut self, path: String, node: Node) -> Result<(), Stop> {
+    fn put_down(&mut self, item: Item, path: String, node: Node) -> Result<(), Stop> {
         for parent in parents(&path) {
             if !self.tree.get(parent).is_some_and(Node::is_folder) {
                 self.clear(parent)?;
-                let folder = Node::new(Body::Folder);
+                let mut folder = Node::new(Body::Folder);
+                // A folder that the step moved from here has left its mode in the log.
+                let mut own = self.model.steps[item.0].changes.iter();
+                let moved = own.find(|change| change.moves_folder() && change.path == parent);
+                let old = moved.and_then(|change| change.before.as_ref());
+                folder.mode = old.map_or(folder.mode, |old| old.mode);
                 self.spare.insert(folder.inode);
                 self.emptying.insert(folder.inode);
                 self.implied.insert(folder.inode);

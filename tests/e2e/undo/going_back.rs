@@ -239,3 +239,16 @@ fn last_is_the_newest_task_and_an_unknown_task_is_an_error() {
     undo(s, &["--task", "last"]).expect_code(0);
     assert!(s.path("b").exists() && !s.path("a").exists());
 }
+
+#[test]
+fn going_back_over_undos_finds_a_moved_folder_already_in_place() {
+    let s = &Scratch::new();
+    let before = prepare(s, "mkdir -p a c/a");
+    let first = step(s, "mv a c/a/a");
+    step(s, "rmdir c/a/a c/a; ln -s b c/a");
+    undo(s, &[]).expect_code(0);
+    undo(s, &[]).expect_code(0);
+    let again = undo(s, &["--to", id_of(&first), "--json"]).json();
+    assert_eq!(again["failed"], json!([]));
+    expect_as(&before, s);
+}

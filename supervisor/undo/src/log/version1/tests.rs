@@ -188,7 +188,7 @@ fn every_recorded_step_has_its_actor_its_ticks_and_its_stored_files() {
         others.extend((header.actor != Actor::Command).then_some(header.actor));
     }
     let undo = Actor::Undo;
-    assert_eq!(others, [Actor::Harness, undo, undo, undo, Actor::Redo]);
+    assert_eq!(others, [Actor::Harness, undo, undo, undo]);
 }
 
 #[test]

@@ -85,7 +85,7 @@ pub struct JobRecord {
     pub command: String,
     pub cwd: String,
     pub task: Option<String>,
-    /// Which supervised trees may type into it: see [`super::owner`].
+    /// Which supervised trees may type into it: see `outermost::job_owner`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
     pub started_at: Option<Timestamp>,

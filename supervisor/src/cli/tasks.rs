@@ -23,6 +23,7 @@ use crate::store::tasks::{TaskRecord, TaskStore};
 
 const RECENT_TASKS: usize = 10;
 const SHOWN_COMMAND_BYTES: usize = 60;
+const CLEAR: &str = "clear";
 
 #[derive(clap::Args)]
 pub struct TasksArgs {
@@ -91,7 +92,10 @@ pub fn main(args: TasksArgs) -> Result<u8> {
                 known => known?,
             };
             let record = store.load(&id)?.unwrap_or_else(|| TaskRecord::new(&id));
-            (to_json(&record), describe(&record))
+            (
+                to_json(&record),
+                describe(&record, Some(self::status(&record))),
+            )
         }
         TasksAction::Reset { id, policy, audit } => {
             let id = task_named(&id, None)?;
@@ -188,7 +192,8 @@ fn describe_list(tasks: &[ListedTask], most: usize) -> String {
     };
     for task in ended.into_iter().chain(recent) {
         // In a list of runs, "clear" would read as "nothing was lost".
-        text += &describe(&task.record).replacen(": clear\n", "\n", 1);
+        let shown = Some(status(&task.record)).filter(|&status| status != CLEAR);
+        text += &describe(&task.record, shown);
         if let Some(one) = &task.activity {
             let command = clip(
                 one.command.as_deref().unwrap_or_default(),
@@ -217,7 +222,7 @@ fn status(record: &TaskRecord) -> &'static str {
     match record.ended {
         Some(_) => "ended",
         None if record.is_counting() => "counting",
-        None => "clear",
+        None => CLEAR,
     }
 }
 
@@ -234,8 +239,9 @@ fn to_json(record: &TaskRecord) -> Value {
     })
 }
 
-fn describe(record: &TaskRecord) -> String {
-    let mut text = format!("{}: {}\n", printable(&quote(&record.task)), status(record));
+fn describe(record: &TaskRecord, status: Option<&str>) -> String {
+    let status = status.map(|it| format!(": {it}")).unwrap_or_default();
+    let mut text = format!("{}{status}\n", printable(&quote(&record.task)));
     for count in &record.counts {
         let (program, rule) = (printable(&count.program), printable(&count.rule));
         let noun = if count.retries == 1 {

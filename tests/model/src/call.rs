@@ -61,6 +61,14 @@ impl Call {
 
     /// Does the same to a tree. Returns the paths that it reached, or None if it failed.
     pub fn apply(&self, tree: &mut Tree) -> Option<Vec<String>> {
+        let paths = self.change(tree)?;
+        for path in &paths {
+            tree.0.entry(path.clone()).and_modify(Node::note_change);
+        }
+        Some(paths)
+    }
+
+    fn change(&self, tree: &mut Tree) -> Option<Vec<String>> {
         match self {
             Self::Write(path, text) => write(tree, path, |_| text.clone()),
             Self::Append(path, text) => write(tree, path, |old| format!("{old}{text}")),

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::action::{Action, Label, Request, Target};
 use crate::call::Call;
+use crate::effect::net_effect;
 use crate::model::{Actor, Item, Model, Step};
-use crate::oracle::{Answer, any_answer};
+use crate::oracle::{Answer, answer};
 use crate::tree::{Body, Node, Tree, lies_in, parents};
 
 /// What is wrong, in words.
@@ -125,23 +126,18 @@ pub fn check(
         Action::Undo(request) => return undo(model, system, label, request),
         Action::KilledUndo(request, point) => {
             let reply = system.undo(model, label, request, Some(*point))?;
-            return any_answer(model, request, |answer| {
-                expect_tree(&answer.tree, &reply.tree)
-            })
-            .map_err(|fault| format!("{fault}\n{}", reply.words));
+            return expect_tree(&answer(model, request).tree, &reply.tree)
+                .map_err(|fault| format!("{fault}\n{}", reply.words));
         }
         Action::UndoInto(request) => {
             if let Some(written) = system.undo_into(model, request)? {
                 // A step that is named has its old versions written even if it is undone.
                 let force = matches!(request.target, Target::Steps(_));
-                any_answer(
-                    model,
-                    &Request {
-                        force,
-                        ..request.clone()
-                    },
-                    |answer| expect_old_versions(model, &answer.asked, &written),
-                )?;
+                let request = Request {
+                    force,
+                    ..request.clone()
+                };
+                expect_old_versions(model, &answer(model, &request).asked, &written)?;
             }
         }
     }
@@ -167,44 +163,66 @@ fn act(
 
 fn undo(model: &mut Model, system: &mut impl System, label: Label, request: &Request) -> Checked {
     let reply = system.undo(model, label, request, None)?;
-    *model = any_answer(model, request, |answer| {
-        expect_tree(&answer.tree, &reply.tree)?;
-        expect_exact_return(model, request, &answer.asked, &reply)?;
-        if reply
-            .took_back
+    let mut answer = answer(model, request);
+    // An undo that can give nothing back leaves its steps standing.
+    if reply.status != 0 && (request.keep_new || answer.has_losses) {
+        answer.took_back.clear();
+    }
+    let checked = expect_reply(model, request, &answer, &reply).and_then(|()| {
+        *model = after_undo(model, label, request, answer, &reply.tree);
+        expect_listing(model, &system.listing(model)?)
+    });
+    checked.map_err(|fault| format!("{fault}\n{}", reply.words))
+}
+
+fn expect_reply(model: &Model, request: &Request, answer: &Answer, reply: &Reply) -> Checked {
+    expect_tree(&answer.tree, &reply.tree)?;
+    expect_exact_return(model, request, &answer.asked, reply)?;
+    expect_jobs_undisturbed(model, &reply.tree)?;
+    if reply
+        .took_back
+        .as_ref()
+        .is_some_and(|own| *own != answer.took_back)
+    {
+        let name = |&item: &Item| (model.steps[item.0].label, model.change(item).names());
+        let names = Vec::from_iter(answer.took_back.iter().map(name));
+        return Err(format!("expected it to take back {names:?}"));
+    }
+    // The model has no times for folders, and those may be all that changed.
+    let is_folder = |&item: &Item| {
+        model
+            .change(item)
+            .before
             .as_ref()
-            .is_some_and(|own| *own != answer.took_back)
+            .is_some_and(Node::is_folder)
+    };
+    let has_changed = !net_effect(&model.tree, &reply.tree, 0).is_empty()
+        || reply.status == 0 && answer.took_back.iter().any(is_folder);
+    let expected = (i32::from(!has_changed), answer.has_conflicts);
+    if (reply.status, reply.has_conflicts) != expected {
+        return Err(format!(
+            "expected the exit status and conflicts {expected:?}"
+        ));
+    }
+    Ok(())
+}
+
+/// What a running job has changed stays as it is, whatever the oracle's rules say.
+fn expect_jobs_undisturbed(model: &Model, tree: &Tree) -> Checked {
+    let live = model
+        .items()
+        .filter(|&it| model.is_live(it.0) && model.stands(it));
+    let left = live
+        .map(|it| model.change(it))
+        .filter(|it| it.after.is_some());
+    for (path, was) in left.filter_map(|it| model.tree.0.get_key_value(&it.left_at)) {
+        if tree
+            .get(path)
+            .is_none_or(|now| now.inode != was.inode || !now.looks_like(was))
         {
-            let names = answer
-                .took_back
-                .iter()
-                .map(|&item| (model.steps[item.0].label, model.change(item).names()));
-            return Err(format!(
-                "expected it to take back {:?}",
-                Vec::from_iter(names)
-            ));
+            return Err(format!("{path} is a running job's"));
         }
-        // The model has no times for folders, and those may be all that changed.
-        let may_change = answer.took_back.iter().any(|&item| {
-            model
-                .change(item)
-                .before
-                .as_ref()
-                .is_some_and(Node::is_folder)
-        });
-        let has_conflicts = answer.has_conflicts;
-        let next = after_undo(model, label, request, answer, &reply.tree);
-        let has_changed = !next.steps[model.steps.len()].changes.is_empty();
-        let status = i32::from(!(has_changed || may_change && reply.status == 0));
-        if (reply.status, reply.has_conflicts) != (status, has_conflicts) {
-            return Err(format!(
-                "expected exit status {status}, and conflicts: {has_conflicts}"
-            ));
-        }
-        expect_listing(&next, &system.listing(&next)?)?;
-        Ok(next)
-    })
-    .map_err(|fault| format!("{fault}\n{}", reply.words))?;
+    }
     Ok(())
 }
 
@@ -217,7 +235,17 @@ fn after_undo(
 ) -> Model {
     // An undo is free to use a file that is there or to make another.
     for (node, found) in answer.tree.0.values_mut().zip(actual.0.values()) {
-        (node.inode, node.time) = (found.inode, found.time);
+        (node.inode, node.origin, node.time) = (found.inode, found.inode, found.time);
+    }
+    let changes = net_effect(&model.tree, &answer.tree, 0);
+    for node in answer.tree.0.values_mut() {
+        let is_it = |it: &Node| it.inode == node.inode;
+        match model.tree.0.values().find(|it| is_it(it)) {
+            Some(was) if !changes.iter().flat_map(|it| &it.after).any(is_it) => {
+                node.changed = was.changed
+            }
+            _ => node.note_change(),
+        }
     }
     let is_redo = answer
         .took_back
@@ -267,9 +295,7 @@ fn expect_exact_return(
     let is_all = model
         .items()
         .all(|item| chosen.contains(&item) == is_since(&item));
-    let began_earlier = |step: &Step| {
-        step.began < first.began && step.changes.iter().any(|change| change.at >= first.began)
-    };
+    let began_earlier = |step: &Step| step.began < first.began && step.ended >= first.began;
     if !is_all
         || model.last_gap > first.began
         || request.keep_new
@@ -284,12 +310,16 @@ fn expect_exact_return(
 
 /// `--into` writes only old versions, and the oldest chosen one of each file that was destroyed.
 fn expect_old_versions(model: &Model, chosen: &BTreeSet<Item>, written: &Tree) -> Checked {
+    /// A file whose name is needed for a folder has `~` and its step added.
+    fn own_name(path: &str) -> &str {
+        path.split_once('~').map_or(path, |(own, _)| own)
+    }
     let mut changes = Vec::from_iter(chosen.iter().map(|&item| model.change(item)));
     changes.sort_by_key(|change| change.at);
     for (path, node) in written.0.iter().filter(|(_, node)| !node.is_folder()) {
         let mut old = changes
             .iter()
-            .filter(|change| change.path == *path)
+            .filter(|change| change.path == own_name(path))
             .flat_map(|change| &change.before);
         if !old.any(|old| old.body == node.body) {
             return Err(format!(
@@ -310,7 +340,8 @@ fn expect_old_versions(model: &Model, chosen: &BTreeSet<Item>, written: &Tree) -
             .before
             .as_ref()
             .filter(|old| is_first && !old.is_folder());
-        if old.is_some_and(|old| written.get(path).is_none_or(|node| node.body != old.body)) {
+        let mut found = written.0.iter().filter(|(it, _)| own_name(it) == path);
+        if old.is_some_and(|old| !found.any(|(_, node)| node.body == old.body)) {
             return Err(format!("--into did not write the oldest version of {path}"));
         }
     }

@@ -1,5 +1,7 @@
 //! A step's net effect, worked out from the tree before it and the tree after it.
 
+use std::collections::BTreeMap;
+
 use crate::tree::{Node, Tree, parents, rebased};
 
 #[derive(Clone, Debug)]
@@ -28,17 +30,17 @@ impl Change {
         self.is_move && self.before.as_ref().is_some_and(Node::is_folder)
     }
 
-    /// Whether the step removed a folder and made another in its place.
-    pub fn remakes_folder(&self) -> bool {
+    /// What it was before and after, if it was a folder both times.
+    pub fn folders(&self) -> Option<(&Node, &Node)> {
         let both = self.before.as_ref().zip(self.after.as_ref());
-        both.is_some_and(|(old, new)| old.is_folder() && new.is_folder() && old.inode != new.inode)
+        both.filter(|(old, new)| old.is_folder() && new.is_folder())
     }
 
     /// Whether the step destroyed the old content. A file that it only moved or gave another mode
     /// is not stored.
     pub fn stores_content(&self) -> bool {
         match (&self.before, &self.after) {
-            (Some(old), Some(new)) if !old.is_folder() => {
+            (Some(old), Some(new)) => {
                 (&old.body, old.time, old.inode) != (&new.body, new.time, new.inode)
             }
             (old, _) => old.is_some(),
@@ -46,18 +48,18 @@ impl Change {
     }
 }
 
-/// A file is followed by its inode. One that is gone is paired with the new file in its place,
-/// unless its folder is gone too.
+/// A file is followed by its inode. One that is gone is paired with the new file in its place.
 pub fn net_effect(before: &Tree, after: &Tree, at: u64) -> Vec<Change> {
     let mut created = after.clone();
     created.0.retain(|_, node| before.path_of(node).is_none());
-    let mut changes = Vec::new();
+    // Where each old folder is now, or the new one that has its place.
+    let (mut changes, mut folders) = (Vec::new(), BTreeMap::<&str, String>::new());
     for (path, old) in &before.0 {
-        let parent = parents(path)
+        let place = match parents(path)
             .next_back()
-            .and_then(|parent| before.0.get_key_value(parent));
-        let place = match parent {
-            Some((parent, folder)) => after.path_of(folder).map(|now| rebased(path, parent, now)),
+            .filter(|it| before.get(it).is_some())
+        {
+            Some(parent) => folders.get(parent).map(|now| rebased(path, parent, now)),
             None => Some(path.clone()),
         };
         let now = after.path_of(old);
@@ -66,6 +68,8 @@ pub fn net_effect(before: &Tree, after: &Tree, at: u64) -> Vec<Change> {
             Some(now) => Some((now.clone(), after.0[now].clone())),
             None => place.and_then(|place| created.0.remove_entry(&place)),
         };
+        let folder = left.as_ref().filter(|(_, new)| new.is_folder());
+        folders.extend(folder.map(|(now, _)| (&**path, now.clone())));
         let is_as_before = |new: &Node| new.looks_like(old) && (now.is_some() || !new.is_folder());
         if is_move || !left.as_ref().is_some_and(|(_, new)| is_as_before(new)) {
             let (left_at, after) = left.unzip();

@@ -27,6 +27,7 @@ pub struct Step {
     pub actor: Actor,
     pub task: Option<u8>,
     pub began: u64,
+    pub ended: u64,
     pub tree_before: Tree,
     pub changes: Vec<Change>,
     pub took_back: Vec<Item>,
@@ -51,9 +52,15 @@ pub struct Job {
 impl Job {
     /// Whether someone else has changed this path since the job's step last did.
     fn is_disturbed(&self, path: &str, tree: &Tree) -> bool {
-        let state = |node: &Node| (node.inode, node.body.clone(), node.mode, node.time);
+        let is_handled = |(left, now): (&Node, &Node)| {
+            let is_moved = !now.is_folder() && now.time == left.time && now.changed != left.changed;
+            now.inode != left.inode || !now.has_content_and_mode_of(left) || is_moved
+        };
+        let (left, now) = (self.left.get(path), tree.get(path));
         self.last_touch.contains_key(path)
-            && self.left.get(path).map(state) != tree.get(path).map(state)
+            && left
+                .zip(now)
+                .map_or(left.is_some() != now.is_some(), is_handled)
     }
 }
 
@@ -79,6 +86,16 @@ impl Model {
 
     pub fn is_live(&self, step: usize) -> bool {
         self.jobs.contains_key(&self.steps[step].label)
+    }
+
+    /// The jobs that have changed one of the names of a change after it.
+    pub fn jobs_after(&self, item: Item) -> impl Iterator<Item = Label> {
+        let change = self.change(item);
+        let is_later = |own: &Change| own.at > change.at && own.shares_name_with(change);
+        let steps = self.steps.iter().filter(|step| step.actor == Actor::Job);
+        steps
+            .filter(move |step| step.changes.iter().any(is_later))
+            .map(|step| step.label)
     }
 
     /// A change stands unless an undo took it back. It stands again once that undo is undone, as a
@@ -127,6 +144,7 @@ impl Model {
             actor,
             task,
             began,
+            ended: began,
             tree_before,
             changes,
             took_back,
@@ -218,7 +236,8 @@ impl Model {
         for change in &mut changes {
             change.at = job.last_touch[&change.left_at];
         }
-        self.steps[job.step.expect("it has begun")].changes = changes;
+        let step = &mut self.steps[job.step.expect("it has begun")];
+        (step.changes, step.ended) = (changes, self.clock);
         self.jobs.insert(label, job);
         self.tree = after;
     }

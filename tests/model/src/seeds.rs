@@ -10,7 +10,7 @@ use crate::generate::{ACTIONS, Generator};
 use crate::model::Model;
 
 /// The run stops once this many seeds have failed.
-const MOST_FAILURES: usize = 4;
+const MOST_FAILURES: usize = 12;
 
 type Script = Vec<(Label, Action)>;
 

@@ -21,8 +21,10 @@ pub struct Node {
     pub time: Option<i64>,
     /// No number is used twice.
     pub inode: u64,
-    /// The inode that this one is a restored copy of, or else its own.
+    /// Its own inode, except while an undo has it stand for an old file.
     pub origin: u64,
+    /// Like a change time, it is new after each call on the file.
+    pub changed: u64,
 }
 
 fn new_inode() -> u64 {
@@ -44,6 +46,7 @@ impl Node {
             time: None,
             inode,
             origin: inode,
+            changed: inode,
         }
     }
 
@@ -54,9 +57,8 @@ impl Node {
         }
     }
 
-    /// Whether it is that file, or a restored copy of it.
-    pub fn descends_from(&self, other: &Self) -> bool {
-        self.inode == other.inode || self.origin == other.origin
+    pub fn note_change(&mut self) {
+        self.changed = new_inode();
     }
 
     pub fn is_folder(&self) -> bool {

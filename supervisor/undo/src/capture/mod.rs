@@ -131,6 +131,14 @@ fn is_only_redated(left: &Status, now: &Status) -> bool {
     now.is_same_file(left) && now.size == left.size && now.modified <= left.modified
 }
 
+/// Whether it has been replaced, moved or given another mode, whatever its content.
+fn has_been_handled(left: &Status, now: &Status) -> bool {
+    let has_one_name = !now.is_folder() && (left.links, now.links) == (1, 1);
+    !now.is_same_file(left)
+        || now.access() != left.access()
+        || has_one_name && now.modified == left.modified && now.changed != left.changed
+}
+
 impl Recorder {
     pub fn new(store: Store, header: Header, budget: Budget) -> Self {
         Self {
@@ -270,13 +278,16 @@ impl Recorder {
     /// of each name, so theirs needs a new step.
     pub fn is_overtaken(&self, target: &Target) -> bool {
         let slot = self.draft.find(target.path).map(|slot| &self.draft[slot]);
-        let (Some(left), Some(now)) = (slot.and_then(|slot| slot.after.as_ref()), target.status)
-        else {
-            return false;
+        let now = target.status.filter(|now| now.kind() != Kind::Socket);
+        let (left, now) = match (slot.and_then(|slot| slot.after.as_ref()), now) {
+            (None, _) | (Some(None), None) => return false,
+            (Some(Some(left)), Some(now)) if left.status.kind() == now.kind() => (left, now),
+            (Some(_), _) => return true,
         };
-        let Some(left) = left else {
-            return !now.is_folder();
-        };
+        // A server's steps go back together, so one too many does no harm.
+        if self.draft.outcome.leader.is_some() && has_been_handled(&left.status, &now) {
+            return true;
+        }
         let is_same = |digest| {
             let file = PathWalker::default().open(target.path);
             file.and_then(|file| content::digest(&file, now.size))
@@ -285,9 +296,7 @@ impl Recorder {
         };
         match left.digest {
             _ if now.is_folder() || now.is_untouched_since(&left.status) => false,
-            Some(digest) => {
-                (now.kind(), now.size) != (Kind::File, left.status.size) || !is_same(digest)
-            }
+            Some(digest) => now.size != left.status.size || !is_same(digest),
             None => now.kind() != Kind::Fifo && !is_only_redated(&left.status, &now),
         }
     }
@@ -380,6 +389,9 @@ impl Recorder {
             });
             self.draft.find(target.path).unwrap_or_default()
         });
+        if known.is_some() && target.status.is_none() && self.draft.has_folder(slot) {
+            self.record(Record::Remaking(slot));
+        }
         self.unsettle(slot, at);
         self.touchers
             .resize(self.draft.slots.len(), Touchers::default());

@@ -44,6 +44,8 @@ pub struct Folder {
     pub home: SlotId,
     /// Whether another folder had been there before it.
     pub is_successor: bool,
+    /// Whether it has been removed, and what is there now was made under its name.
+    pub is_remade: bool,
     /// Where it is. None once another has been moved onto it.
     pub now: Option<SlotId>,
     names: HashMap<Rc<OsStr>, SlotId>,
@@ -177,6 +179,18 @@ impl Draft {
         paths::from_end(below_root.map(|slot| &*self[slot].name))
     }
 
+    /// Whether the last that is known of a slot is that a folder was in it.
+    pub fn has_folder(&self, slot: SlotId) -> bool {
+        let slot = &self[slot];
+        let was_folder = slot
+            .before
+            .as_ref()
+            .is_some_and(|old| old.status.is_folder());
+        slot.holds.map_or(was_folder && !slot.has_held, |it| {
+            !self.folders[it].is_remade
+        })
+    }
+
     /// Whether the disk shows that an announced move has taken place.
     pub fn has_happened(&self, one: &Move) -> bool {
         let found = self
@@ -206,6 +220,10 @@ impl Draft {
                 }
             }
             Record::Leaving(slot) if exists(slot) => self[slot].is_leaving = true,
+            Record::Remaking(slot) if exists(slot) => {
+                let folder = self.folder_at(slot);
+                self.folders[folder].is_remade = true;
+            }
             Record::Moving {
                 from,
                 to,
@@ -242,6 +260,7 @@ impl Draft {
             Record::Touched(..)
             | Record::Kept(..)
             | Record::Leaving(_)
+            | Record::Remaking(_)
             | Record::Moving { .. }
             | Record::Left(..)
             | Record::HandedOver(_)
@@ -328,6 +347,7 @@ impl Draft {
             self.folders.push(Folder {
                 home: slot,
                 is_successor,
+                is_remade: false,
                 now: Some(slot),
                 names: HashMap::new(),
             });

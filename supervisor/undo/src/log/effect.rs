@@ -156,7 +156,7 @@ impl Draft {
             let is_there = self.left_status(now).is_some_and(Status::is_folder);
             if now == folder.home && intact.contains(&home.folder) {
                 intact.insert(id);
-            } else if is_there && was_folder {
+            } else if is_there && was_folder && !folder.is_remade {
                 moves.insert(folder.home, now);
                 intact.insert(id);
             }

@@ -68,6 +68,9 @@ pub enum Record {
     /// Items that this undo took back. Only an undo that came to its end has any.
     TookBack(StepId, Vec<u32>),
     End(Summary),
+
+    /// A running step's folder is gone, and a call is about to make something under its name.
+    Remaking(SlotId),
 }
 
 /// The last record. It has one length, so that it can be read from the journal's end.

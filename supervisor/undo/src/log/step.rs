@@ -249,6 +249,7 @@ impl Step {
                 | Record::Touched(..)
                 | Record::Kept(..)
                 | Record::Leaving(_)
+                | Record::Remaking(_)
                 | Record::Moving { .. }
                 | Record::Moved(..)
                 | Record::Left(..)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Tick, Version, paths};
+use super::{Status, Tick, Version, paths};
 
 /// One entry of a step's net effect.
 ///
@@ -93,6 +93,12 @@ impl Change {
                 .before
                 .as_ref()
                 .is_some_and(|old| old.status.is_folder())
+    }
+
+    /// Its status before and after, if it was a folder both times.
+    pub fn folders(&self) -> Option<(&Status, &Status)> {
+        let (old, new) = (&self.before.as_ref()?.status, &self.after.as_ref()?.status);
+        (old.is_folder() && new.is_folder()).then_some((old, new))
     }
 
     pub fn kind(&self) -> ChangeKind {

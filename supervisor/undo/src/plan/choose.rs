@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use hashbrown::{HashMap, HashSet};
 
 use super::servers::Servers;
-use super::versions::Versions;
 use super::{Pick, Request, Target};
 use crate::log::{Log, Progress, Step};
 use crate::model::{Actor, Change, Outcome, Role, StepId, Version, database, paths};
@@ -153,35 +152,36 @@ impl<'a> Choice<'a> {
     }
 
     /// Adds what has to go back together with the picks.
-    pub fn complete(&mut self, request: &Request, servers: &Servers<'a>, versions: &Versions<'a>) {
-        let log = versions.log;
+    pub fn complete(&mut self, log: &'a Log, request: &Request, servers: &Servers<'a>) {
         let mut unchecked = Vec::from_iter(
             self.picks
                 .iter()
                 .copied()
                 .filter(|_| request.paths.is_empty()),
         );
+        // To take back an undo is to make what it undid stand again.
+        let undos = self.steps.iter().filter_map(|&id| log.step(id));
+        let undone = undos.flat_map(|step| step.outcome().took_back.iter().flatten());
+        let is_since = matches!(request.target, Target::Since(_));
+        let revived: HashSet<_> = undone.filter(|_| is_since).map(|(id, _)| *id).collect();
         let mut seen = HashSet::new();
         while let Some(pick) = unchecked.pop() {
             // Old bytes in one of a server's files need the old bytes in all the others.
-            let paths = pick
-                .change()
-                .into_iter()
-                .flat_map(Change::paths)
-                .filter(|_| request.is_forced);
-            let later = paths
-                .flat_map(|path| versions.later(path, pick.at()))
-                .map(|&(step, _)| step);
-            for step in later.chain([pick.step]).filter(|step| seen.insert(step.id)) {
-                for &step in servers
-                    .siblings(step)
-                    .iter()
-                    .filter(|step| !log.is_undone(step))
-                {
-                    self.steps.insert(step.id);
-                    let picks = log.standing(step).map(|item| Pick { step, item });
-                    unchecked.extend(picks.filter(|&pick| self.picks.insert(pick)));
-                }
+            let forced = pick.change().filter(|_| request.is_forced);
+            let overwritten = forced.into_iter().flat_map(|change| servers.after(change));
+            let all = overwritten.chain([servers.siblings(pick.step)]);
+            for &step in all
+                .filter(|all| all.first().is_some_and(|it| seen.insert(it.id)))
+                .flatten()
+            {
+                let items: Vec<_> = match revived.contains(&step.id) {
+                    true => step.outcome().items().collect(),
+                    false if log.is_undone(step) => continue,
+                    false => log.standing(step).collect(),
+                };
+                self.steps.insert(step.id);
+                let picks = items.into_iter().map(|item| Pick { step, item });
+                unchecked.extend(picks.filter(|&pick| self.picks.insert(pick)));
             }
         }
         // An undo that broke off is taken back first, which leaves only its rest to be done.

@@ -5,9 +5,8 @@ use std::path::Path;
 
 use hashbrown::HashSet;
 
-use super::{Objection, Pick, Request, Servers, Versions, Why};
+use super::{Objection, Pick, Request, Servers, Why};
 use crate::git;
-use crate::log::Step;
 use crate::model::{Change, Role, StepId, database, paths};
 
 /// The picks that objections rule out: their own, and those that belong to them.
@@ -25,16 +24,8 @@ pub struct LeftOut<'a> {
 }
 
 impl<'a> LeftOut<'a> {
-    pub fn add(
-        &mut self,
-        objection: &Objection<'a>,
-        request: &Request,
-        servers: &Servers<'a>,
-        versions: &Versions<'a>,
-    ) {
-        let Objection {
-            pick, why, path, ..
-        } = objection;
+    pub fn add(&mut self, objection: &Objection<'a>, request: &Request, servers: &Servers<'a>) {
+        let Objection { pick, why, .. } = objection;
         let (step, role) = (pick.step, pick.change().map(|change| change.role));
         let is_final = matches!(why, Why::Lost(_) | Why::Superseded)
             || *why == Why::RefMoved && request.is_forced;
@@ -48,15 +39,9 @@ impl<'a> LeftOut<'a> {
             _ if !is_final && role.is_none_or(Role::is_gits) => self.repositories.extend([step.id]),
             _ => {}
         }
-        if request.paths.is_empty() && *why != Why::Superseded && role != Some(Role::Remakeable) {
-            self.steps
-                .extend(servers.siblings(step).iter().map(|step| step.id));
-            let is_servers = |&(later, _): &(&'a Step, _)| !servers.siblings(later).is_empty();
-            if matches!(why, Why::Running(_))
-                || !is_final && versions.later(path, pick.at()).iter().any(is_servers)
-            {
-                self.steps.insert(step.id);
-            }
+        if !self.steps.contains(&step.id) {
+            let bound = servers.bound_to(objection, request);
+            self.steps.extend(bound.iter().map(|step| step.id));
         }
     }
 

@@ -11,8 +11,8 @@
 //! operations   move final to draft, rewrite draft, make final
 //! ```
 //!
-//! A change that cannot go back is an *objection*: a conflict, or a version that is lost. It is
-//! left out, with all that belongs to it, and the rest is planned again. So the final plan holds
+//! A change that cannot go back is an *objection*: a conflict, a running server's file, or a version
+//! that is lost. It is left out, with all that belongs to it, and the rest is planned again. So the final plan holds
 //! only what will work.
 
 mod choose;
@@ -136,8 +136,8 @@ pub fn plan<'a>(
 ) -> io::Result<Plan<'a>> {
     let servers = Servers::new(log, disk);
     let mut choice = choose(log, scope, request, &servers);
+    choice.complete(log, request, &servers);
     let versions = Versions::new(log, disk, choice.steps.first().map_or(0, |id| id.0));
-    choice.complete(request, &servers, &versions);
 
     let mut picks = in_order(choice.picks.iter().copied());
     let mut plan = Plan {
@@ -145,23 +145,11 @@ pub fn plan<'a>(
         choice,
         ..Plan::default()
     };
-    let mut lossy = HashSet::new();
+    let (mut lossy, mut left_out) = (HashSet::new(), LeftOut::default());
+    let mut objections = servers.object(&picks, disk);
     loop {
-        let keeping_new = keeping_new(&picks, &lossy, request);
-        let objections = attempt(
-            &picks,
-            &keeping_new,
-            request,
-            &servers,
-            &versions,
-            &mut plan,
-        )?;
-        if objections.is_empty() {
-            break;
-        }
-        let mut left_out = LeftOut::default();
         for objection in objections {
-            left_out.add(&objection, request, &servers, &versions);
+            left_out.add(&objection, request, &servers);
             match objection.why {
                 Why::Superseded => {}
                 Why::Lost(_) => {
@@ -184,6 +172,18 @@ pub fn plan<'a>(
             if !left_out.for_good.contains(&pick) {
                 plan.taken.remove(&pick);
             }
+        }
+        let keeping_new = keeping_new(&picks, &lossy, request);
+        objections = attempt(
+            &picks,
+            &keeping_new,
+            request,
+            &servers,
+            &versions,
+            &mut plan,
+        )?;
+        if objections.is_empty() {
+            break;
         }
     }
     for list in [&mut plan.conflicts, &mut plan.left] {
@@ -221,9 +221,12 @@ fn attempt<'a>(
     let mut reverter = Reverter::new(versions, request, keeping_new);
     let mut repositories = Repositories::default();
     for batch in picks.chunk_by(|one, other| one.step.id == other.step.id) {
+        let known = reverter.objections.len();
         repositories.revert(batch, &mut reverter)?;
-        reverter.revert(batch[0].step, batch)?;
-        if reverter.has_stranded_file() {
+        let is_sound = reverter.revert(batch[0].step, batch)?;
+        let mut new = reverter.objections[known..].iter();
+        // Older changes are judged only in a tree that lacks nothing but what is left out.
+        if !is_sound || new.any(|one| !servers.bound_to(one, request).is_empty()) {
             return Ok(reverter.objections);
         }
     }
@@ -239,11 +242,15 @@ fn attempt<'a>(
         mut tree,
         objections: conflicts,
         notes,
+        vanished,
         ..
     } = reverter;
     let kept = (0..tree.nodes.len())
         .filter(|&node| !tree.file(node).lost.is_empty() && tree.path(node).is_some());
-    let losses = kept.flat_map(|node| tree.file(node).lost.clone());
+    let vanished = vanished.into_values().map(|pick| (pick, Loss::Vanished));
+    let losses = kept
+        .flat_map(|node| tree.file(node).lost.clone())
+        .chain(vanished);
     let mut objections: Vec<_> = losses
         .map(|(pick, loss)| Objection {
             pick,
@@ -256,7 +263,7 @@ fn attempt<'a>(
     if objections.is_empty() {
         (plan.work, plan.notes) = (operations::write(&mut tree, versions)?, notes);
         objections = servers::object_to_open_databases(picks, versions.disk)?;
-        objections.extend(servers.object(&plan.work, &tree));
+
         objections.extend(conflicts);
     }
     Ok(objections)

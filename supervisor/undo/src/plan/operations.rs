@@ -195,12 +195,9 @@ impl<'a> Writer<'a, '_> {
                         .attach(child, found, &name, self.tree.nodes[child].cause);
                 }
                 let (cause, new) = (self.tree.nodes[node].cause, self.tree.file(node));
-                if let Some((version, source, is_merged)) = (!new.is_implied)
-                    .then(|| (new.version.clone(), new.source.clone(), new.is_merged))
-                {
-                    let file = self.tree.file_mut(found);
-                    (file.version, file.source, file.is_merged) = (version, source, is_merged);
-                }
+                let wanted = (new.version.clone(), new.source.clone(), new.is_merged);
+                let file = self.tree.file_mut(found);
+                (file.version, file.source, file.is_merged) = wanted;
                 self.tree.detach(node, None);
                 // It may still hang in a folder that has been taken out.
                 self.tree.detach(found, None);
@@ -231,6 +228,7 @@ impl<'a> Writer<'a, '_> {
             _ => old.source.clone(),
         };
         is_spare
+            && !new.is_implied
             && old.version.status.kind() == new.version.status.kind()
             && old.found.is_some_and(is_harmless)
             && self.versions.are_equal(&on_disk, &new.source)

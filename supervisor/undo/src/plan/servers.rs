@@ -1,18 +1,18 @@
 //! What must not be pulled apart: the files of a process that still runs, and an open database.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Bound;
 use std::path::Path;
+use std::slice;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::disk::Disk;
-use super::operations::Work;
-use super::tree::{Standing, Tree};
-use super::{Objection, Pick, Why};
+use super::{Objection, Pick, Request, Why};
 use crate::log::{Log, Step};
-use crate::model::{Content, Role, StepId, database, paths};
+use crate::model::{Change, Content, Role, Status, StepId, Tick, database, paths};
 
 fn owner(step: &Step) -> Option<&str> {
     step.header.owner.as_deref()
@@ -24,6 +24,8 @@ pub struct Servers<'a> {
     running: HashSet<&'a str>,
     /// The paths that running commands have changed.
     guarded: BTreeMap<&'a Path, StepId>,
+    /// For each path, when each server last changed it.
+    last_changes: OnceCell<HashMap<&'a Path, HashMap<&'a str, Tick>>>,
 }
 
 impl<'a> Servers<'a> {
@@ -63,6 +65,7 @@ impl<'a> Servers<'a> {
             steps,
             running,
             guarded,
+            last_changes: OnceCell::new(),
         }
     }
 
@@ -77,40 +80,106 @@ impl<'a> Servers<'a> {
         owner(step).is_some_and(|it| self.running.contains(&it))
     }
 
-    /// The running step that has changed `path`, or with `below` anything in it.
-    fn guard_of(&self, path: &Path, below: bool) -> Option<StepId> {
-        let (next, step) = self
-            .guarded
-            .range::<Path, _>((Bound::Included(path), Bound::Unbounded))
-            .next()?;
-        (*next == path || below && paths::lies_in(next, path)).then_some(*step)
+    /// All steps of each server that has changed one of the names of `change` after it.
+    pub fn after(&self, change: &'a Change) -> impl Iterator<Item = &[&'a Step]> {
+        let by_path = self.last_changes.get_or_init(|| {
+            let mut by_path = HashMap::<_, HashMap<_, Tick>>::new();
+            for (&owner, steps) in &self.steps {
+                for change in steps.iter().flat_map(|step| &step.outcome().changes) {
+                    for path in change.paths() {
+                        let last = by_path.entry(path).or_default().entry(owner).or_default();
+                        *last = change.at.max(*last);
+                    }
+                }
+            }
+            by_path
+        });
+        let changers = change
+            .paths()
+            .filter_map(|path| by_path.get(path))
+            .flatten();
+        changers
+            .filter(|(_, last)| **last > change.at)
+            .map(|(owner, _)| &*self.steps[owner])
     }
 
-    /// Objects to each part of `work` that would disturb a running process.
-    pub fn object(&self, work: &Work<'a>, tree: &Tree<'a>) -> Vec<Objection<'a>> {
-        let changed = work.affected.iter().map(|one| {
-            let is_moved = one
-                .cause
-                .and_then(Pick::change)
-                .is_some_and(|change| change.is_move);
-            (&*one.path, is_moved, one.cause)
-        });
-        // To empty the folder that a server runs in pulls it apart too.
-        let emptied = tree
-            .nodes
-            .iter()
-            .filter(|node| node.standing == Standing::GoesIfEmpty);
-        let emptied = emptied.filter_map(|node| Some((node.origin.as_deref()?, true, node.cause)));
-        let objection = |(path, below, cause): (&Path, bool, Option<Pick<'a>>)| {
-            let why = Why::Running(self.guard_of(path, below)?);
+    /// The steps that have to stay whole because of an objection: all of a server's, or the one
+    /// that shares the file with a server.
+    pub fn bound_to<'s>(
+        &'s self,
+        objection: &'s Objection<'a>,
+        request: &Request,
+    ) -> &'s [&'a Step] {
+        let (pick, change) = (&objection.pick, objection.pick.change());
+        let is_minor = objection.why == Why::Superseded
+            || change.is_some_and(|change| change.role == Role::Remakeable);
+        match (self.siblings(pick.step), &objection.why) {
+            _ if is_minor || !request.paths.is_empty() => &[],
+            ([], Why::Running(_)) => slice::from_ref(&pick.step),
+            ([], Why::Lost(_)) => &[],
+            ([], _) if change.is_some_and(|it| self.after(it).next().is_some()) => {
+                slice::from_ref(&pick.step)
+            }
+            (siblings, _) => siblings,
+        }
+    }
+
+    /// Objects to each of `picks` that would disturb a running process. That depends on names
+    /// alone, so no way of taking a change back can get round it.
+    pub fn object(&self, picks: &[Pick<'a>], disk: &dyn Disk) -> Vec<Objection<'a>> {
+        if self.guarded.is_empty() {
+            return Vec::new();
+        }
+        // What a step did inside a folder that it moved can go back under either name.
+        let mut moved = HashMap::new();
+        for step in picks.iter().map(|pick| pick.step) {
+            moved.entry(step.id).or_insert_with(|| {
+                let moves = step.outcome().changes.iter().filter(|it| it.moves_folder());
+                let guarded = moves.filter_map(|it| Some((it, self.guard_of(it, disk)?)));
+                let ends = guarded.flat_map(|(it, guard)| it.paths().map(move |end| (end, guard)));
+                HashMap::<_, _>::from_iter(ends)
+            });
+        }
+        let objection = |&pick: &Pick<'a>| {
+            let (step, change) = (pick.step, pick.change()?);
+            let is_own = change.after.is_some() && self.is_running(step);
+            let mut above = change.paths().flat_map(Path::ancestors);
+            let (path, by) = (is_own.then_some((change.left_at(), step.id)))
+                .or_else(|| self.guard_of(change, disk))
+                .or_else(|| above.find_map(|folder| moved[&step.id].get(folder).copied()))?;
             Some(Objection {
-                pick: cause?,
+                pick,
                 path: path.to_owned(),
-                why,
+                why: Why::Running(by),
                 now: None,
             })
         };
-        changed.chain(emptied).filter_map(objection).collect()
+        picks.iter().filter_map(objection).collect()
+    }
+
+    /// A running command's file that is at, below or in the way of a name of `change`.
+    fn guard_of(&self, change: &Change, disk: &dyn Disk) -> Option<(&'a Path, StepId)> {
+        // What cannot be looked at may be there.
+        let is_there = |path: &Path, test: fn(&Status) -> bool| {
+            disk.version(path)
+                .map_or(true, |found| found.is_some_and(|it| test(&it.status)))
+        };
+        let leaves_contents = !change.is_move && change.folders().is_some();
+        change.paths().find_map(|name| {
+            let from_here = self
+                .guarded
+                .range::<Path, _>((Bound::Included(name), Bound::Unbounded));
+            let mut within = from_here.take_while(|(path, _)| {
+                **path == name || !leaves_contents && paths::lies_in(path, name)
+            });
+            let mut above = name
+                .ancestors()
+                .skip(1)
+                .filter_map(|path| self.guarded.get_key_value(path));
+            let (path, step) = (within.find(|(path, _)| is_there(path, |_| true)))
+                .or_else(|| above.find(|(path, _)| is_there(path, |it| !it.is_folder())))?;
+            Some((*path, *step))
+        })
     }
 }
 

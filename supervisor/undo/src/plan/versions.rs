@@ -1,7 +1,7 @@
 //! Finding a version's content, and what later steps did to a path.
 
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
 use super::disk::{Disk, Source};
@@ -18,7 +18,7 @@ pub struct Versions<'a> {
     pub disk: &'a dyn Disk,
     since: Tick,
     by_path: OnceCell<HashMap<&'a Path, Vec<(&'a Step, &'a Change)>>>,
-    stand_ins: OnceCell<HashSet<(u64, Nanos)>>,
+    stand_ins: OnceCell<HashMap<(u64, Nanos), Tick>>,
 }
 
 /// A folder is known by its birth, since its change time moves with what is in it.
@@ -76,25 +76,23 @@ impl<'a> Versions<'a> {
         &all[all.partition_point(|(_, change)| change.at <= at)..]
     }
 
-    /// Whether this stands for an earlier file or folder: an undo has left it just so, or a step
-    /// has made the folder anew.
-    pub fn is_stand_in(&self, status: &Status) -> bool {
+    /// Whether this stands for what was there at the tick `at`: since then an undo has left it just
+    /// so, or a step has made the folder anew.
+    pub fn is_stand_in(&self, status: &Status, at: Tick) -> bool {
         let all = self.stand_ins.get_or_init(|| {
-            let folders = |change: &'a Change| {
-                let both = change.before.as_ref().zip(change.after.as_ref());
-                both.filter(|(old, new)| old.status.is_folder() && new.status.is_folder())
-            };
             let meant = self
                 .changes()
-                .filter(|(step, change)| match folders(change) {
-                    Some((old, new)) => !old.status.is_same_file(&new.status),
+                .filter(|(step, change)| match change.folders() {
+                    Some((old, new)) => !old.is_same_file(new),
                     None => step.header.actor.takes_back(),
                 });
             meant
-                .filter_map(|(_, change)| Some(identity(&change.after.as_ref()?.status)))
+                .filter_map(|(_, change)| {
+                    Some((identity(&change.after.as_ref()?.status), change.at))
+                })
                 .collect()
         });
-        all.contains(&identity(status))
+        all.get(&identity(status)).is_some_and(|&made| made > at)
     }
 
     /// The content that `step` holds for `version`. A deleted file that someone has written to

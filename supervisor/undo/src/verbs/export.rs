@@ -140,8 +140,10 @@ pub(super) fn write_into(
         ..UndoResult::default()
     };
     let mut actions = BTreeMap::new();
-    for (path, (step, change, old)) in oldest
+    // Deepest first, so that a name which was a file and also a folder is a folder here.
+    for (mut path, (step, change, old)) in oldest
         .into_iter()
+        .rev()
         .filter_map(|(path, old)| Some((path, old?)))
     {
         let action = match (old.status.kind(), versions.find(step, change, old)) {
@@ -156,6 +158,9 @@ pub(super) fn write_into(
                 continue;
             }
         };
+        if actions.contains_key(&path) {
+            path.as_mut_os_string().push(format!("~{}", step.id));
+        }
         let is_missing = |above: &&Path| !actions.contains_key(*above) && !exists(above);
         let missing = Vec::from_iter(
             path.ancestors()
@@ -171,6 +176,7 @@ pub(super) fn write_into(
         result.restored.push(text_of(&path));
         actions.insert(path, action);
     }
+    result.restored.reverse();
     if let Some(why) = insider.and_then(|asker| {
         actions
             .keys()

@@ -2,21 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use super::reading::{Open, Reading};
 use crate::action::{Request, Target};
 use crate::effect::Change;
 use crate::model::{Actor, Item, Model};
 use crate::tree::{Node, lies_in, parents};
 
-pub fn choose(model: &Model, request: &Request, reading: Reading) -> BTreeSet<Item> {
+pub fn choose(model: &Model, request: &Request) -> BTreeSet<Item> {
     let step = |item: &Item| &model.steps[item.0];
     let newest = |items: &[Item]| {
-        let by_last_act = reading.says(Open::NewestActedLast);
         let age = |item: &&Item| {
-            if by_last_act {
-                model.change(**item).at
-            } else {
+            if request.paths.is_empty() {
                 step(item).began
+            } else {
+                model.change(**item).at
             }
         };
         let newest = items.iter().max_by_key(age).map(|item| item.0);
@@ -53,17 +51,19 @@ pub fn choose(model: &Model, request: &Request, reading: Reading) -> BTreeSet<It
         chosen.extend(narrowed(offered));
         // A job's steps go back together, also when `--force` overwrites one of its later changes.
         let goes_with = |one: Item, other: Item| {
-            let (change, job) = (model.change(one), step(&other).label);
-            let mut own = model
-                .items()
-                .filter(|item| step(item).label == job)
-                .map(|item| model.change(item));
-            let overwrites =
-                |later: &Change| later.at > change.at && later.shares_name_with(change);
+            let job = step(&other).label;
             step(&other).actor == Actor::Job
-                && (step(&one).label == job || request.force && own.any(overwrites))
+                && (step(&one).label == job
+                    || request.force && model.jobs_after(one).any(|it| it == job))
         };
-        let standing: Vec<_> = model.items().filter(|&item| model.stands(item)).collect();
+        let is_revived = |item: &Item| {
+            let mut undone = chosen.iter().flat_map(|undo| &step(undo).took_back);
+            matches!(request.target, Target::To(_)) && undone.any(|it| it.0 == item.0)
+        };
+        let standing: Vec<_> = model
+            .items()
+            .filter(|item| model.stands(*item) || is_revived(item))
+            .collect();
         pull_in(&mut chosen, &standing, goes_with);
         return chosen;
     }
@@ -81,7 +81,7 @@ pub fn choose(model: &Model, request: &Request, reading: Reading) -> BTreeSet<It
 }
 
 /// Adds what the chosen items need, and what that needs in turn.
-pub fn pull_in(chosen: &mut BTreeSet<Item>, offered: &[Item], needs: impl Fn(Item, Item) -> bool) {
+fn pull_in(chosen: &mut BTreeSet<Item>, offered: &[Item], needs: impl Fn(Item, Item) -> bool) {
     while let Some(&more) = offered
         .iter()
         .find(|other| !chosen.contains(other) && chosen.iter().any(|&one| needs(one, **other)))

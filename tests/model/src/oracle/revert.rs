@@ -6,24 +6,17 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::reading::{Open, Reading};
 use crate::action::Request;
 use crate::effect::Change;
 use crate::model::{Actor, Item, Model};
 use crate::text::{merge, three_ways};
 use crate::tree::{Body, Branch, Node, Tree, lies_in, parents, rebased};
 
-/// Why a change cannot go back.
-pub enum Stop {
-    Conflict,
-    /// The file is gone, and the step did not store it.
-    Lost,
-}
+struct Conflict;
 
 struct Revert<'a> {
     model: &'a Model,
     request: &'a Request,
-    reading: Reading,
     lost: &'a BTreeSet<Item>,
     tree: Tree,
     /// The inodes of what was created and stays, unless an old file needs its place.
@@ -32,10 +25,8 @@ struct Revert<'a> {
     emptying: BTreeSet<u64>,
     /// Those of them that were only made because something had to go into them.
     implied: BTreeSet<u64>,
-    /// The inodes that stand for a lost file. It is no loss if an older change takes it away.
-    missing: BTreeMap<u64, Item>,
-    /// The change since which the files of a job that still runs have not been as they are on disk.
-    disturbs_job: Option<Item>,
+    /// The files that are gone and were not stored. An older change to the name settles that.
+    vanished: BTreeMap<String, Item>,
 }
 
 /// A change, with its names in the tree as it is now.
@@ -48,53 +39,37 @@ struct Located<'a> {
     is_back: bool,
 }
 
-/// The tree without the chosen changes, or the first of them that cannot go back.
+/// The tree without the chosen changes and those whose files have vanished, or the first conflict.
 pub fn revert(
     model: &Model,
     request: &Request,
-    reading: Reading,
     chosen: &BTreeSet<Item>,
     lost: &BTreeSet<Item>,
-) -> Result<Tree, (Item, Stop)> {
-    let [spare, emptying, implied] = Default::default();
-    let (tree, missing, disturbs_job) = (model.tree.clone(), BTreeMap::new(), None);
+) -> Result<(Tree, Vec<Item>), Item> {
+    let ([spare, emptying, implied], vanished) = Default::default();
+    let tree = model.tree.clone();
     let mut revert = Revert {
         model,
         request,
-        reading,
         lost,
         tree,
         spare,
         emptying,
         implied,
-        missing,
-        disturbs_job,
+        vanished,
     };
     let mut items = Vec::from_iter(chosen.iter().copied());
     items.sort_by_cached_key(|&item| Reverse(turn(model, item, 0)));
     for together in items.chunk_by(|one, other| one.0 == other.0) {
         revert.take_back(together)?;
     }
-    if let Some(&item) = revert
-        .tree
-        .0
-        .values()
-        .find_map(|node| revert.missing.get(&node.inode))
-    {
-        return Err((item, Stop::Lost));
-    }
-    if let Some(item) = revert.disturbs_job {
-        return Err((item, Stop::Conflict));
-    }
-    let Revert {
-        mut tree, emptying, ..
-    } = revert;
+    let mut tree = revert.tree;
     for (path, node) in tree.clone().0.iter().rev() {
-        if emptying.contains(&node.inode) && !tree.has_children(path) {
+        if revert.emptying.contains(&node.inode) && !tree.has_children(path) {
             tree.take(path);
         }
     }
-    Ok(tree)
+    Ok((tree, revert.vanished.into_values().collect()))
 }
 
 /// When a change counts as made. Whatever its step has put in a moved file's old place counts as no
@@ -116,106 +91,104 @@ fn turn(model: &Model, item: Item, depth: usize) -> u64 {
 }
 
 impl<'a> Revert<'a> {
-    fn take_back(&mut self, together: &[Item]) -> Result<(), (Item, Stop)> {
+    fn take_back(&mut self, together: &[Item]) -> Result<(), Item> {
         let mut all = Vec::from_iter(together.iter().map(|&item| self.locate(item, together)));
         all.sort_by(|one, other| other.left_at.cmp(&one.left_at));
+        for one in all.iter().filter(|one| one.change.after.is_some()) {
+            self.vanished.remove(&one.left_at);
+        }
         let mut lifted = Vec::new();
         for one in all.iter().filter(|one| !one.is_back) {
             let is_replaced = all
                 .iter()
                 .any(|other| other.is_back && other.home == one.left_at);
-            let is_there = |now: &&Node| !is_replaced && !self.implied.contains(&now.inode);
-            let now = self.tree.get(&one.left_at).filter(is_there).cloned();
-            lifted.push((one, self.lift(one, now).map_err(|stop| (one.item, stop))?));
-            self.watch_jobs(one.item);
+            let now = self.at(&one.left_at).filter(|_| !is_replaced).cloned();
+            lifted.push((one, self.lift(one, now).or(Err(one.item))?));
         }
         lifted.sort_by_key(|(one, _)| &one.home);
         for (one, branch) in lifted {
             for (rest, node) in branch {
                 self.put_down(one.item, one.home.clone() + &rest, node)
-                    .map_err(|stop| (one.item, stop))?;
+                    .or(Err(one.item))?;
             }
-            self.watch_jobs(one.item);
         }
         Ok(())
     }
 
-    /// Files are the same by their content. A folder has to be that folder, or stand for it.
-    fn is_same(&self, now: &Node, then: &Node) -> bool {
-        if now.body != then.body || !now.is_folder() || now.inode == then.inode {
-            return now.body == then.body;
-        }
-        let made_it = |item: Item| {
-            let change = self.model.change(item);
-            let is_restored = self.model.steps[item.0].takes_back()
-                && !change.before.as_ref().is_some_and(Node::is_folder);
-            (is_restored || change.remakes_folder())
-                && change
-                    .after
-                    .as_ref()
-                    .is_some_and(|new| new.descends_from(now))
-        };
-        if self.reading.says(Open::RemadeFolderCounts) && self.model.items().any(made_it) {
-            return true;
-        }
-        let is_on_disk = self.model.tree.path_of(now).is_some();
-        now.descends_from(then) && !(is_on_disk && self.reading.says(Open::MergedFolderIsAnother))
-    }
-
-    fn holds(&self, path: &str, node: &Option<Node>) -> bool {
+    fn at(&self, path: &str) -> Option<&Node> {
         self.tree
             .get(path)
-            .zip(node.as_ref())
-            .is_some_and(|(now, then)| self.is_same(now, then))
+            .filter(|now| !self.implied.contains(&now.inode))
+    }
+
+    /// Whether `now` is what a change left. A file has to have its content. A folder has to be that
+    /// folder, or one that an undo has brought back or a step has made anew since.
+    fn is_as_left(&self, now: &Node, change: &Change) -> bool {
+        let has_made_it = |item: Item| {
+            let later = self.model.change(item);
+            let is_stand_in = later
+                .folders()
+                .map_or(self.model.steps[item.0].takes_back(), |(old, new)| {
+                    old.inode != new.inode
+                });
+            is_stand_in
+                && later.at > change.at
+                && later
+                    .after
+                    .as_ref()
+                    .is_some_and(|it| it.inode == now.origin)
+        };
+        change.after.as_ref().is_some_and(|left| {
+            now.body == left.body
+                && (!now.is_folder()
+                    || now.origin == left.inode
+                    || self.model.items().any(has_made_it))
+        })
+    }
+
+    fn holds(&self, path: &str, change: &Change) -> bool {
+        self.at(path)
+            .is_some_and(|now| self.is_as_left(now, change))
     }
 
     /// A file goes along with a folder that its step moved: one that stays where the step put it,
     /// or one that is back already.
     fn locate(&self, item: Item, together: &[Item]) -> Located<'a> {
         let change = self.model.change(item);
-        let (mut left_at, mut home) = (change.left_at.clone(), change.path.clone());
         let changes = self.model.steps[item.0].changes.iter().enumerate();
-        let mut folders =
-            Vec::from_iter(changes.filter(|(index, one)| one.moves_folder() && *index != item.1));
-        folders.sort_by_key(|(_, folder)| &folder.path);
-        let is_below = |path: &str, folder: &str| path != folder && lies_in(path, folder);
-        for (index, folder) in folders
-            .iter()
-            .filter(|(_, one)| is_below(&change.path, &one.path))
-        {
-            let stays =
-                self.holds(&folder.left_at, &folder.after) && !together.contains(&(item.0, *index));
-            home = rebased(
-                &change.path,
-                &folder.path,
-                if stays { &folder.left_at } else { &folder.path },
-            );
-        }
-        folders.sort_by_key(|(_, folder)| &folder.left_at);
-        for (_, folder) in folders
-            .iter()
-            .filter(|(_, one)| is_below(&change.left_at, &one.left_at))
-        {
-            let is_back = !self.holds(&folder.left_at, &folder.after)
-                && self.holds(&folder.path, &folder.before);
-            left_at = rebased(
-                &change.left_at,
-                &folder.left_at,
-                if is_back {
-                    &folder.path
-                } else {
-                    &folder.left_at
-                },
-            );
-        }
-        let is_back = match (&change.before, &change.after, self.tree.get(&home)) {
-            (Some(old), Some(new), Some(there))
-                if change.is_move && !self.holds(&left_at, &change.after) =>
+        let folders = changes.filter(|(_, one)| one.moves_folder());
+        let nearest = |name: fn(&Change) -> &String| {
+            let is_above =
+                |(_, folder): &(_, &Change)| parents(name(change)).any(|it| it == name(folder));
+            folders
+                .clone()
+                .filter(is_above)
+                .max_by_key(|(_, it)| name(it))
+        };
+        let home = match nearest(|it| &it.path) {
+            Some((index, it))
+                if self.holds(&it.left_at, it) && !together.contains(&(item.0, index)) =>
             {
-                let may_be_edited =
-                    !change.stores_content() && self.reading.says(Open::EditedFileIsBack);
-                (self.is_same(there, old) || may_be_edited && there.descends_from(old))
-                    && (old.mode == new.mode || old.mode == there.mode)
+                rebased(&change.path, &it.path, &it.left_at)
+            }
+            _ => change.path.clone(),
+        };
+        let left_at = match nearest(|it| &it.left_at) {
+            Some((_, it)) if !self.holds(&it.left_at, it) && self.holds(&it.path, it) => {
+                rebased(&change.left_at, &it.left_at, &it.path)
+            }
+            _ => change.left_at.clone(),
+        };
+        let is_back = match (&change.before, &change.after, self.at(&home)) {
+            (Some(old), Some(new), Some(there))
+                if change.is_move && !self.holds(&left_at, change) =>
+            {
+                let is_it = match old.body {
+                    Body::Folder => self.is_as_left(there, change),
+                    Body::File(_) if !change.stores_content() && there.origin == old.inode => true,
+                    Body::File(_) | Body::Symlink(_) => there.body == old.body,
+                };
+                is_it && (old.mode == new.mode || old.mode == there.mode)
             }
             _ => false,
         };
@@ -228,120 +201,77 @@ impl<'a> Revert<'a> {
         }
     }
 
-    fn only_by_force(&self) -> Result<(), Stop> {
-        self.request.force.then_some(()).ok_or(Stop::Conflict)
-    }
-
-    /// What a job that still runs has changed stays as it is, even under `--force`.
-    fn watch_jobs(&mut self, item: Item) {
-        let model = self.model;
-        let is_strict = self.reading.says(Open::AnyTouchDisturbsJob);
-        let guards_folders = self.reading.says(Open::JobGuardsItsFolder);
-        let is_emptied = |path: &str| {
-            self.tree
-                .get(path)
-                .is_some_and(|now| self.emptying.contains(&now.inode))
-        };
-        let is_replaced = |path: &str| {
-            let inode = |tree: &Tree| tree.get(path).map(|node| node.inode);
-            inode(&model.tree).is_some_and(|was| inode(&self.tree) != Some(was))
-        };
-        let is_spared = |path: &String| {
-            let is_intact = model.tree.get(path).is_none_or(|was| {
-                let has_time =
-                    |now: &Node| now.time == was.time || now.time.is_none() && !is_strict;
-                let is_alike = |now: &Node| now.has_content_and_mode_of(was) && has_time(now);
-                self.tree.get(path).is_some_and(is_alike)
-                    && !is_emptied(path)
-                    && !(is_strict && is_replaced(path))
-            });
-            is_intact
-                && !(guards_folders
-                    && parents(path).any(|parent| is_replaced(parent) || is_emptied(parent)))
-        };
-        let live = model
-            .items()
-            .filter(|&item| model.is_live(item.0) && model.stands(item));
-        let mut left = live
-            .map(|item| model.change(item))
-            .filter(|change| change.after.is_some());
-        let is_disturbed = !left.all(|change| is_spared(&change.left_at))
-            || is_strict && self.disturbs_job.is_some();
-        self.disturbs_job = is_disturbed.then(|| self.disturbs_job.unwrap_or(item));
+    fn only_by_force(&self) -> Result<(), Conflict> {
+        self.request.force.then_some(()).ok_or(Conflict)
     }
 
     /// Takes away what the step left, and returns what has to be put down.
-    fn lift(&mut self, one: &Located, now: Option<Node>) -> Result<Branch, Stop> {
+    fn lift(&mut self, one: &Located, now: Option<Node>) -> Result<Branch, Conflict> {
         let change = one.change;
-        let copy_of = |old: &Node| vec![(String::new(), old.restored())];
+        let copy = Vec::from_iter(
+            change
+                .before
+                .iter()
+                .map(|old| (String::new(), old.restored())),
+        );
         match (&change.before, &change.after) {
             (Some(old), Some(new)) if old.has_kind_of(new) => {
                 let Some(now) = now.filter(|now| now.has_kind_of(new)) else {
                     self.only_by_force()?;
-                    let copy = copy_of(old);
-                    let is_lost = match old.body {
-                        Body::File(_) => !change.stores_content(),
-                        Body::Folder => change.is_move,
-                        Body::Symlink(_) => false,
-                    };
-                    self.missing
-                        .extend(is_lost.then_some((copy[0].1.inode, one.item)));
+                    let is_file = matches!(old.body, Body::File(_));
+                    if change.moves_folder() || is_file && !change.stores_content() {
+                        self.vanished.insert(one.home.clone(), one.item);
+                        return Ok(Vec::new());
+                    }
                     return Ok(copy);
                 };
-                if change.stores_content() && !now.is_folder() {
-                    self.missing.remove(&now.inode);
-                }
-                let is_edited_file = matches!(old.body, Body::File(_)) && change.stores_content();
-                let is_merged = is_edited_file && self.reading.says(Open::MovedFileIsMerged);
-                if change.is_move && !self.is_same(&now, new) && !is_merged {
-                    self.only_by_force()?;
-                }
-                let revised = self.revise(one, old, new, now)?;
-                if change.is_move {
-                    self.spare.remove(&revised.inode);
-                    self.emptying.remove(&revised.inode);
-                }
+                let revised = self.revise(change, old, new, now)?;
+                let inode = revised.inode;
                 self.tree.0.insert(one.left_at.clone(), revised);
-                Ok(if change.is_move {
-                    self.tree.take(&one.left_at)
-                } else {
-                    Vec::new()
-                })
+                if !change.is_move {
+                    return Ok(Vec::new());
+                }
+                self.spare.remove(&inode);
+                self.emptying.remove(&inode);
+                Ok(self.tree.take(&one.left_at))
             }
             (old, new) => {
                 let is_old_kind = |now: &Node| old.as_ref().is_some_and(|old| old.has_kind_of(now));
                 if let (Some(new), Some(now)) = (new, now.filter(|now| !is_old_kind(now))) {
                     self.remove_created(one, new, &now)?;
                 }
-                Ok(old.as_ref().map(copy_of).unwrap_or_default())
+                Ok(copy)
             }
         }
     }
 
     /// The file without the step's change of its content and mode.
-    fn revise(&self, one: &Located, old: &Node, new: &Node, now: Node) -> Result<Node, Stop> {
-        let (change, force) = (one.change, self.request.force);
+    fn revise(&self, change: &Change, old: &Node, new: &Node, now: Node) -> Result<Node, Conflict> {
+        let force = self.request.force;
         let mode = match three_ways(old.mode, new.mode, now.mode) {
-            Some(mode) if !(force && self.reading.says(Open::ForceRestoresMode)) => mode,
+            Some(mode) if !force => mode,
             _ => self.only_by_force().map(|()| old.mode)?,
         };
-        let is_jobs = self.model.steps[one.item.0].actor == Actor::Job;
-        let may_merge = !(is_jobs && self.reading.says(Open::JobsFileIsNotMerged));
+        let is_as_left = self.is_as_left(&now, change);
         let (body, time) = match (&old.body, &new.body, &now.body) {
-            _ if !change.stores_content() => (now.body, now.time.filter(|_| now.time == new.time)),
+            _ if !change.stores_content() => {
+                if change.is_move && !is_as_left {
+                    self.only_by_force()?;
+                }
+                (now.body, now.time.filter(|_| now.time == new.time))
+            }
             _ if force || now.body == new.body => (old.body.clone(), old.time),
             _ if now.body == old.body => (now.body, None),
-            (Body::File(old), Body::File(new), Body::File(now)) if may_merge => (
-                Body::File(merge(old, new, now).ok_or(Stop::Conflict)?),
-                None,
-            ),
-            _ => return Err(Stop::Conflict),
+            (Body::File(old), Body::File(new), Body::File(now)) => {
+                (Body::File(merge(old, new, now).ok_or(Conflict)?), None)
+            }
+            _ => return Err(Conflict),
         };
-        let origin = if old.inode != new.inode && body == old.body {
-            old.origin
-        } else {
-            now.origin
+        let is_old = match body {
+            Body::Folder => change.stores_content() || change.is_move && is_as_left,
+            Body::File(_) | Body::Symlink(_) => body == old.body,
         };
+        let origin = if is_old { old.inode } else { now.origin };
         Ok(Node {
             body,
             mode,
@@ -352,27 +282,17 @@ impl<'a> Revert<'a> {
     }
 
     fn keeps_new_files(&self, index: usize) -> bool {
-        let (step, says) = (&self.model.steps[index], |question| {
-            self.reading.says(question)
-        });
+        let step = &self.model.steps[index];
         let modifies = |change: &Change| {
-            !change.is_move
-                && change
-                    .before
-                    .as_ref()
-                    .zip(change.after.as_ref())
-                    .is_some_and(|(old, new)| old.has_kind_of(new))
+            let both = change.before.as_ref().zip(change.after.as_ref());
+            !change.is_move && both.is_some_and(|(old, new)| old.has_kind_of(new))
         };
-        let goes_whole = says(Open::JobsNewFilesGo)
-            && step.actor == Actor::Job
-            && step.changes.iter().any(modifies);
-        let has_lost = says(Open::LossKeepsNewFiles)
-            && !step.takes_back()
-            && self.lost.iter().any(|item| item.0 == index);
+        let goes_whole = step.actor == Actor::Job && step.changes.iter().any(modifies);
+        let has_lost = !step.takes_back() && self.lost.iter().any(|item| item.0 == index);
         (self.request.keep_new || has_lost || step.actor == Actor::KilledCommand) && !goes_whole
     }
 
-    fn remove_created(&mut self, one: &Located, new: &Node, now: &Node) -> Result<(), Stop> {
+    fn remove_created(&mut self, one: &Located, new: &Node, now: &Node) -> Result<(), Conflict> {
         let stays = self.keeps_new_files(one.item.0);
         let is_folder = new.is_folder() && now.is_folder();
         let is_as_left = is_folder || now.has_content_and_mode_of(new);
@@ -388,7 +308,7 @@ impl<'a> Revert<'a> {
         Ok(())
     }
 
-    fn put_down(&mut self, item: Item, path: String, node: Node) -> Result<(), Stop> {
+    fn put_down(&mut self, item: Item, path: String, mut node: Node) -> Result<(), Conflict> {
         for parent in parents(&path) {
             if !self.tree.get(parent).is_some_and(Node::is_folder) {
                 self.clear(parent)?;
@@ -398,37 +318,24 @@ impl<'a> Revert<'a> {
                 let moved = own.find(|change| change.moves_folder() && change.path == parent);
                 let old = moved.and_then(|change| change.before.as_ref());
                 folder.mode = old.map_or(folder.mode, |old| old.mode);
-                self.spare.insert(folder.inode);
-                self.emptying.insert(folder.inode);
-                self.implied.insert(folder.inode);
+                for set in [&mut self.spare, &mut self.emptying, &mut self.implied] {
+                    set.insert(folder.inode);
+                }
                 self.tree.0.insert(parent.into(), folder);
             }
         }
-
-        match self.tree.0.get_mut(&path) {
-            Some(there) if there.is_folder() && node.is_folder() => {
-                let is_spare = self.spare.contains(&there.inode);
-                let keeps_mode = !is_spare && self.reading.says(Open::FolderInPlaceKeepsItsMode);
-                *there = Node {
-                    mode: if keeps_mode { there.mode } else { node.mode },
-                    ..node
-                };
-            }
+        match self.tree.get(&path) {
+            Some(there) if there.is_folder() && node.is_folder() => {}
             Some(there) if there.has_content_and_mode_of(&node) => {
-                *there = Node {
-                    time: node.time.filter(|_| node.time == there.time),
-                    ..node
-                }
+                node.time = node.time.filter(|_| node.time == there.time);
             }
-            _ => {
-                self.clear(&path)?;
-                self.tree.0.insert(path, node);
-            }
+            _ => self.clear(&path)?,
         }
+        self.tree.0.insert(path, node);
         Ok(())
     }
 
-    fn clear(&mut self, path: &str) -> Result<(), Stop> {
+    fn clear(&mut self, path: &str) -> Result<(), Conflict> {
         let taken = self.tree.take(path);
         if taken
             .iter()

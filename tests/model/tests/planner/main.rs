@@ -101,11 +101,18 @@ impl System for Planner {
                 pick.item as usize,
             )
         };
+        let is_in_vain = operations.is_empty() && (request.keep_new || !plan.left.is_empty());
         Ok(Reply {
             status: operations.is_empty().into(),
             has_conflicts: !plan.conflicts.is_empty(),
             tree: self.stamped(tree),
-            took_back: Some(plan.taken.iter().filter(|_| goes_ahead).map(item).collect()),
+            took_back: Some(
+                plan.taken
+                    .iter()
+                    .filter(|_| goes_ahead && !is_in_vain)
+                    .map(item)
+                    .collect(),
+            ),
             words,
         })
     }

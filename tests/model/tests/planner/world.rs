@@ -93,6 +93,7 @@ impl<'a> World<'a> {
             _ if step.changes.is_empty() => {}
             model::Actor::KilledCommand => outcome.gaps.push("killed".into()),
             model::Actor::Job => {
+                outcome.job = Some(step.label.to_string());
                 let pid = step.label.try_into().unwrap();
                 outcome.leader = Some(Process {
                     pid,

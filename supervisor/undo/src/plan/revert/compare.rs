@@ -21,10 +21,7 @@ impl<'a> Reverter<'a, '_> {
         // For each folder that the step moved: where the paths below it are now, if elsewhere.
         let (mut old_paths, mut new_paths) = (HashMap::new(), HashMap::new());
         let picked: HashSet<u32> = picks.iter().map(|pick| pick.item).collect();
-        for (item, moved) in (0..)
-            .zip(&step.outcome().changes)
-            .filter(|(_, one)| one.moves_folder())
-        {
+        for &(item, moved) in self.moved_folders(step).values() {
             let (from, to) = (&*moved.path, moved.left_at());
             let is_there = self.holds_moved(to, moved)?;
             let is_back = !is_there && self.holds_moved(from, moved)?;
@@ -57,15 +54,14 @@ impl<'a> Reverter<'a, '_> {
                         {
                             true
                         }
-                        _ if change.moves_folder() => self.is_folder_of(node, left),
-                        // A file that the step made has only one way to go back.
+                        _ if change.moves_folder() => self.is_folder_of(node, change), // A file that the step made has only one way to go back.
                         _ if is_made
                             && left.status.access()
                                 != self.tree.file(node).version.status.access() =>
                         {
                             false
                         }
-                        _ => self.has_content(node, left, change.is_move),
+                        _ => self.has_content(node, left, change),
                     });
             let home = now(&change.path, &old_paths);
             let at_home = self.tree.find(&home)?;
@@ -93,17 +89,19 @@ impl<'a> Reverter<'a, '_> {
     }
 
     fn holds_moved(&mut self, path: &Path, moved: &Change) -> io::Result<bool> {
-        let both = self.tree.find(path)?.zip(moved.after.as_ref());
-        Ok(both.is_some_and(|(node, left)| self.is_folder_of(node, left)))
+        let node = self.tree.find(path)?;
+        Ok(node.is_some_and(|node| self.is_folder_of(node, moved)))
     }
 
     /// Whether a node is the moved file of `pick`, without all else that the step did to it.
     fn is_as_before(&self, node: NodeId, pick: Pick<'a>) -> bool {
-        let Some(Change {
-            before: Some(old),
-            after: Some(new),
-            ..
-        }) = pick.change()
+        let Some(
+            change @ Change {
+                before: Some(old),
+                after: Some(new),
+                ..
+            },
+        ) = pick.change()
         else {
             return false;
         };
@@ -112,24 +110,31 @@ impl<'a> Reverter<'a, '_> {
             return false;
         }
         match self.versions.stored(pick.step, old) {
-            Ok((Source::Nothing, _)) => self.is_folder_of(node, new),
+            Ok((Source::Nothing, _)) => self.is_folder_of(node, change),
             Ok((source, _)) => self.versions.are_equal(&source, &file.source),
-            Err(_) if old.content != Content::NotStored => self.has_content(node, old, false),
+            Err(_) if old.content != Content::NotStored => self.has_content(node, old, change),
             Err(_) => {
-                file.version.status.is_same_file(&new.status) || self.has_content(node, new, true)
+                file.version.status.is_same_file(&new.status) || self.has_content(node, new, change)
             }
         }
     }
 
-    fn is_folder_of(&self, node: NodeId, folder: &Version) -> bool {
+    /// Whether a node is the folder that `change` left, or stands for it.
+    fn is_folder_of(&self, node: NodeId, change: &Change) -> bool {
         let now = &self.tree.file(node).version.status;
-        let is_unknown = now.changed == 0 || folder.status.changed == 0;
-        let is_it =
-            || is_unknown || now.is_same_file(&folder.status) || self.versions.is_stand_in(now);
-        now.is_folder() && !self.tree.file(node).is_implied && is_it()
+        let is_it = |left: &Version| {
+            let is_unknown = now.changed == 0 || left.status.changed == 0;
+            is_unknown
+                || now.is_same_file(&left.status)
+                || self.versions.is_stand_in(now, change.at)
+        };
+        now.is_folder()
+            && !self.tree.file(node).is_implied
+            && change.after.as_ref().is_some_and(is_it)
     }
 
-    fn has_content(&self, node: NodeId, version: &Version, is_move: bool) -> bool {
+    /// `version` is one side of `change`.
+    fn has_content(&self, node: NodeId, version: &Version, change: &Change) -> bool {
         let file = self.tree.file(node);
         file.version.has_content_of(version).unwrap_or_else(|| {
             let digest = version
@@ -140,10 +145,11 @@ impl<'a> Reverter<'a, '_> {
                 None => {
                     let now = &file.version.status;
                     // Moving it back destroys nothing, so for a move a new link to it is no change.
-                    let is_only_moved =
-                        version.digest.is_none() && is_move && now.is_same_file(&version.status);
+                    let is_only_moved = version.digest.is_none()
+                        && change.is_move
+                        && now.is_same_file(&version.status);
                     now.looks_like(&version.status)
-                        && (is_only_moved || self.versions.is_stand_in(now))
+                        && (is_only_moved || self.versions.is_stand_in(now, change.at))
                 }
             }
         })

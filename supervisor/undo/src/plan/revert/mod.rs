@@ -10,6 +10,7 @@ mod rewrite;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use hashbrown::{HashMap, HashSet};
 
@@ -18,19 +19,26 @@ use super::versions::Versions;
 use super::{Objection, Pick, Request, Why};
 use crate::git;
 use crate::log::Step;
-use crate::model::{Change, Loss, Nanos, Role, StepId, Version, database, paths};
+use crate::model::{Change, Content, Nanos, Role, StepId, Version, database, paths};
 
 pub struct Reverter<'a, 'r> {
     pub tree: Tree<'a>,
     pub objections: Vec<Objection<'a>>,
     pub notes: Vec<String>,
+    /// Under `--force`, the changes whose file is gone and was not stored, by its old name. An older
+    /// change that made the file, or stored it, settles the matter.
+    pub vanished: HashMap<PathBuf, Pick<'a>>,
     pub(super) versions: &'r Versions<'a>,
     pub(super) request: &'r Request,
     /// The steps whose created files stay.
     keeping_new: &'r HashSet<StepId>,
     /// The files with several names that have been put back, by their old identity.
     twins: HashMap<(u64, u64, Nanos, Nanos), FileId>,
+    /// The folders that each step moved, by their old names.
+    moved_folders: HashMap<StepId, Rc<MovedFolders<'a>>>,
 }
+
+type MovedFolders<'a> = HashMap<&'a Path, (u32, &'a Change)>;
 
 /// A change, with what is where the step left it.
 struct Entry<'a> {
@@ -59,12 +67,18 @@ impl<'a, 'r> Reverter<'a, 'r> {
             request,
             keeping_new,
             twins: HashMap::new(),
+            vanished: HashMap::new(),
+            moved_folders: HashMap::new(),
         }
     }
 
-    /// `picks` are changes of `step`.
-    pub fn revert(&mut self, step: &'a Step, picks: &[Pick<'a>]) -> io::Result<()> {
-        let mut entries = self.look(step, picks)?;
+    /// `picks` are changes of `step`. Returns whether the tree is now as if those that have met a
+    /// conflict had not been picked.
+    pub fn revert(&mut self, step: &'a Step, picks: &[Pick<'a>]) -> io::Result<bool> {
+        let (mut entries, known) = (self.look(step, picks)?, self.objections.len());
+        for entry in entries.iter().filter(|it| it.change.after.is_some()) {
+            self.vanished.remove(&entry.left_at);
+        }
         let depth = |path: &Path| paths::names(path).count();
         entries.sort_by_cached_key(|entry| std::cmp::Reverse(depth(&entry.left_at)));
         let mut returning = Vec::new();
@@ -81,16 +95,32 @@ impl<'a, 'r> Reverter<'a, 'r> {
         for (entry, node) in returning {
             self.put(node, &entry.home, entry.pick)?;
         }
-        Ok(())
+        let mut new = self.objections.split_off(known);
+        let changes = || new.iter().filter_map(|one| Some((one, one.pick.change()?)));
+        let is_half_done = |(one, change): (&Objection, &Change)| {
+            change.moves_folder() || one.why == Why::InTheWay && change.after.is_some()
+        };
+        let is_sound = !changes().any(is_half_done);
+        // What was in a folder that has to stay will be looked at again, where that is.
+        let staying = changes().filter(|(_, change)| change.moves_folder());
+        let staying: HashSet<_> = staying.map(|(_, change)| &*change.path).collect();
+        new.retain(|one| {
+            !one.pick
+                .path()
+                .ancestors()
+                .skip(1)
+                .any(|it| staying.contains(it))
+        });
+        self.objections.append(&mut new);
+        Ok(is_sound)
     }
 
-    /// Whether a moved file found its old name taken. It is then missing from the virtual tree, so
-    /// older changes cannot be judged until the move is left out.
-    pub fn has_stranded_file(&self) -> bool {
-        let is_stranded = |one: &Objection| {
-            one.why == Why::InTheWay && one.pick.change().is_some_and(|change| change.is_move)
-        };
-        self.objections.iter().any(is_stranded)
+    fn moved_folders(&mut self, step: &'a Step) -> Rc<MovedFolders<'a>> {
+        let moves = (0..)
+            .zip(&step.outcome().changes)
+            .filter(|(_, it)| it.moves_folder());
+        let index = || Rc::new(moves.map(|(item, it)| (&*it.path, (item, it))).collect());
+        Rc::clone(self.moved_folders.entry(step.id).or_insert_with(index))
     }
 
     /// Notes a conflict. Returns whether to go on all the same.
@@ -148,12 +178,13 @@ impl<'a, 'r> Reverter<'a, 'r> {
                     .file_name()
                     .is_some_and(|name| git::marks_operation(name.as_ref()));
         if made_folder && self.tree.is_folder(node) && !goes_whole {
-            let standing = if stays {
-                Standing::Yields
-            } else {
-                Standing::GoesIfEmpty
-            };
-            (self.tree.nodes[node].standing, self.tree.nodes[node].cause) = (standing, Some(*pick));
+            let node = &mut self.tree.nodes[node];
+            if !stays {
+                node.standing = Standing::GoesIfEmpty;
+            } else if node.standing == Standing::Firm {
+                node.standing = Standing::Yields;
+            }
+            node.cause = Some(*pick);
         } else if stays && entry.is_as_left {
             self.tree.nodes[node].standing = Standing::Yields;
         } else if stays {
@@ -190,7 +221,17 @@ impl<'a, 'r> Reverter<'a, 'r> {
             Some(node) => self.overrides(pick, path, Why::Changed, Some(node)),
             None => self.overrides(pick, path, Why::Gone, None),
         };
-        Ok(can_go_on.then(|| self.bring_back(pick, old)))
+        Ok(can_go_on.then(|| self.make_anew(entry, old)).flatten())
+    }
+
+    /// The old version of a file that is not where the step left it, if the step stored that.
+    fn make_anew(&mut self, entry: &Entry<'a>, old: &Version) -> Option<NodeId> {
+        let is_needed = old.status.is_file() || entry.change.moves_folder();
+        if is_needed && old.content == Content::NotStored {
+            self.vanished.insert(entry.home.clone(), entry.pick);
+            return None;
+        }
+        Some(self.bring_back(entry.pick, old))
     }
 
     /// For what the step moved. Returns the node that has to go back.
@@ -206,14 +247,8 @@ impl<'a, 'r> Reverter<'a, 'r> {
             .filter(|&node| self.tree.file(node).version.status.kind() == new.status.kind());
 
         let Some(node) = node else {
-            if !self.overrides(pick, path, Why::Gone, entry.node) {
-                return Ok(None);
-            }
-            let node = self.bring_back(pick, old);
-            if old.status.is_folder() {
-                self.tree.file_mut(node).lost.push((pick, Loss::Vanished));
-            }
-            return Ok(Some(node));
+            let is_forced = self.overrides(pick, path, Why::Gone, entry.node);
+            return Ok(is_forced.then(|| self.make_anew(entry, old)).flatten());
         };
         let objections = self.objections.len();
         let node = self.rewrite(entry, node, old, new)?;

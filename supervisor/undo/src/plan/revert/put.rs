@@ -20,13 +20,8 @@ impl<'a> Reverter<'a, '_> {
             if there.is_none_or(|there| !self.tree.is_folder(there)) {
                 // A private folder must not come back open to all.
                 let missing = self.tree.path(folder).unwrap_or_default().join(name);
-                let own = pick
-                    .step
-                    .outcome()
-                    .changes
-                    .iter()
-                    .filter(|change| change.moves_folder() && change.path == missing);
-                let old = own.filter_map(|change| change.before.as_ref()).next();
+                let moved = self.moved_folders(pick.step);
+                let old = moved.get(&*missing).and_then(|(_, it)| it.before.as_ref());
                 let implied = self.tree.add_implied_folder(old.map(|old| old.status.mode));
                 self.put_in(implied, folder, name, pick)?;
             }
@@ -57,7 +52,7 @@ impl<'a> Reverter<'a, '_> {
             self.tree.attach(node, folder, name, Some(pick));
             return Ok(());
         };
-        let (file, other) = (self.tree.file(node), self.tree.file(there));
+        let file = self.tree.file(node);
         if self.tree.is_folder(node) && self.tree.is_folder(there) && file.lost.is_empty() {
             if !is_lifted {
                 let version = file.version.clone();
@@ -73,10 +68,8 @@ impl<'a> Reverter<'a, '_> {
             self.tree.attach(node, folder, name, Some(pick));
             return self.absorb(node, there, pick);
         }
-        let is_back = file.version.status.mode == other.version.status.mode
-            && self.versions.are_equal(&file.source, &other.source);
         // A loss is reported as one, and then nothing is put here.
-        if is_back || !file.lost.is_empty() || self.gives_way(there, pick)? {
+        if self.are_alike(node, there) || !file.lost.is_empty() || self.gives_way(there, pick)? {
             self.tree.detach(there, Some(pick));
             self.tree.attach(node, folder, name, Some(pick));
         }
@@ -95,7 +88,7 @@ impl<'a> Reverter<'a, '_> {
                 Some(own) if self.tree.is_folder(own) && self.tree.is_folder(child) => {
                     self.absorb(own, child, pick)?
                 }
-                Some(own) if !self.yields(child)? => {
+                Some(own) if !self.are_alike(own, child) && !self.yields(child)? => {
                     let path = self.tree.path(own).unwrap_or_default();
                     self.overrides(pick, &path, Why::InTheWay, Some(child));
                 }
@@ -103,6 +96,12 @@ impl<'a> Reverter<'a, '_> {
             }
         }
         Ok(())
+    }
+
+    fn are_alike(&self, one: NodeId, other: NodeId) -> bool {
+        let (one, other) = (self.tree.file(one), self.tree.file(other));
+        one.version.status.mode == other.version.status.mode
+            && self.versions.are_equal(&one.source, &other.source)
     }
 
     fn gives_way(&mut self, node: NodeId, pick: Pick<'a>) -> io::Result<bool> {

@@ -35,6 +35,9 @@ impl<'a> Reverter<'a, '_> {
             Kind::Symlink => !entry.change.is_move && !old.status.is_same_file(&new.status),
             Kind::Folder | Kind::Fifo | Kind::Socket | Kind::Device => false,
         };
+        let is_remade = !entry.change.is_move && !old.status.is_same_file(&new.status);
+        // Any folder can get the mode back, and that does not make it the old folder.
+        let is_only_a_mode = old.status.is_folder() && !entry.change.is_move && !is_remade;
         if is_written {
             let (mut version, mut source) = self.content_of(pick, old, Some(node));
             let is_back = |source| {
@@ -81,8 +84,7 @@ impl<'a> Reverter<'a, '_> {
             }
             self.fill(node, pick, version, source);
             self.tree.file_mut(node).is_merged |= is_merged;
-        } else if entry.is_as_left {
-            let is_remade = !entry.change.is_move && !old.status.is_same_file(&new.status);
+        } else if entry.is_as_left && !is_only_a_mode {
             let version = &mut self.tree.file_mut(node).version;
             *version = Version {
                 digest: now.digest.or(new.digest),
@@ -93,7 +95,10 @@ impl<'a> Reverter<'a, '_> {
             if is_others && !is_remade {
                 version.status.modified = now.status.modified;
             }
-        } else if !entry.change.is_move || self.overrides(pick, path, Why::Changed, Some(node)) {
+        } else if !entry.is_as_left {
+            if entry.change.is_move && !self.overrides(pick, path, Why::Changed, Some(node)) {
+                return Ok(node);
+            }
             self.tree.file_mut(node).is_merged = true;
         }
         self.tree.nodes[node].cause = Some(pick);

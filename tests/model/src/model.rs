@@ -53,8 +53,9 @@ impl Job {
     /// Whether someone else has changed this path since the job's step last did.
     fn is_disturbed(&self, path: &str, tree: &Tree) -> bool {
         let is_handled = |(left, now): (&Node, &Node)| {
-            let is_moved = !now.is_folder() && now.time == left.time && now.changed != left.changed;
-            now.inode != left.inode || !now.has_content_and_mode_of(left) || is_moved
+            let is_touched =
+                !now.is_folder() && now.time >= left.time && now.changed != left.changed;
+            now.inode != left.inode || !now.has_content_and_mode_of(left) || is_touched
         };
         let (left, now) = (self.left.get(path), tree.get(path));
         self.last_touch.contains_key(path)

@@ -131,12 +131,13 @@ fn is_only_redated(left: &Status, now: &Status) -> bool {
     now.is_same_file(left) && now.size == left.size && now.modified <= left.modified
 }
 
-/// Whether it has been replaced, moved or given another mode, whatever its content.
+/// Whether it has been replaced, moved, written or given another mode, whatever its content. A time
+/// that was only set back is the program's own work, as with rsync.
 fn has_been_handled(left: &Status, now: &Status) -> bool {
     let has_one_name = !now.is_folder() && (left.links, now.links) == (1, 1);
     !now.is_same_file(left)
         || now.access() != left.access()
-        || has_one_name && now.modified == left.modified && now.changed != left.changed
+        || has_one_name && now.modified >= left.modified && now.changed != left.changed
 }
 
 impl Recorder {

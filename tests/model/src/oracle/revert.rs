@@ -35,8 +35,8 @@ struct Located<'a> {
     change: &'a Change,
     left_at: String,
     home: String,
-    /// It is a moved file that is under its old name again.
-    is_back: bool,
+    /// For a moved file that has its old name again, where that is.
+    back_at: Option<String>,
 }
 
 /// The tree without the chosen changes and those whose files have vanished, or the first conflict.
@@ -98,10 +98,10 @@ impl<'a> Revert<'a> {
             self.vanished.remove(&one.left_at);
         }
         let mut lifted = Vec::new();
-        for one in all.iter().filter(|one| !one.is_back) {
+        for one in all.iter().filter(|one| one.back_at.is_none()) {
             let is_replaced = all
                 .iter()
-                .any(|other| other.is_back && other.home == one.left_at);
+                .any(|other| other.back_at.as_ref() == Some(&one.left_at));
             let now = self.at(&one.left_at).filter(|_| !is_replaced).cloned();
             lifted.push((one, self.lift(one, now).or(Err(one.item))?));
         }
@@ -165,13 +165,13 @@ impl<'a> Revert<'a> {
                 .filter(is_above)
                 .max_by_key(|(_, it)| name(it))
         };
-        let home = match nearest(|it| &it.path) {
-            Some((index, it))
-                if self.holds(&it.left_at, it) && !together.contains(&(item.0, index)) =>
-            {
-                rebased(&change.path, &it.path, &it.left_at)
+        let (home, carried) = match nearest(|it| &it.path) {
+            Some((index, it)) if self.holds(&it.left_at, it) => {
+                let carried = rebased(&change.path, &it.path, &it.left_at);
+                let stays = !together.contains(&(item.0, index));
+                (if stays { &carried } else { &change.path }.clone(), carried)
             }
-            _ => change.path.clone(),
+            _ => (change.path.clone(), change.path.clone()),
         };
         let left_at = match nearest(|it| &it.left_at) {
             Some((_, it)) if !self.holds(&it.left_at, it) && self.holds(&it.path, it) => {
@@ -179,7 +179,7 @@ impl<'a> Revert<'a> {
             }
             _ => change.left_at.clone(),
         };
-        let is_back = match (&change.before, &change.after, self.at(&home)) {
+        let is_back = |path: &String| match (&change.before, &change.after, self.at(path)) {
             (Some(old), Some(new), Some(there))
                 if change.is_move && !self.holds(&left_at, change) =>
             {
@@ -192,12 +192,13 @@ impl<'a> Revert<'a> {
             }
             _ => false,
         };
+        let back_at = [home.clone(), carried].into_iter().find(is_back);
         Located {
             item,
             change,
             left_at,
             home,
-            is_back,
+            back_at,
         }
     }
 

@@ -19,13 +19,14 @@ impl<'a> Reverter<'a, '_> {
         picks: &[Pick<'a>],
     ) -> io::Result<Vec<Entry<'a>>> {
         // For each folder that the step moved: where the paths below it are now, if elsewhere.
-        let (mut old_paths, mut new_paths) = (HashMap::new(), HashMap::new());
+        let [mut homes, mut old_paths, mut new_paths] = [(); 3].map(|()| HashMap::new());
         let picked: HashSet<u32> = picks.iter().map(|pick| pick.item).collect();
         for &(item, moved) in self.moved_folders(step).values() {
             let (from, to) = (&*moved.path, moved.left_at());
             let is_there = self.holds_moved(to, moved)?;
             let is_back = !is_there && self.holds_moved(from, moved)?;
-            old_paths.insert(from, (is_there && !picked.contains(&item)).then_some(to));
+            homes.insert(from, (is_there && !picked.contains(&item)).then_some(to));
+            old_paths.insert(from, is_there.then_some(to));
             new_paths.insert(to, is_back.then_some(from));
         }
         let now = |path: &Path, moves: &HashMap<&Path, Option<&Path>>| {
@@ -63,10 +64,13 @@ impl<'a> Reverter<'a, '_> {
                         }
                         _ => self.has_content(node, left, change),
                     });
-            let home = now(&change.path, &old_paths);
-            let at_home = self.tree.find(&home)?;
-            let at_home = at_home
-                .filter(|&node| change.is_move && !is_as_left && self.is_as_before(node, pick));
+            let (home, mut at_home) = (now(&change.path, &homes), None);
+            if change.is_move && !is_as_left {
+                for path in [&home, &now(&change.path, &old_paths)] {
+                    let found = self.tree.find(path)?;
+                    at_home = at_home.or(found.filter(|&node| self.is_as_before(node, pick)));
+                }
+            }
             entries.push(Entry {
                 pick,
                 change,

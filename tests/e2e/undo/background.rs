@@ -47,6 +47,25 @@ fn a_save_between_two_writes_of_a_job_is_kept() {
 }
 
 #[test]
+fn a_task_goes_back_whole_though_a_command_has_met_a_jobs_file() {
+    for command in [
+        "rm out",
+        "echo first > out",
+        "mv out x; mv x out; chmod 600 out",
+    ] {
+        let s = &Scratch::new();
+        let before = prepare(s, "echo old > source");
+        let job = start_job(s, &format!("echo first > out; {WAIT}; echo again > out"));
+        wait_until("the job has written", || s.read("out") == "first\n");
+        pause_like_a_person();
+        step_in(s, "t", command);
+        finish(s, &job);
+        undo(s, &["--task", "t"]).expect_code(0);
+        expect_as(&before, s);
+    }
+}
+
+#[test]
 fn a_persons_file_in_a_folder_that_a_job_made_is_kept() {
     let s = &Scratch::new();
     let job = start_job(

@@ -163,3 +163,53 @@ mod needs_toolchain {
         }
     }
 }
+
+#[test]
+fn another_folder_under_a_moved_ones_name_is_not_moved_back() {
+    let s = &Scratch::new();
+    prepare(s, "mkdir old");
+    step_in(s, "t", "mv old new");
+    step_in(s, "t", "chmod 700 new");
+    let mine = prepare(s, "mkdir other; echo mine > other/f; mv -T other new");
+    undo(s, &["--task", "t"])
+        .expect_code(1)
+        .expect_stdout("new");
+    expect_as(&mine, s);
+}
+
+#[test]
+fn force_makes_no_room_for_a_file_that_is_gone() {
+    let s = &Scratch::new();
+    prepare(s, "mkdir d");
+    step_in(s, "t", "echo new > d/a");
+    step_in(s, "t", "mv d/a d/b");
+    let mine = prepare(s, "rm -r d; echo mine > d");
+    let result = undo(s, &["--task", "t", "--force", "--json"]).json();
+    assert!(paths_in(s, &result["unkept"]).is_empty());
+    expect_as(&mine, s);
+}
+
+#[test]
+fn what_is_back_already_in_a_moved_folder_is_no_conflict() {
+    for later in [
+        "mv e/b e/a",
+        "mkdir d; cp -p e/b d/a",
+        "mkdir d; cp -p e/c d/c",
+    ] {
+        let s = &Scratch::new();
+        let before = prepare(s, "mkdir d; echo a > d/a; echo c > d/c");
+        step(s, "mv d e; mv e/a e/b");
+        prepare(s, later);
+        undo(s, &[]).expect_code(0);
+        expect_as(&before, s);
+    }
+}
+
+#[test]
+fn a_folder_that_was_made_anew_and_moved_is_not_the_old_one() {
+    let s = &Scratch::new();
+    prepare(s, "mkdir d; echo old > d/f");
+    step(s, "rm -r d; mkdir d; echo new > d/g; mv d e");
+    undo(s, &["--keep-new"]).expect_code(0);
+    assert_eq!(s.read("d/f") + &s.read("e/g"), "old\nnew\n");
+}

@@ -252,3 +252,15 @@ fn going_back_over_undos_finds_a_moved_folder_already_in_place() {
     assert_eq!(again["failed"], json!([]));
     expect_as(&before, s);
 }
+
+#[test]
+fn into_writes_a_name_that_was_both_a_file_and_a_folder() {
+    let s = &Scratch::new();
+    prepare(s, "mkdir d; echo inner > d/f");
+    step_in(s, "t", "rm d/f");
+    prepare(s, "rmdir d; echo outer > d");
+    let last = step_in(s, "t", "rm d");
+    undo(s, &["--task", "t", "--into", "../old"]).expect_code(0);
+    assert_eq!(s.read("../old/d/f"), "inner\n");
+    assert_eq!(s.read(&format!("../old/d~{}", id_of(&last))), "outer\n");
+}

@@ -1,16 +1,15 @@
 //! Ending a step: its net effect goes into the journal, and a summary to whoever asked.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use super::Recorder;
-use super::saving::{LARGE_BYTES, spare_name, stored_name};
-use crate::files::{PathWalker, content, create, status_of};
+use super::saving::{LARGE_BYTES, spare_name};
+use crate::files::{PathWalker, content, status_of};
+use crate::log::Observer;
 use crate::log::journal::JournalWriter;
-use crate::model::{
-    Change, ChangeCounts, ChangeKind, Content, Loss, Outcome, RefChange, Role, StepId,
-};
+use crate::model::{Change, ChangeCounts, ChangeKind, Content, Loss, Outcome, RefChange, StepId};
 
 /// With more copies than this, one sync of the whole file system is quicker than one of each.
 const MAX_SINGLE_SYNCS: usize = 16;
@@ -91,15 +90,15 @@ impl Recorder {
     ) -> Ended {
         self.finish_copies();
         let at = self.step.as_ref().map_or(0, |(step, _)| step.clock.now());
-        let folder = self
-            .step
-            .as_ref()
-            .map(|(step, _)| step.folder.clone())
-            .unwrap_or_default();
+        let folder = self.folder().unwrap_or_default();
         self.repositories.settle(at, &self.header.rights, |_| true);
         self.unsettle_redated();
-        self.draft
-            .settle_all(&mut PathWalker::insistent(), |_| true);
+        let mut observer = Observer {
+            walker: PathWalker::insistent(),
+            header: &self.header,
+            folder: self.folder(),
+        };
+        self.draft.settle_all(&mut observer, |_| true);
         self.set_spare_copies_aside(&folder);
         let mut outcome = Outcome {
             took_back,
@@ -111,8 +110,8 @@ impl Recorder {
             .refs
             .extend(refs.into_iter().map(|change| RefChange { at, ..change }));
         let mut walker = PathWalker::default();
-        for (number, change) in (0..).zip(&mut outcome.changes) {
-            self.check_and_complete(number, change, &mut walker);
+        for change in &mut outcome.changes {
+            self.check_append(change, &mut walker);
         }
 
         let mut ended = Ended::of(&outcome);
@@ -160,42 +159,24 @@ impl Recorder {
         }
     }
 
-    /// Checks that an append was only that, and stores the text that the step left, which a merge
-    /// needs.
-    fn check_and_complete(&self, number: u32, change: &mut Change, walker: &mut PathWalker) {
-        let path = change.left_at().to_owned();
-        let (Some(old), Some(new)) = (&mut change.before, &mut change.after) else {
+    /// Checks that an append was only that.
+    fn check_append(&self, change: &mut Change, walker: &mut PathWalker) {
+        let path = change.after_path.as_ref().unwrap_or(&change.path);
+        let old = change
+            .before
+            .as_mut()
+            .filter(|old| old.content == Content::Prefix);
+        let (Some(old), Some(new)) = (old, &change.after) else {
             return;
         };
-        let mut open = || self.header.rights.act(|| walker.open(&path)).ok();
-        if old.content == Content::Prefix {
-            let file = open()
-                .filter(|file| status_of(file).is_ok_and(|now| now.is_same_file(&old.status)));
-            let is_intact = |file: File| {
-                old.digest.is_none() || content::digest(&file, old.status.size).ok() == old.digest
-            };
-            if new.status.size < old.status.size || !file.is_none_or(is_intact) {
-                old.content = Content::Lost(Loss::WrittenUnseen);
-            }
-        }
-        let is_wanted = change.role == Role::Ordinary
-            && old.stored_as().is_some()
-            && old.status.size <= content::MAX_TEXT_BYTES
-            && new.status.is_file();
-        let text = is_wanted
-            .then(|| content::text(&open()?, new.status.size))
-            .flatten();
-        if let (Some(text), Some((_, folder))) = (
-            text.filter(|text| Some(content::digest_of(text)) == new.digest),
-            &self.step,
-        ) {
-            let name = stored_name(number, 'a', &path);
-            if create(folder, &name)
-                .and_then(|mut file| file.write_all(&text))
-                .is_ok()
-            {
-                new.content = Content::Copy(name);
-            }
+        let file = self.header.rights.act(|| walker.open(path)).ok();
+        let file =
+            file.filter(|file| status_of(file).is_ok_and(|now| now.is_same_file(&old.status)));
+        let is_intact = |file: File| {
+            old.digest.is_none() || content::digest(&file, old.status.size).ok() == old.digest
+        };
+        if new.status.size < old.status.size || !file.is_none_or(is_intact) {
+            old.content = Content::Lost(Loss::WrittenUnseen);
         }
     }
 }

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use execgate_gate::proc::file_call::Writing;
 use hashbrown::{HashMap, HashSet};
 
-use super::saving::stored_name;
 use super::{Intent, Kept, Recorder, Target, Touchers};
 use crate::files::PathWalker;
 use crate::log::journal::{Record, SlotId};
+use crate::log::stored_name;
 use crate::model::{Content, Loss};
 
 use super::OpenFiles;

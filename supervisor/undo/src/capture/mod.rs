@@ -168,6 +168,10 @@ impl Recorder {
         self.step.as_ref().map(|(step, _)| step.id)
     }
 
+    fn folder(&self) -> Option<PathBuf> {
+        self.step.as_ref().map(|(step, _)| step.folder.clone())
+    }
+
     /// Whether an undo waits for this step to end.
     pub fn is_claimed(&self) -> bool {
         self.step

@@ -1,11 +1,9 @@
 //! Putting one file's content into the step's folder, as a link or as a copy.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -16,9 +14,9 @@ use rustix::io::Errno;
 
 use super::{Intent, Kept, Recorder, Target};
 use crate::files::{PathWalker, content, create, name_of, open_to_read, status_of, target_of};
-use crate::log::Space;
 use crate::log::journal::{Record, SlotId};
-use crate::model::{Actor, Content, Digest, Kind, Loss, Role, Status, paths};
+use crate::log::{Space, stored_name};
+use crate::model::{Actor, Content, Digest, Kind, Loss, Role, Status};
 
 /// A larger copy is left to a worker, so that other callers go on.
 const MAX_QUICK_BYTES: u64 = 256 << 10;
@@ -30,20 +28,8 @@ const MAX_PREFIX_DIGEST: u64 = 1 << 30;
 pub const LARGE_BYTES: u64 = 256 << 20;
 /// So much is copied of what a tool can make again, for the few files in it that have other names.
 const MAX_REMAKEABLE_BYTES: u64 = 32 << 20;
-const MAX_NAME_BYTES: usize = 200;
 
 type Saved = Result<(Content, Option<Digest>), Loss>;
-
-/// A name in the step's folder. It ends like the file's own, for when the journal is lost. ext4
-/// searches a folder's block name by name, and long names make that search short.
-pub fn stored_name(number: u32, kind: char, path: &Path) -> PathBuf {
-    let own = paths::names(path)
-        .next_back()
-        .unwrap_or_default()
-        .as_bytes();
-    let own = &own[own.len().saturating_sub(MAX_NAME_BYTES)..];
-    OsString::from_vec([format!("0000000000{number:010}{kind}-").as_bytes(), own].concat()).into()
-}
 
 pub fn spare_name(file: &Status) -> String {
     format!("{}-{}-{}", file.device, file.inode, file.changed)

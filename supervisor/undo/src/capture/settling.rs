@@ -12,6 +12,7 @@ use rustix::fs::{AtFlags, unlinkat};
 
 use super::{Recorder, is_only_redated};
 use crate::files::PathWalker;
+use crate::log::Observer;
 use crate::log::journal::{Record, SlotId};
 use crate::model::{Content, Version, paths};
 
@@ -52,12 +53,17 @@ impl Recorder {
             && !due.is_empty()
             && let Some(open) = find_open()
         {
-            let (start, mut walker) = (Instant::now(), PathWalker::default());
+            let (start, header) = (Instant::now(), self.header.clone());
+            let mut observer = Observer {
+                walker: PathWalker::default(),
+                header: &header,
+                folder: self.folder(),
+            };
             for slot in due
                 .into_iter()
                 .take_while(|_| start.elapsed() < LONGEST_ROUND)
             {
-                self.settle_one(slot, &open, &mut walker);
+                self.settle_one(slot, &open, &mut observer);
             }
         }
         let (at, draft) = (self.now(), &self.draft);
@@ -73,9 +79,10 @@ impl Recorder {
         self.draft.unsettled.len() < known
     }
 
-    fn settle_one(&mut self, slot: SlotId, open: &OpenFiles, walker: &mut PathWalker) {
+    fn settle_one(&mut self, slot: SlotId, open: &OpenFiles, observer: &mut Observer) {
         let is_open = |path: PathBuf| {
-            walker
+            observer
+                .walker
                 .status(&path)
                 .map(|found| found.is_some_and(|it| open.contains(&it.number())))
         };
@@ -87,7 +94,7 @@ impl Recorder {
         {
             return;
         }
-        let Ok(left) = self.draft.observe(slot, walker) else {
+        let Ok(left) = observer.look(&self.draft, slot) else {
             return;
         };
         if let Some(file) = left

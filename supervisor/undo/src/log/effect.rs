@@ -1,6 +1,5 @@
-//! From a draft to the step's net effect: look at what each name holds, and compare.
+//! From a draft to the step's net effect: what each name held at first, and what it holds now.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use hashbrown::{HashMap, HashSet};
@@ -8,57 +7,20 @@ use rustix::fs::CWD;
 
 use super::draft::{Draft, FolderId};
 use super::journal::{Record, SlotId};
+use super::observer::Observer;
 use super::units;
-use crate::files::{PathWalker, content, open_to_read};
-use crate::model::{Actor, Change, Content, Header, Kind, Loss, Role, Status, Version};
-
-/// A larger file that a step has written is not read. Its inode and change time stand for it.
-pub const MAX_DIGEST_BYTES: u64 = 64 << 20;
-/// The same for a file that was only moved, since moving takes no time that could hide the reading.
-const MAX_MOVED_DIGEST_BYTES: u64 = 256 << 10;
+use crate::files::{content, open_to_read};
+use crate::model::{Actor, Change, Content, Header, Loss, Role, Status, Version};
 
 impl Draft {
-    /// What is at a slot now.
-    pub fn observe(&self, slot: SlotId, walker: &mut PathWalker) -> io::Result<Option<Version>> {
-        let Some(path) = self.path_now(slot) else {
-            return Ok(None);
-        };
-        let mut found = walker
-            .version(&path)?
-            .filter(|one| one.status.kind() != Kind::Socket);
-        if let Some(file) = found.as_mut().filter(|one| one.status.is_file()) {
-            let size = file.status.size;
-            if size <= self.most_to_read(slot, &file.status) {
-                file.digest = walker
-                    .open(&path)
-                    .and_then(|it| content::digest(&it, size))
-                    .ok();
-            }
-        }
-        Ok(found)
-    }
-
-    fn most_to_read(&self, slot: SlotId, file: &Status) -> u64 {
-        let is_unwritten = |&old: &SlotId| {
-            let old = self[old].before.as_ref();
-            old.is_some_and(|old| old.content == Content::NotStored)
-        };
-        match self.old_names(file).find(is_unwritten) {
-            _ if self[slot].role == Role::GitHistory && self[slot].before.is_none() => 0,
-            Some(old) if old == slot => 0,
-            Some(_) => MAX_MOVED_DIGEST_BYTES,
-            None => MAX_DIGEST_BYTES,
-        }
-    }
-
     /// Settles every name. Where `is_own` is false, someone else has changed the file since, and
     /// what the step left is not known.
-    pub fn settle_all(&mut self, walker: &mut PathWalker, is_own: impl Fn(&Status) -> bool) {
+    pub fn settle_all(&mut self, observer: &mut Observer, is_own: impl Fn(&Status) -> bool) {
         while let Some(one) = self.open_moves.first() {
             self.apply(Record::Moved(one.from, self.has_happened(one)));
         }
         for slot in std::mem::take(&mut self.unsettled) {
-            let left = match self.observe(slot, walker) {
+            let left = match observer.look(self, slot) {
                 Ok(Some(found)) if !found.status.is_folder() && !is_own(&found.status) => {
                     Some(unknown(found.status))
                 }

@@ -8,6 +8,7 @@ mod clock;
 pub mod draft;
 mod effect;
 pub mod journal;
+mod observer;
 mod step;
 mod store;
 mod tally;
@@ -21,8 +22,8 @@ use hashbrown::{HashMap, HashSet};
 
 pub use budget::{Budget, Pruned, Space, TINY_BYTES};
 pub use clock::{Clock, boot_id};
-pub use effect::MAX_DIGEST_BYTES;
-pub use step::{Progress, Step};
+pub use observer::{MAX_DIGEST_BYTES, Observer};
+pub use step::{Progress, Step, stored_name};
 pub use store::{NewStep, Store};
 pub use units::is_database;
 

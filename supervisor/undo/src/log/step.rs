@@ -1,8 +1,10 @@
 //! One step, as it is read from its folder.
 
 use std::cell::OnceCell;
+use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::draft::Draft;
 use super::journal::{self, Record, Summary};
+use super::observer::Observer;
 use super::version1;
 use crate::files::{PathWalker, open_to_read, status_at, status_of};
 use crate::model::{
@@ -83,6 +86,18 @@ fn is_locked(journal: &File) -> bool {
     // Closing is not enough to unlock: a child forked meanwhile shares the lock.
     let tried = journal.try_lock_shared().map(|()| journal.unlock());
     matches!(tried, Err(TryLockError::WouldBlock))
+}
+
+/// A name in the step's folder. It ends like the file's own, for when the journal is lost. ext4
+/// searches a folder's block name by name, and long names make that search short.
+pub fn stored_name(number: u32, kind: char, path: &Path) -> PathBuf {
+    const MAX_NAME_BYTES: usize = 200;
+    let own = paths::names(path)
+        .next_back()
+        .unwrap_or_default()
+        .as_bytes();
+    let own = &own[own.len().saturating_sub(MAX_NAME_BYTES)..];
+    OsString::from_vec([format!("0000000000{number:010}{kind}-").as_bytes(), own].concat()).into()
 }
 
 /// The names of the versions in a step's folder, which start with a digit.
@@ -211,7 +226,7 @@ impl Step {
         self.outcome.get_or_init(|| {
             let read = match (&self.layout, self.summary) {
                 (Layout::Current(_), Some(summary)) => self.read_effect(summary.start),
-                (Layout::Current(_), None) => self.replay().map(|replayed| replayed.outcome),
+                (Layout::Current(_), None) => self.replay(false).map(|replayed| replayed.outcome),
                 (Layout::Version1, _) => version1::outcome(&self.folder).map_err(io::Error::other),
                 (Layout::Unknown, _) => Ok(self.orphans()),
             };
@@ -265,14 +280,17 @@ impl Step {
         matches!(self.layout, Layout::Current(start) if start == length)
     }
 
-    /// Works out a step that has not ended.
-    pub(super) fn replay(&self) -> io::Result<Replayed> {
+    /// Works out a step that has not ended. Only whoever `is_ending` it may add to its folder.
+    pub(super) fn replay(&self, is_ending: bool) -> io::Result<Replayed> {
         let Layout::Current(mut length) = self.layout else {
             return Err(io::ErrorKind::Unsupported.into());
         };
         let (mut draft, mut known) = (Draft::default(), HashSet::new());
         for (record, bytes) in self.records_from(length)? {
-            if let Record::Kept(_, Content::Copy(name) | Content::Link(name), _) = &record {
+            if let Record::Kept(_, content, _) | Record::Left(_, Some(Version { content, .. })) =
+                &record
+                && let Content::Copy(name) | Content::Link(name) = content
+            {
                 known.insert(name.clone());
             }
             draft.apply(record);
@@ -292,7 +310,15 @@ impl Step {
                 .modified
                 .saturating_add(SETTLING_TIME);
         }
-        draft.settle_all(&mut walker, |left| left.changed <= deadline);
+        let (header, folder) = (&self.header, is_ending.then(|| self.folder.clone()));
+        draft.settle_all(
+            &mut Observer {
+                walker,
+                header,
+                folder,
+            },
+            |left| left.changed <= deadline,
+        );
         let outcome = std::mem::take(&mut draft.outcome);
         let changes = draft.into_changes(&self.folder, &self.header);
         Ok(Replayed {

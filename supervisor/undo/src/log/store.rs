@@ -110,7 +110,7 @@ impl Store {
                 outcome,
                 length,
                 known,
-            } = step.replay()?;
+            } = step.replay(true)?;
             file.set_len(length)?;
             let mut journal = JournalWriter::resume(file, length);
             let is_empty = outcome.changes.is_empty()

@@ -276,6 +276,10 @@ impl System for Program {
             node.inode = held.get(&inode).map_or(node.inode, |(own, _)| *own);
         }
         if kill_at.is_some() {
+            // A job would hold on to the files that have come back to it.
+            while let Some(&job) = self.jobs.keys().next() {
+                self.act(label, &Action::EndJob(job), &tree)?;
+            }
             self.expect_nothing_lost(model)?;
         }
         let reply: Value = serde_json::from_str(&output.stdout).unwrap_or_default();

@@ -218,3 +218,15 @@ fn the_first_format_stays_readable() {
     assert_eq!(story["refusals"][0]["chain"], json!(["make"]));
     assert_eq!(column(&story["approvals"], "by"), json!(["root"]));
 }
+
+#[test]
+fn a_command_that_writes_a_dotenv_is_shown_without_its_values_only() {
+    let s = Scratch::new();
+    let command = s.exec("echo SITE=made-up > .env && touch $(echo next)");
+    command.args(["--task", "t"]).output().expect_code(0);
+    for verb in ["report", "changes"] {
+        let shown = s.execgate([verb, "--task", "t", "--json"]).output();
+        let shown = shown.expect_stdout("echo SITE=[REDACTED] > .env && touch $(echo next)");
+        assert!(!shown.stdout.contains("made-up"), "{shown}");
+    }
+}

@@ -3,6 +3,7 @@
 //! Only values are hidden, so that the reader still sees what else the command did:
 //! `echo A=1 >> .env; CC=gcc make` becomes `echo A=[REDACTED] >> .env; CC=[REDACTED] make`.
 
+use std::mem::take;
 use std::ops::Range;
 
 use super::{introduces_script, is_name_byte, is_quote, last_word, masked, quoted};
@@ -22,20 +23,33 @@ fn writes_env_file(text: &str) -> bool {
 }
 
 /// A value runs from an `=` to the end of its shell word. `echo` joins its words with spaces, so
-/// there it runs to the end of the arguments.
+/// there it runs to the end of the arguments. A command inside `$(...)` is no part of a value.
 fn values(text: &str) -> Vec<Range<usize>> {
     let bytes = text.as_bytes();
     let mut found = Vec::new();
     let (mut quote, mut value_start, mut delimiter) = (None, None, None);
     let (mut at, mut is_echo) = (0, false);
+    // For each open substitution: the byte that closes it, and how things stood outside it.
+    let mut outside: Vec<(u8, Option<u8>, bool, bool)> = Vec::new();
     while let Some(&byte) = bytes.get(at) {
         let here = at;
         at += 1;
+        let closed = outside.pop_if(|(closer, ..)| *closer == byte && quote.is_none());
+        let opens = quote != Some(b'\'') && (byte == b'`' || bytes[here..].starts_with(b"$("));
         let is_operator = quote.is_none() && b";&|<>)\n".contains(&byte);
-        if is_operator || quote.is_none() && byte == b' ' && !is_echo {
+        let is_in_value = value_start.is_some();
+        if opens || is_operator || quote.is_none() && b" \t".contains(&byte) && !is_echo {
             found.extend(value_start.take().map(|start| bare(text, start..here)));
         }
+        if let Some((_, outer_quote, was_echo, was_in_value)) = closed {
+            (quote, is_echo, value_start) = (outer_quote, was_echo, was_in_value.then_some(at));
+            continue;
+        }
         match (quote, byte) {
+            _ if opens => {
+                let closer = if byte == b'$' { b')' } else { byte };
+                outside.push((closer, quote.take(), take(&mut is_echo), is_in_value));
+            }
             (None | Some(b'"'), b'\\') => at += 1,
             (Some(open), _) if byte == open => quote = None,
             (None, b'\'' | b'"') => {
@@ -144,6 +158,9 @@ mod tests {
         "sh -c 'echo A=«1» > .env; zap data'; ls",
         "# don't\necho 'A=«a;b»' > .env; zap",
         "echo A= > .env; zap",
+        "echo A=«1» > .env; X=«1»\tzap data",
+        r#"echo "A=«a»$(zap -r data)«b»" > .env; echo B=`zap x` «c»; zap"#,
+        "echo 'A=«$(a)`b`»' > .env; zap",
         "CC=gcc make > log",
     ];
 

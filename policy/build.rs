@@ -20,11 +20,13 @@ fn main() -> Result<()> {
 
     for name in [
         "databases",
+        "defaults",
         "harnesses",
         "helpers",
         "ordinary",
         "places",
         "printing",
+        "targets",
         "tools",
     ] {
         let table: Table = toml::from_str(&fs::read_to_string(format!("data/{name}.toml"))?)?;

@@ -59,12 +59,14 @@ pub use model::paths::{TEMP_FOLDERS, base_name};
 pub use model::text::{is_control, printable, quote};
 pub use model::{
     Action, AlertSettings, AskedInvocation, AskingTerms, AuditSettings, Backend, CommandDecision,
-    Confine, Context, Decision, Entry, Executable, FileChange, GateSettings, Host, JobSettings,
-    MatchedRule, MemoryHost, Process, Settings, Unattended, UndoSettings, Unkept,
+    Confine, Context, Decision, Entry, Executable, FileChange, Foresight, GateSettings, Host,
+    JobSettings, MatchedRule, MemoryHost, Process, Settings, Unattended, UndoSettings, Unkept,
+    Variables,
 };
 pub use programs::catalogue::{execs_in_place, is_shell};
 pub use programs::harness::is_harness;
 pub use rules::path_globs::PathGlobs;
 pub use rules::project_file::PROJECT_FILE;
+pub use rules::targets::{is_shown_variable, target_variables};
 pub use syntax::call::{ShellCall, ShellInput, shell_call};
 pub use syntax::split::split_words;

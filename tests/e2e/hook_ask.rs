@@ -146,6 +146,59 @@ fn a_yes_at_the_prompt_serves_the_rewritten_command_once_and_no_other() {
 }
 
 #[test]
+fn a_yes_at_the_prompt_covers_the_target_that_it_showed() {
+    let s = Scratch::new();
+    let zap = ask_about_zap(&s, "");
+    s.write("idle.sh", "A=1");
+    s.write("plain.sh", "export PGHOST=a");
+    s.write("prod.sh", "true && export PGHOST=prod");
+    for command in [
+        "PGHOST=a zap",
+        "export PGHOST=a; zap",
+        ". ./idle.sh; zap",
+        ". ./plain.sh; zap",
+    ] {
+        s.bash(&prompted(&s, command)).output().expect_code(0);
+        zap.expect_ran();
+    }
+    let unseen_by_hook = s.bash(&prompted(&s, "zap")).env("PGHOST", "prod");
+    unseen_by_hook.output().expect_code(126);
+    let sourced = s.bash(&prompted(&s, ". ./prod.sh; zap"));
+    sourced.output().expect_code(126);
+    zap.expect_not_run();
+}
+
+#[test]
+fn a_plain_hook_shows_the_target_and_binds_a_yes_to_it() {
+    let s = Scratch::new();
+    ask_about_zap(&s, "");
+    let prompt = hook(&s, "claude", &zap_event(&s, "claude")).env("PGHOST", "staging");
+    prompt.output().expect_stdout("PGHOST=staging");
+    for way in [
+        "PGHOST=@ zap",
+        "env PGHOST=@ zap",
+        "export PGHOST=@; zap",
+        ". ./@.env; zap",
+        "aws-vault exec @ -- zap",
+        "PGHOST=$WHERE zap",
+        "zap $WHERE",
+    ] {
+        let call = |target| {
+            let event = event(&s, "codex", "one", &way.replace('@', target));
+            hook(&s, "codex", &event).env("WHERE", target).output()
+        };
+        let reason = denial("codex", call("staging"));
+        let approve = s.execgate(["approve", approval_id(&reason)]);
+        approve.output().expect_code(0);
+        assert_ne!(
+            approval_id(&denial("codex", call("prod"))),
+            approval_id(&reason)
+        );
+        expect_pass("codex", call("staging"));
+    }
+}
+
+#[test]
 fn under_run_the_gate_alone_asks_whatever_a_hook_is_told() {
     let s = Scratch::new();
     let questions = s.root().join("marks/questions");

@@ -1,6 +1,6 @@
 //! MCP elicitation, in both forms of the protocol.
 
-use execgate_tests::{Cmd, Scratch, wait_until};
+use execgate_tests::{Cmd, Decoy, Scratch, wait_until};
 use serde_json::{Value, json};
 
 use crate::hook_ask::ask_about_zap;
@@ -177,6 +177,12 @@ fn a_client_that_cannot_ask_gets_an_id() {
     zap.expect_ran();
 }
 
+/// A stand-in for a program that may run when nobody can answer.
+fn unattended_terraform(s: &Scratch) -> Decoy {
+    s.policy("version = 1\napprovals.unattended = 'allow'");
+    s.stand_in("terraform")
+}
+
 /// The server, as the child of a process with this argv.
 fn server_under(s: &Scratch, program: &str, arguments: &str) -> Cmd {
     let harness = format!("exec -a {program} bash -c 'execgate mcp; :' {arguments}");
@@ -184,9 +190,9 @@ fn server_under(s: &Scratch, program: &str, arguments: &str) -> Cmd {
 }
 
 #[test]
-fn a_headless_harness_is_not_asked_and_runs_what_the_built_in_policy_lets_it() {
+fn a_headless_harness_is_not_asked_and_runs_what_may_run_unattended() {
     let s = Scratch::new();
-    let terraform = s.stand_in("terraform");
+    let terraform = unattended_terraform(&s);
     for server in [
         server_under(&s, "/opt/codex", "-m x exec go"),
         server_under(&s, "copilot", "--prompt=go"),
@@ -199,7 +205,7 @@ fn a_headless_harness_is_not_asked_and_runs_what_the_built_in_policy_lets_it() {
 }
 
 #[test]
-fn what_may_be_a_person_s_no_never_runs_under_the_built_in_policy() {
+fn what_may_be_a_person_s_no_never_runs_unattended() {
     let decline = json!({ "result": { "action": "decline" } });
     let error = |code| json!({ "error": { "code": code, "message": "no" } });
     for (name, entry, pause, answer, expected) in [
@@ -213,7 +219,7 @@ fn what_may_be_a_person_s_no_never_runs_under_the_built_in_policy() {
         ("test", "", 0, &error(-32601), "completed"),
     ] {
         let s = Scratch::new();
-        let terraform = s.stand_in("terraform");
+        let terraform = unattended_terraform(&s);
         let server = server_under(&s, "codex", "'exec the plan'");
         let mut client = client_named(name, server.env("CLAUDE_CODE_ENTRYPOINT", entry));
         let call = client.begin_command(&format!("{terraform} destroy"));
@@ -230,7 +236,7 @@ fn what_may_be_a_person_s_no_never_runs_under_the_built_in_policy() {
 #[test]
 fn a_no_holds_where_the_same_command_would_run_unattended() {
     let s = Scratch::new();
-    let terraform = s.stand_in("terraform");
+    let terraform = unattended_terraform(&s);
     let command = format!("{terraform} destroy");
     for (answer, status) in [(&answers()[3].0, 126), (&answers()[0].0, 0)] {
         let mut client = with_sessions(&s);

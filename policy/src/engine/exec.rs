@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::judge::Judge;
 use super::walker::walk::{Walker, out_of_time};
-use crate::model::{Context, Decision, Executable, bytes};
+use crate::model::{Context, Decision, Executable, Foresight, bytes};
 use crate::programs::catalogue::{self, Role, RunScope};
 use crate::programs::invocation::Invocation;
 use crate::programs::{harness, scripts};
@@ -180,7 +180,10 @@ fn decide_carried(layers: &[Layer], exec: &Executable, invocation: &Invocation) 
             refusal.asked.clear();
         }
         // A multi-call shell can run an applet with no exec.
-        (refusal.asked.iter_mut()).for_each(|asked| asked.is_exact |= is_multi_call(exec));
+        for asked in refusal.asked.iter_mut().filter(|_| is_multi_call(exec)) {
+            asked.is_exact = true;
+            asked.foresight = asked.foresight.min(Foresight::Likely);
+        }
     }
     decision
 }

@@ -3,25 +3,21 @@
 use std::ffi::OsString;
 
 use super::error::Lines;
-use super::file::{BUILTIN, PolicyFile};
-use super::source::Source;
-use crate::model::{AskedInvocation, AskingTerms, Decision, MatchedRule, Settings, Unattended};
+use super::file::PolicyFile;
+use crate::model::{
+    AskedInvocation, AskingTerms, Decision, Host, MatchedRule, Settings, Unattended,
+};
 use crate::rules::layer::Layer;
+use crate::rules::targets::target_variables;
 
 /// The terms of each of `files`.
-pub(super) fn terms(
-    files: &[(PolicyFile, Lines)],
-    sources: &[Source],
-    settings: &Settings,
-) -> Vec<AskingTerms> {
+pub(super) fn terms(files: &[(PolicyFile, Lines)], settings: &Settings) -> Vec<AskingTerms> {
     let refuses = |file: &PolicyFile| file.approvals.unattended == Some(Unattended::Refuse);
     let may_allow = !files.iter().any(|(file, _)| refuses(file));
     let of_file = |(file, lines): &(PolicyFile, Lines)| {
         let own = &file.approvals;
-        let is_builtin = |source: &Source| source.name == lines.name && source.text == BUILTIN;
         AskingTerms {
             file: lines.name.to_owned(),
-            is_builtin: sources.iter().any(is_builtin),
             command: (own.command.as_ref()).map_or(Vec::new(), |argv| argv.get_ref().clone()),
             timeout: settings.approvals.timeout,
             unattended: own.unattended.filter(|_| may_allow).unwrap_or_default(),
@@ -37,6 +33,7 @@ pub(super) fn complete(
     (layers, terms): (&[Layer], &[AskingTerms]),
     decide: impl Fn(&[Layer]) -> Decision,
     whole: impl Fn(&MatchedRule) -> AskedInvocation,
+    host: &dyn Host,
 ) {
     let Decision::Ask(first) = decision else {
         return;
@@ -53,7 +50,10 @@ pub(super) fn complete(
             Decision::Deny(_) => return *decision = own,
         };
         if rule.asked.is_empty() {
-            rule.asked = vec![whole(&rule)];
+            rule.asked = vec![AskedInvocation {
+                variables: target_variables(host, &rule.rule),
+                ..whole(&rule)
+            }];
         }
         all.extend(rule.asked.into_iter().map(|asked| AskedInvocation {
             terms: terms.clone(),

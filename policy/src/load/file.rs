@@ -13,7 +13,6 @@ use super::error::{Lines, LoadError};
 use super::tightening;
 use crate::model::spelling::nearest;
 use crate::model::{AlertSettings, Backend, Confine, Unattended, Unkept};
-use crate::rules::packs::IRREVERSIBLE;
 
 const VERSION: i64 = 1;
 pub(crate) const DEFAULT_RETRIES: u32 = 3;
@@ -66,11 +65,23 @@ pub(crate) type ListEntries = Vec<Spanned<String>>;
 /// What a file is to the others of its policy.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum FileRole {
-    /// The user's or the system's. Only these have default packs, or can be Kesoku's.
+    /// The user's. Only this has the default packs, so that its exceptions reach them.
     #[default]
-    Main,
+    Own,
+    /// The system's, which has `core` if it names no packs.
+    System,
     Included,
     Project,
+}
+
+impl FileRole {
+    /// Whether it stands by itself. Only such a file has defaults, or can be Kesoku's.
+    pub fn is_main(self) -> bool {
+        match self {
+            Self::Own | Self::System => true,
+            Self::Included | Self::Project => false,
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -191,35 +202,34 @@ impl PolicyFile {
     pub fn read(text: &str, lines: &Lines, role: FileRole) -> Result<Self, LoadError> {
         // Most starts have no file, and need not load the TOML reader.
         let mut file = match text {
-            BUILTIN if role == FileRole::Main => Self::builtin(),
+            BUILTIN => Self {
+                version: Some(VERSION),
+                ..Self::default()
+            },
             _ => Self::parse(text, lines, role)?,
         };
         file.role = role;
-        if role == FileRole::Main {
+        if role.is_main() {
             file.fill_in_defaults();
         }
         Ok(file)
     }
 
-    /// What [`BUILTIN`] says.
-    fn builtin() -> Self {
-        let entry = |pack: &str| Spanned::new(0..0, pack.to_owned());
-        let mut file = Self {
-            version: Some(VERSION),
-            actions: IRREVERSIBLE.map(|pack| (entry(pack), Severity::Ask)).into(),
-            ..Self::default()
-        };
-        let packs = ["core"].into_iter().chain(IRREVERSIBLE);
-        file.shell.packs = Some(packs.map(entry).collect());
-        file.approvals.unattended = Some(Unattended::Allow);
-        file
+    pub fn has_default_packs(&self) -> bool {
+        self.role == FileRole::Own && self.version.is_some() && self.shell.packs.is_none()
     }
 
     fn parse(text: &str, lines: &Lines, role: FileRole) -> Result<Self, LoadError> {
         let mut table = DeTable::parse(text).map_err(|error| lines.toml_error(&error, text))?;
         match table.get_ref().get("version") {
             Some(version) => check_version(version, lines)?,
-            None if role == FileRole::Main => keep_kesoku_keys(table.get_mut(), lines)?,
+            None if role.is_main() && table.get_ref().is_empty() => {
+                let message = format!(
+                    "the file is empty: it has no key and no table; write `version = {VERSION}` to have the default packs"
+                );
+                return Err(lines.error(0..0, message));
+            }
+            None if role.is_main() => keep_kesoku_keys(table.get_mut(), lines)?,
             None => {}
         }
         check_action_keys(table.get_ref(), lines)?;
@@ -235,7 +245,9 @@ impl PolicyFile {
         let only = |entry: &str| vec![Spanned::new(0..0, entry.to_owned())];
         let shell = &mut self.shell;
         if self.version.is_some() {
-            shell.packs.get_or_insert_with(|| only("core"));
+            if self.role == FileRole::System {
+                shell.packs.get_or_insert_with(|| only("core"));
+            }
             shell.max_retries.get_or_insert(DEFAULT_RETRIES);
         } else if shell.allowlist_mode().is_some() {
             shell

@@ -43,7 +43,7 @@ fn add_includes(
     };
     let lines = Lines::of(&source);
     let role = match chain.len() {
-        1 => FileRole::Main,
+        1 => FileRole::Own,
         _ => FileRole::Included,
     };
     for entry in PolicyFile::read(source.body(), &lines, role)?.include {
@@ -86,11 +86,10 @@ pub(super) fn read_all(sources: &[Source]) -> Result<Vec<(usize, PolicyFile)>, L
         files: Vec::new(),
     };
     while let Some(source) = reader.rest.next() {
-        let is_project =
-            !reader.files.is_empty() && Path::new(&source.name).ends_with(PROJECT_FILE);
-        let role = match is_project {
+        let role = match Path::new(&source.name).ends_with(PROJECT_FILE) {
+            _ if reader.files.is_empty() => FileRole::Own,
             true => FileRole::Project,
-            false => FileRole::Main,
+            false => FileRole::System,
         };
         reader.read(source, role, 0)?;
     }

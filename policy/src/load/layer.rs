@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use execgate_rule_keys::Severity;
 use toml::Spanned;
 
+use super::defaults::DEFAULT_PACKS;
 use super::error::{Lines, LoadError};
 use super::exceptions;
 use super::file::{MatchScope, PolicyFile, ShellTable};
@@ -57,20 +58,29 @@ impl Layer {
         for (key, severity) in &file.actions {
             layer.severities.push(key.get_ref(), *severity);
         }
-        let own_actions = file.rule.iter().filter_map(|rule| rule.get_ref().action);
-        layer.can_ask = (own_actions.chain(file.actions.values().copied()))
-            .any(|severity| severity == Severity::Ask);
+        if file.has_default_packs() {
+            let defaults = &DEFAULT_PACKS;
+            for (pack, severity) in defaults
+                .always
+                .iter()
+                .chain(&defaults.where_nothing_is_kept)
+            {
+                layer.severities.push_default(pack, *severity);
+            }
+        }
+        let mut own_actions = file.rule.iter().filter_map(|rule| rule.get_ref().action);
+        layer.can_ask = layer.severities.can_ask() || own_actions.any(|it| it == Severity::Ask);
         layer.add_rules(file, lines)?;
         exceptions::check_project(file, &layer, lines)?;
         Ok(layer)
     }
 
     fn add_rules(&mut self, file: &mut PolicyFile, lines: &Lines) -> Result<(), LoadError> {
-        let packed = chosen_rules(&file.shell, lines)?;
-        let mut ids: HashSet<_> = packed
-            .iter()
+        let [packed, dormant] = chosen_rules(file, lines)?;
+        let mut ids: HashSet<_> = (packed.iter().chain(&dormant))
             .map(|(outline, _)| outline.id.clone())
             .collect();
+        self.dormant = dormant.into_iter().map(|(outline, _)| outline.id).collect();
         for table in file.rule.drain(..) {
             let outline = table.get_ref().outline();
             let span = table.span();

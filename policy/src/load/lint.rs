@@ -101,7 +101,7 @@ pub(crate) fn findings(
             mode.span(),
             "the allowlist is empty, so only builtins run; add `allowed_commands`",
         )),
-        (None, Some(entry)) if file.version.is_some() || role != FileRole::Main => {
+        (None, Some(entry)) if file.version.is_some() || !role.is_main() => {
             found.push(about_allowlist(
                 entry,
                 "allowlist entries do nothing in blocklist mode; set mode = \"allowlist\"",
@@ -110,7 +110,7 @@ pub(crate) fn findings(
         _ => {}
     }
 
-    if role == FileRole::Main {
+    if role.is_main() {
         found.extend(missing_core(source, &file, &lines));
     }
     found.extend(overruled_exceptions(layer, all));
@@ -129,22 +129,13 @@ pub(crate) fn findings(
 
 /// A file that switches the `core` pack off, perhaps without meaning to.
 fn missing_core(source: &Source, file: &PolicyFile, lines: &Lines) -> Option<Finding> {
-    let is_blank = |line: &str| line.trim().is_empty() || line.trim().starts_with('#');
-    let packs = file.shell.packs.as_deref().unwrap_or_default();
-    let (span, message) = if source.body().lines().all(is_blank) {
-        (
-            0..0,
-            "the file is empty, so it is read as Kesoku's: no pack applies, and every `rm` and `chmod` is refused; write `version = 1`",
-        )
-    } else if file.version.is_some() && !packs.iter().any(|pack| pack.get_ref() == "core") {
-        let key = source.body().find("packs").unwrap_or(0);
-        (
-            packs.first().map_or(key..key, toml::Spanned::span),
-            "`packs` leaves out `core`, which refuses `rm -rf /` and the like; add it, and switch single rules off with `disabled_rules`",
-        )
-    } else {
+    let packs = file.shell.packs.as_deref()?;
+    if packs.iter().any(|pack| pack.get_ref() == "core") {
         return None;
-    };
+    }
+    let key = source.body().find("packs").unwrap_or(0);
+    let span = packs.first().map_or(key..key, toml::Spanned::span);
+    let message = "`packs` leaves out `core`, which refuses `rm -rf /` and the like; add it, and switch single rules off with `disabled_rules`";
     Some(warning(
         &lines.reason("core", "", &span),
         message.to_owned(),

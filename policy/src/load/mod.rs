@@ -1,6 +1,7 @@
 //! From policy files to a [`policy::Policy`].
 
 mod asking;
+mod defaults;
 pub(crate) mod error;
 mod exceptions;
 mod file;

@@ -3,11 +3,13 @@
 use sha2::{Digest, Sha256};
 
 use super::asking;
+use super::defaults::DEFAULT_PACKS;
 use super::error::{Lines, LoadError};
 use super::file::{BUILTIN, FileRole};
 use super::include;
 use super::lint::{self, Finding};
 use super::merge;
+use super::packs::chosen_names;
 use super::source::Source;
 use super::summary::{self, RuleSummary};
 use crate::engine::{command, exec, file_change};
@@ -39,6 +41,8 @@ pub struct Policy {
     terms: Vec<AskingTerms>,
     /// For each layer, its position in `sources` and its role.
     origins: Vec<(usize, FileRole)>,
+    /// The default packs that no file has.
+    lacking: Vec<&'static str>,
 }
 
 impl Policy {
@@ -55,8 +59,7 @@ impl Policy {
         }])
     }
 
-    /// The policy that applies when there is no file. It refuses by the `core` pack, and asks about
-    /// `cloud`, `database` and `remote`, which run where nobody can answer.
+    /// The policy that applies when there is no file. It is the same as a file that says only `version = 1`.
     pub fn builtin() -> Self {
         Self::parse(BUILTIN, "built-in policy").expect("the built-in policy is tested")
     }
@@ -88,14 +91,32 @@ impl Policy {
             .map(|byte| format!("{byte:02x}"))
             .collect();
         let settings = merge::settings(&files)?;
-        Ok(Self {
+        let chosen = Vec::from_iter(files.iter().flat_map(|(file, _)| chosen_names(file)));
+        let defaults = DEFAULT_PACKS.always.keys().map(String::as_str);
+        let mut policy = Self {
             sources: sources.to_vec(),
             hash,
-            terms: asking::terms(&files, sources, &settings),
+            terms: asking::terms(&files, &settings),
             settings,
             layers,
             origins,
-        })
+            lacking: defaults.filter(|pack| !chosen.contains(pack)).collect(),
+        };
+        if !policy.settings.undo.enabled {
+            policy.expect_nothing_kept();
+        }
+        Ok(policy)
+    }
+
+    /// Makes it the policy for commands whose changes cannot be undone, as under a plain hook. The
+    /// default packs then also ask before work is thrown away.
+    pub fn expect_nothing_kept(&mut self) {
+        self.layers.iter_mut().for_each(Layer::wake_dormant_rules);
+    }
+
+    /// The packs that the built-in policy has, and none of this one's files.
+    pub fn lacking_packs(&self) -> &[&'static str] {
+        &self.lacking
     }
 
     /// The files that it was loaded from.
@@ -132,7 +153,13 @@ impl Policy {
             };
             AskedInvocation::new(&rule.rule, &rule.message, words, context.host.cwd())
         };
-        asking::complete(&mut decision, (&self.layers, &self.terms), decide, whole);
+        asking::complete(
+            &mut decision,
+            (&self.layers, &self.terms),
+            decide,
+            whole,
+            context.host,
+        );
         decision
     }
 
@@ -154,6 +181,7 @@ impl Policy {
             (&self.layers, &self.terms),
             |layers| decide(layers).decision,
             |rule| AskedInvocation::new(&rule.rule, &rule.message, vec![command.into()], None),
+            context.host,
         );
         decided
     }

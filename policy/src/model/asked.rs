@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::host::Variables;
 use super::settings::Unattended;
 
 /// One invocation that matched one file's asking rule, with its words as bytes.
@@ -19,6 +20,10 @@ pub struct AskedInvocation {
     pub folder: Option<PathBuf>,
     /// The shell text around it, if no exec will show what the rule matched, as with piped SQL.
     pub text: Option<OsString>,
+    /// The variables that choose what it acts on, such as `PGHOST`.
+    pub variables: Variables,
+    /// How sure it is to start with just those.
+    pub foresight: Foresight,
     /// False if an exec will show words or a folder that the text leaves open.
     pub is_exact: bool,
     /// Whether it stands in a loop.
@@ -27,13 +32,22 @@ pub struct AskedInvocation {
     pub terms: AskingTerms,
 }
 
+/// How well shell text tells the variables that an invocation will start with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Foresight {
+    /// Nothing but the invocation's own words sets them.
+    Sure,
+    /// Other parts of the text have a say, such as an `export` or a launcher.
+    Likely,
+    /// Only its exec will tell, as after `source .env`.
+    Open,
+}
+
 /// How the questions of one policy file are settled.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AskingTerms {
     /// The file's name.
     pub file: String,
-    /// Whether it is [`crate::Policy::builtin`].
-    pub is_builtin: bool,
     /// Its own `[approvals] command`.
     pub command: Vec<String>,
     /// The shortest `timeout_seconds` of all the files.
@@ -51,6 +65,8 @@ impl AskedInvocation {
             words,
             folder,
             text: None,
+            variables: Variables::new(),
+            foresight: Foresight::Sure,
             is_exact: true,
             may_repeat: false,
             terms: AskingTerms::default(),

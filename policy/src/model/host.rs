@@ -1,7 +1,11 @@
 //! What the policy may ask about the world. The caller answers in the judged process's own view.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+/// Environment variables by name.
+pub type Variables = BTreeMap<String, OsString>;
 
 /// The file system, environment and ancestry of the process being judged.
 ///
@@ -27,6 +31,10 @@ pub trait Host {
     /// [`Self::var`] as bytes. A real machine's host should give this.
     fn var_os(&self, name: &str) -> Option<OsString> {
         self.var(name).map(OsString::from)
+    }
+    /// The whole environment. A host whose commands a person can approve has to give this.
+    fn variables(&self) -> Variables {
+        Variables::new()
     }
     /// The text of a short regular file, such as a `.git` file or a tool's settings.
     fn read_text(&self, _file: &Path) -> Option<String> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::host::{Entry, Host, Process};
+use super::host::{Entry, Host, Process, Variables};
 
 /// A [`Host`] for trying a policy out with no real files or processes.
 #[derive(Clone, Debug, Default)]
@@ -83,6 +83,12 @@ impl Host for MemoryHost {
 
     fn var(&self, name: &str) -> Option<String> {
         self.vars.get(name).cloned()
+    }
+
+    fn variables(&self) -> Variables {
+        let all = self.vars.iter();
+        all.map(|(name, value)| (name.clone(), value.into()))
+            .collect()
     }
 
     fn entry(&self, path: &Path) -> Option<Entry> {

@@ -18,9 +18,9 @@ pub(crate) mod spelling;
 pub(crate) mod text;
 
 pub use action::{Action, Executable, FileChange};
-pub use asked::{AskedInvocation, AskingTerms};
+pub use asked::{AskedInvocation, AskingTerms, Foresight};
 pub use decision::{CommandDecision, Decision};
-pub use host::{Context, Entry, Host, Process};
+pub use host::{Context, Entry, Host, Process, Variables};
 pub use matched_rule::{Location, MatchedRule};
 pub use memory::MemoryHost;
 pub use settings::{

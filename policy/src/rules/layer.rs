@@ -7,7 +7,8 @@ use execgate_rule_keys::Severity;
 use super::allowlist::Allowlist;
 use super::conditions::Conditions;
 use super::exception::Exception;
-use super::index::RuleIndex;
+use super::index::{IndexedRule, RuleIndex};
+use super::packs::{PACKS, read_pack};
 use super::patterns::Patterns;
 use super::protected::ProtectedPaths;
 use super::reason::Reason;
@@ -26,6 +27,8 @@ pub(crate) struct Layer {
     /// By name in lower case.
     pub blocked: HashMap<String, Reason>,
     pub rules: RuleIndex,
+    /// The ids of the packs' rules that join those where nothing is kept.
+    pub dormant: Vec<String>,
     pub exceptions: Vec<Exception>,
     pub allowlist: Option<Allowlist>,
     pub protected: ProtectedPaths,
@@ -39,6 +42,18 @@ pub(crate) struct Layer {
 }
 
 impl Layer {
+    pub fn wake_dormant_rules(&mut self) {
+        let ids = std::mem::take(&mut self.dormant);
+        let packs = PACKS
+            .iter()
+            .filter(|(pack, _)| ids.iter().any(|id| id.starts_with(pack)));
+        for (outline, rule) in packs.flat_map(read_pack) {
+            if ids.contains(&outline.id) {
+                self.rules.push(outline, IndexedRule::Packed(rule));
+            }
+        }
+    }
+
     /// The conditions of the `[[except]]` tables that name a rule.
     pub fn exceptions_to(&self, reason: &Reason) -> impl Iterator<Item = &Conditions> {
         let naming = self.exceptions.iter().filter(|it| it.names(&reason.id));
@@ -55,6 +70,7 @@ impl Layer {
             .chain(protected)
             .chain(self.blocked.values());
         let mut known: Vec<&str> = reasons.map(|reason| reason.id.as_str()).collect();
+        known.extend(self.dormant.iter().map(String::as_str));
         known.extend(self.allowlist.as_ref().map(|_| ids::ALLOWLIST));
         known.extend(self.refuses_deferred.then_some(ids::DEFERRED));
         known.sort_unstable();
@@ -63,6 +79,10 @@ impl Layer {
 
     /// What a match of one of its own rules or list entries leads to.
     pub fn severity(&self, reason: &Reason) -> Severity {
-        self.severities.of(&reason.id, reason.severity)
+        // A file's own rule can have an id that starts like a pack's.
+        let is_packed = reason.location.file.starts_with("pack ");
+        let default = self.severities.default_of(&reason.id).filter(|_| is_packed);
+        self.severities
+            .of(&reason.id, default.unwrap_or(reason.severity))
     }
 }

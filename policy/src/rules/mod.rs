@@ -22,5 +22,6 @@ pub(crate) mod repository;
 pub(crate) mod rule;
 pub(crate) mod severities;
 mod statements;
+pub(crate) mod targets;
 pub(crate) mod trial;
 pub(crate) mod truth;

@@ -9,11 +9,29 @@ use crate::model::glob;
 pub(crate) struct Severities {
     /// Ids and globs of ids.
     entries: Vec<(String, Severity)>,
+    /// The default packs' own, which hold where no entry does.
+    defaults: Vec<(String, Severity)>,
 }
 
 impl Severities {
     pub fn push(&mut self, key: &str, severity: Severity) {
         self.entries.push((key.to_owned(), severity));
+    }
+
+    pub fn push_default(&mut self, pack: &str, severity: Severity) {
+        self.defaults.push((pack.to_owned(), severity));
+    }
+
+    pub fn can_ask(&self) -> bool {
+        let mut all = self.entries.iter().chain(&self.defaults);
+        all.any(|(_, severity)| *severity == Severity::Ask)
+    }
+
+    /// The action of a pack's rule `id`, before any entry is applied.
+    pub fn default_of(&self, id: &str) -> Option<Severity> {
+        let (pack, _) = id.split_once('.')?;
+        let mut defaults = self.defaults.iter();
+        defaults.find(|(name, _)| name == pack).map(|it| it.1)
     }
 
     /// The severity of the rule `id`, which by itself would have `own`.

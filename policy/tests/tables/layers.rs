@@ -70,7 +70,10 @@ fn a_faulty_exception_is_an_error() {
             "rule = 'core.git-clear'\nparent = 'a'",
             "did you mean `core.git-clean`?",
         ),
-        ("rule = 'cloud'\nparent = 'a'", "no file loosens another"),
+        (
+            "rule = 'privilege'\nparent = 'a'",
+            "no file loosens another",
+        ),
         ("rule = 'core'\nparnet = 'a'", "did you mean `parent`?"),
     ];
     for (keys, expected) in rows {

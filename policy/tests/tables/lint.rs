@@ -107,14 +107,6 @@ fn faults_are_found() {
 }
 
 #[test]
-fn an_empty_file_is_reported() {
-    for text in ["", "\u{feff}\r\n# To do\r\n"] {
-        let found = Policy::parse(text, "p").unwrap().lint();
-        assert!(found[0].message.contains("the file is empty"), "{found:?}");
-    }
-}
-
-#[test]
 fn a_mistyped_program_is_reported() {
     let world = World::of(
         "version = 1

@@ -8,6 +8,7 @@ use anyhow::Result;
 use execgate_gate::decide::{self, Answer, Question, Responder};
 use execgate_gate::sys::process::Exit;
 use execgate_gate::sys::trace::Harmless;
+use execgate_policy::Foresight;
 use nix::unistd::Pid;
 
 use super::delegation::Delegated;
@@ -37,7 +38,6 @@ pub struct Asker {
     store: ApprovalStore,
     log: LogTarget,
     is_inner: bool,
-    is_run_on_terminal: bool,
     /// The key under which a hook has recorded its harness's prompt for the submitted text.
     prompt: Option<QuestionKey>,
     permits: Permits,
@@ -69,7 +69,6 @@ impl Asker {
             store: ApprovalStore::new(&setup.state_dir),
             log: log_target(setup),
             is_inner: setup.enclosing.is_some(),
-            is_run_on_terminal: options.is_run_on_terminal,
             prompt: prompted.map(|(token, command)| need::prompt_key(token, command)),
             permits: Permits::default(),
             respondents: Respondents::new(&setup.state_dir, options.answerer.as_ref())?,
@@ -92,9 +91,15 @@ impl Asker {
         // A call that a signal handler interrupted comes again, and replaces its earlier question.
         self.withdraw(|open| open.thread == question.thread, recorder);
         let claimant = Claimant::new(&question, command);
-        let needs = self
-            .permits
-            .pass_on(need::normalised(&question.asked), &claimant);
+        let mut needs = need::normalised(&question.asked);
+        if let Some(approval) = self.use_prompt(&question, task) {
+            wording::log_use(recorder, &approval);
+            self.permits.grant(needs, &claimant);
+            return reply.send(Answer::Approved);
+        }
+        // What has an open target is asked about at its own exec, with its real variables.
+        needs.retain(|need| need.invocation.foresight != Foresight::Open);
+        let needs = self.permits.pass_on(needs, &claimant);
         if needs.is_empty() {
             return reply.send(Answer::Approved);
         }
@@ -103,7 +108,7 @@ impl Asker {
             // Dropping the reply refuses the command.
             failed => return failed.or_log("describing a question"),
         };
-        let put = match self.consult(&mut open, question.is_first) {
+        let put = match self.consult(&mut open) {
             Ok(Some(approval)) => {
                 wording::log_use(recorder, &approval);
                 return reply.send(self.approve(open));
@@ -117,19 +122,25 @@ impl Asker {
         self.follow((open, state, reply), recorder);
     }
 
+    /// Uses the yes that a harness's prompt got. If that fails, the question is put as any other.
+    fn use_prompt(&mut self, question: &Question, task: Option<&str>) -> Option<ApprovalRecord> {
+        let prompt = self.prompt.take().filter(|_| question.is_first)?;
+        match self.store.consult(&prompt, task).ok()? {
+            Standing::Approved(approval) => Some(approval),
+            Standing::Denied(_) | Standing::Open => None,
+        }
+    }
+
     /// Uses a stored approval, if there is one. Otherwise it notes any earlier no in `open`.
-    fn consult(
-        &mut self,
-        open: &mut OpenQuestion,
-        is_first: bool,
-    ) -> Result<Option<ApprovalRecord>> {
-        let prompt = self.prompt.take().filter(|_| is_first);
-        for key in prompt.iter().chain([&open.record.key]) {
-            match self.store.consult(key, open.record.shown.task.as_deref())? {
-                Standing::Approved(approval) => return Ok(Some(approval)),
-                Standing::Denied(denial) => open.denial = Some(denial),
-                Standing::Open => {}
-            }
+    fn consult(&mut self, open: &mut OpenQuestion) -> Result<Option<ApprovalRecord>> {
+        let record = &open.record;
+        match self
+            .store
+            .consult(&record.key, record.shown.task.as_deref())?
+        {
+            Standing::Approved(approval) => return Ok(Some(approval)),
+            Standing::Denied(denial) => open.denial = Some(denial),
+            Standing::Open => {}
         }
         Ok(None)
     }
@@ -141,7 +152,6 @@ impl Asker {
         let circumstances = Circumstances {
             has_watcher: self.store.has_watcher(),
             has_answerer: self.respondents.has_answerer(),
-            is_run_on_terminal: self.is_run_on_terminal,
             earlier_no: open
                 .denial
                 .as_ref()

@@ -18,6 +18,8 @@
 //!    └─ Withdrawn   the caller is gone
 //! ```
 //!
+//! A need is an invocation's words, its folder and the variables that choose its target.
+//!
 //! An earlier yes is looked for first, and then no question is put. It is either a permit, which
 //! follows one command through its processes, or an approval in the store.
 //!
@@ -54,18 +56,18 @@ pub mod outside;
 mod permits;
 mod respondents;
 mod state;
+mod variables;
 mod wording;
 
 use std::os::unix::net::UnixStream;
 
 pub use asker::Asker;
 pub use respondents::AnswererRequest;
+pub use variables::shown_variables;
 
 /// What a verb adds to the policy's `[approvals]`.
 #[derive(Default)]
 pub struct AskingOptions {
-    /// If so, a person is near, and the built-in policy refuses what nobody answers.
-    pub is_run_on_terminal: bool,
     /// A socket to the program that started this one, if that program can reach a person.
     pub answerer: Option<UnixStream>,
     /// The token from [`outside::record_prompt`].

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use execgate_gate::decide::ScopedInvocation;
 use execgate_gate::proc::process::{self, Snapshot};
-use execgate_policy::{AskedInvocation, MatchedRule};
+use execgate_gate::proc::view::OwnView;
+use execgate_policy::{AskedInvocation, Foresight, MatchedRule, Variables, target_variables};
 use jiff::Timestamp;
 use nix::unistd::Pid;
 
+use super::variables::shown_variables;
 use crate::config::paths::resolve;
 use crate::output::text::{clip, quote_words};
 use crate::store::approvals::{QuestionKey, ShownInvocation, ShownQuestion, fresh_approval_id};
@@ -34,13 +36,15 @@ pub fn of_rule(rule: &MatchedRule) -> Vec<ScopedInvocation> {
     rule.asked.iter().cloned().map(own).collect()
 }
 
-/// The needs of the shell text `command`. No gate will show the real words of `zap $TARGET` or count
-/// the rounds of a loop, so a yes to either is bound to the whole text.
+/// The needs of the shell text `command`. No gate will show the real words of `zap $TARGET`, count
+/// the rounds of a loop or see what `source` has set, so a yes to those is bound to the whole text.
 pub fn in_text(command: &str, rule: &MatchedRule) -> Vec<ScopedInvocation> {
     let mut needs = normalised(&of_rule(rule));
     for invocation in needs.iter_mut().map(|need| &mut need.invocation) {
-        if !invocation.is_exact || invocation.may_repeat {
+        if !invocation.is_exact || invocation.may_repeat || invocation.foresight != Foresight::Sure
+        {
             invocation.text = Some(command.into());
+            invocation.foresight = Foresight::Sure;
         }
     }
     needs
@@ -67,12 +71,22 @@ fn normalise(invocation: &mut AskedInvocation) {
     }
 }
 
-/// What a yes is bound to: the words, the folder and any shell text.
-type Subject<'a> = (&'a [OsString], Option<&'a Path>, Option<&'a OsStr>);
+/// What a yes is bound to: the words, the folder, any shell text, and the variables.
+type Subject<'a> = (
+    &'a [OsString],
+    Option<&'a Path>,
+    Option<&'a OsStr>,
+    &'a Variables,
+);
 
 fn subject(need: &ScopedInvocation) -> Subject<'_> {
     let asked = &need.invocation;
-    (&asked.words, asked.folder.as_deref(), asked.text.as_deref())
+    (
+        &asked.words,
+        asked.folder.as_deref(),
+        asked.text.as_deref(),
+        &asked.variables,
+    )
 }
 
 /// How often each subject runs. A run that several rules ask about counts once.
@@ -96,23 +110,35 @@ fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
     name_hash(&framed, DIGEST_BYTES)
 }
 
-/// The key of a harness's prompt for `command`. Only the holder of `token` can work it out.
+/// Each variable's name and value, for a digest.
+fn parts_of(variables: &Variables) -> impl Iterator<Item = &[u8]> {
+    (variables.iter()).flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()])
+}
+
+/// The key of a harness's prompt for `command`. Only the holder of `token` can work it out. It takes
+/// in this process's target, since a harness may give the command another than it gave the hook.
 pub fn prompt_key(token: &str, command: &str) -> QuestionKey {
+    let variables = target_variables(&OwnView { cwd: None }, "");
+    let own = [token, command].map(str::as_bytes);
     QuestionKey {
         subjects: Vec::new(),
-        digest: digest([token, command].map(str::as_bytes)),
+        digest: digest(own.into_iter().chain(parts_of(&variables))),
         counts: Vec::new(),
     }
 }
 
 pub fn key(needs: &[ScopedInvocation]) -> QuestionKey {
     let runs = runs(needs);
-    let of_subject = |&(words, folder, text): &Subject| {
+    let of_subject = |&(words, folder, text, variables): &Subject| {
         let places = [folder.map(Path::as_os_str), text].map(Option::unwrap_or_default);
         let parts = places
             .into_iter()
             .chain(words.iter().map(OsString::as_os_str));
-        digest(parts.map(OsStr::as_bytes))
+        let call = digest(parts.map(OsStr::as_bytes));
+        match variables.is_empty() {
+            true => call,
+            false => digest([call.as_bytes()].into_iter().chain(parts_of(variables))),
+        }
     };
     let digests: Vec<_> = runs.keys().map(of_subject).collect();
     QuestionKey {
@@ -123,7 +149,7 @@ pub fn key(needs: &[ScopedInvocation]) -> QuestionKey {
 }
 
 /// A stray byte is spelt out, so that different words never look the same.
-fn spelt(raw: &OsStr) -> String {
+pub fn spelt(raw: &OsStr) -> String {
     let chunks = raw.as_bytes().utf8_chunks();
     chunks
         .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
@@ -153,6 +179,9 @@ pub fn show(needs: &[ScopedInvocation], task: Option<&str>, caller: Pid) -> Resu
             let argv = redact::words(&words(asked));
             let shown = ShownInvocation {
                 argv: argv.iter().map_while(|word| fit(word)).collect(),
+                variables: shown_variables(asked)
+                    .map_while(|(name, value)| Some((fit(&name)?, fit(&value)?)))
+                    .collect(),
                 cwd: (asked.folder.as_ref()).and_then(|folder| fit(&spelt(folder.as_os_str()))),
                 text: (asked.text.as_ref()).and_then(|text| fit(&redact::text(&spelt(text)))),
                 rule: clip(&asked.rule, 200).to_owned(),

@@ -16,7 +16,9 @@ use super::asker::{Asker, log_target};
 use super::{AskingOptions, need, wording};
 use crate::config::setup::Setup;
 use crate::recording::recorder::Recorder;
-use crate::store::approvals::{ApprovalRecord, ApprovalStore, Choice, GivenAnswer, Standing};
+use crate::store::approvals::{
+    ApprovalRecord, ApprovalStore, Choice, GivenAnswer, ShownQuestion, Standing,
+};
 
 const INSIDE: &str = "a hook inside a supervised tree cannot ask";
 
@@ -89,6 +91,15 @@ pub fn ask(
     }
 }
 
+/// The question about `command`, for a person.
+pub fn show(setup: &Setup, command: &str, rule: &MatchedRule) -> Result<ShownQuestion> {
+    need::show(
+        &need::in_text(command, rule),
+        setup.task.as_deref(),
+        Pid::this(),
+    )
+}
+
 /// A question that a harness is to put with its own prompt.
 pub struct RecordedPrompt {
     /// What to show, redacted and with no control character but line ends.
@@ -108,13 +119,9 @@ pub fn record_prompt(
 ) -> Result<RecordedPrompt> {
     ensure!(setup.enclosing.is_none(), INSIDE);
     let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
-    let shown = need::show(
-        &need::in_text(command, rule),
-        setup.task.as_deref(),
-        Pid::this(),
-    )?;
-    let mut record =
-        ApprovalRecord::new(shown, need::prompt_key(&token, command), log_target(setup));
+    let shown = show(setup, command, rule)?;
+    let key = need::prompt_key(&token, command);
+    let mut record = ApprovalRecord::new(shown, key, log_target(setup));
     let by = format!("the prompt of {harness}");
     wording::log_question(recorder, &record.shown, Some(&by));
     record.set_answer(GivenAnswer {

@@ -12,6 +12,7 @@ use std::path::Path;
 
 use execgate_gate::decide::{Question, ScopedInvocation};
 use execgate_gate::proc::process::Snapshot;
+use execgate_policy::Variables;
 
 const MAX_PERMITS: usize = 1024;
 
@@ -111,6 +112,16 @@ impl Permit {
             && (&approved.rule, &approved.terms) == (&asked.rule, &asked.terms)
             && (&approved.folder, &approved.text) == (&asked.folder, &asked.text)
             && is_same_call(&approved.words, &asked.words, self.is_started)
+            && self.covers_target(&asked.variables)
+    }
+
+    /// The approved program may fill in variables from its own settings, as Debian's `psql` does
+    /// with `PGPORT` before it starts the real one. It may not change any that were shown.
+    fn covers_target(&self, variables: &Variables) -> bool {
+        let approved = &self.need.invocation;
+        let may_add = self.is_started && approved.text.is_none();
+        (may_add || approved.variables.len() == variables.len())
+            && (approved.variables.iter()).all(|(name, value)| variables.get(name) == Some(value))
     }
 }
 

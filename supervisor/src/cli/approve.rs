@@ -10,7 +10,7 @@ use crate::store::approvals::Choice;
 pub struct ApproveArgs {
     /// The id from the refusal, or from `approvals list`
     id: String,
-    /// How often the same words may run in the same folder
+    /// How often the same words may run in the same folder, with the same target
     #[arg(long = "for", value_enum, default_value_t = ApprovalExtent::Once)]
     extent: ApprovalExtent,
 }

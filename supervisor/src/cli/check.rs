@@ -1,5 +1,6 @@
 //! `execgate check`: judge shell text without running it.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -10,11 +11,11 @@ use execgate_policy::{Decision, MatchedRule, printable};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::asking::forecast;
+use crate::asking::{forecast, shown_variables};
 use crate::config::paths::resolve;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::output::printer::{Printer, print};
-use crate::output::text::json_line;
+use crate::output::text::{assignment, json_line};
 
 /// The longest line that `--batch` reads.
 const MAX_LINE: usize = 16 << 20;
@@ -241,6 +242,15 @@ fn explain(command: &str, checked: &Checked) -> String {
         CheckVerdict::Allow | CheckVerdict::Defer => says("logs it"),
     };
     text.push('\n');
+    if checked.verdict == CheckVerdict::Ask {
+        let variables = rule.asked.iter().flat_map(shown_variables);
+        let lines = variables.map(|(name, value)| printable(&assignment((&name, &value))));
+        text.extend(
+            BTreeSet::from_iter(lines)
+                .iter()
+                .map(|line| format!("  with {line}\n")),
+        );
+    }
     text.extend(rule.span.clone().and_then(|span| point(command, span)));
     if let Some(location) = &rule.location {
         text += &format!("  rule at {}\n", printable(&location.to_string()));

@@ -44,7 +44,7 @@ pub fn main(args: LintArgs) -> Result<u8> {
         print(&json_line(&json!({"error": format!("{error:#}")}))?)?;
     }
     let policy = setup?.policy;
-    let findings = findings::of(&policy);
+    let findings = findings::faults(&policy);
     let errors = findings.iter().filter(|found| found.is_error()).count();
     let warnings = findings.len() - errors;
     print(&if args.json {

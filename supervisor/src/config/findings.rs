@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use execgate_gate::proc::files::is_executable;
-use execgate_policy::{Finding, Policy, printable};
+use execgate_policy::{Finding, Policy, Source, printable};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -48,8 +48,29 @@ impl fmt::Display for PolicyFault {
     }
 }
 
-/// The policy's own findings, and one for each command of its that cannot be started here.
+/// What `doctor` says of a policy: its faults, and the default packs that it lacks. To leave a pack
+/// out is no fault, so `lint` is silent on that.
 pub fn of(policy: &Policy) -> Vec<PolicyFault> {
+    let mut found = faults(policy);
+    if let (lacking @ [_, ..], [own, ..]) = (policy.lacking_packs(), policy.sources()) {
+        let message = format!(
+            "the policy lacks these default packs: {}; add them to `packs`, or leave that key out \
+             of a `version = 1` file to have them all",
+            lacking.join(", ")
+        );
+        found.push(PolicyFault {
+            severity: WARNING,
+            rule: "packs".to_owned(),
+            file: own.name.clone(),
+            line: line_of(own, "shell.packs"),
+            message,
+        });
+    }
+    found
+}
+
+/// The policy's own findings, and one for each command of its that cannot be started here.
+pub fn faults(policy: &Policy) -> Vec<PolicyFault> {
     let settings = policy.settings();
     let commands = [
         ("alerts.on_refusal", &settings.alerts.on_refusal),
@@ -102,6 +123,11 @@ fn locate(policy: &Policy, key: &str, program: &str) -> (String, usize) {
     let sources = policy.sources();
     let naming = sources.iter().rfind(|source| source.text.contains(program));
     let source = naming.unwrap_or(&sources[0]);
+    (source.name.clone(), line_of(source, key))
+}
+
+/// The line that sets `key`, or else the first.
+fn line_of(source: &Source, key: &str) -> usize {
     let (table, name) = key.split_once('.').unwrap_or_default();
     let document = toml::de::DeTable::parse(&source.text).ok();
     let start = document.and_then(|document| {
@@ -109,5 +135,5 @@ fn locate(policy: &Policy, key: &str, program: &str) -> (String, usize) {
         Some(table.get(name)?.span().start)
     });
     let before = &source.text[..start.unwrap_or(0)];
-    (source.name.clone(), before.matches('\n').count() + 1)
+    before.matches('\n').count() + 1
 }

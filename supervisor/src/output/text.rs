@@ -1,5 +1,6 @@
 //! Writing other people's text so that it stays text.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use execgate_policy::{is_control, printable, quote};
@@ -34,6 +35,17 @@ pub fn printable_lines(text: &str) -> String {
 pub fn quote_words(words: &[String]) -> String {
     let quoted: Vec<_> = words.iter().map(|word| quote(word)).collect();
     quoted.join(" ")
+}
+
+/// A variable as a shell would set it.
+pub fn assignment((name, value): (&String, &String)) -> String {
+    format!("{name}={}", quote(value))
+}
+
+/// `words` as a shell command that starts with `variables`.
+pub fn quote_command(variables: &BTreeMap<String, String>, words: &[String]) -> String {
+    let prefix = variables.iter().map(|variable| assignment(variable) + " ");
+    prefix.chain([quote_words(words)]).collect()
 }
 
 /// At most the first `limit` bytes of `text`, with no character cut in two.

@@ -26,6 +26,8 @@ pub struct Summary {
     warned: u64,
     asked: u64,
     approved: u64,
+    /// How many of those ran only because nobody could answer.
+    unattended: u64,
     rejected: u64,
     resets: u64,
     undos: u64,
@@ -118,7 +120,10 @@ impl Summary {
                 ],
             ),
             LoggedVerdict::Ask => (&mut self.asked, vec![&mut self.asked_by_rule]),
-            LoggedVerdict::Approve => (&mut self.approved, Vec::new()),
+            LoggedVerdict::Approve => {
+                self.unattended += u64::from(entry.by.as_deref() == Some("unattended"));
+                (&mut self.approved, Vec::new())
+            }
             LoggedVerdict::Reject => (&mut self.rejected, Vec::new()),
             LoggedVerdict::Reset => (&mut self.resets, Vec::new()),
             LoggedVerdict::Undo => (&mut self.undos, Vec::new()),
@@ -136,7 +141,8 @@ impl Summary {
         for (count, what) in [
             (self.warned, "would have been refused"),
             (self.asked, "asked"),
-            (self.approved, "approved"),
+            (self.approved - self.unattended, "approved"),
+            (self.unattended, "ran unattended"),
             (self.rejected, "rejected"),
             (self.resets, "reset"),
             (self.undos, "undone"),

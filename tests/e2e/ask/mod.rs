@@ -8,6 +8,7 @@ mod held;
 mod inside;
 mod locked;
 mod one_question;
+mod target;
 mod watch;
 
 use execgate_tests::{Decoy, Output, Scratch, Terminal, wait_until};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::walk::Walker;
-use crate::model::{AskedInvocation, Decision, MatchedRule, bytes};
+use crate::model::{AskedInvocation, Decision, Foresight, MatchedRule, bytes};
 use crate::programs::catalogue::Role;
 use crate::programs::invocation::Invocation;
 use crate::syntax::words::{Arg, Cwd};
@@ -41,17 +41,23 @@ impl Walker<'_> {
     /// Notes a match by `invocation`, or else by the text as a whole.
     pub(super) fn note_asked(&mut self, rule: &MatchedRule, invocation: Option<&Invocation>) {
         self.asked.matches += 1;
-        let asked = if self.asked.matches <= MAX_MATCHES && self.asked.copied <= MAX_COPIED_BYTES {
-            self.describe_match(rule, invocation)
-        } else if self.asked.rules_past_limit.contains(&rule.rule) {
-            return;
-        } else {
-            self.asked.rules_past_limit.push(rule.rule.clone());
-            let mut asked = self.asked_in(rule, &Cwd::Inherited);
-            asked.text = Some(raw(self.asked.scripts.first().map_or("", |whole| whole)));
-            asked
-        };
-        self.asked.copied += asked.text.as_ref().map_or(0, |text| text.len());
+        let mut asked =
+            if self.asked.matches <= MAX_MATCHES && self.asked.copied <= MAX_COPIED_BYTES {
+                self.describe_match(rule, invocation)
+            } else if self.asked.rules_past_limit.contains(&rule.rule) {
+                return;
+            } else {
+                self.asked.rules_past_limit.push(rule.rule.clone());
+                let mut asked = self.asked_in(rule, &Cwd::Inherited, &[]);
+                asked.text = Some(raw(self.asked.scripts.first().map_or("", |whole| whole)));
+                asked
+            };
+        // What is asked about as text has no exec of its own to wait for.
+        if asked.text.is_some() {
+            asked.foresight = Foresight::Sure;
+        }
+        let copies = asked.text.iter().chain(asked.variables.values());
+        self.asked.copied += copies.map(|copy| copy.len()).sum::<usize>();
         let span = rule.span.clone().filter(|_| asked.text.is_none());
         let noted = (asked, span);
         if !self.asked.all.contains(&noted) {
@@ -59,12 +65,13 @@ impl Walker<'_> {
         }
     }
 
-    fn asked_in(&self, rule: &MatchedRule, cwd: &Cwd) -> AskedInvocation {
+    fn asked_in(&self, rule: &MatchedRule, cwd: &Cwd, args: &[Arg]) -> AskedInvocation {
         let context = self.judge.context;
         let folder = cwd.path(context).or_else(|| context.host.cwd());
         let words = rule.argv.iter().map(|word| raw(word)).collect();
         let mut asked = AskedInvocation::new(&rule.rule, &rule.message, words, folder);
         bytes::make_readable(&mut asked.message);
+        (asked.variables, asked.foresight) = self.foresee_target(&rule.rule, args);
         asked
     }
 
@@ -78,7 +85,7 @@ impl Walker<'_> {
             (None, Some(invocation)) => (invocation.args, &invocation.cwd),
             (None, None) => (&[][..], &self.state.position.current.all()[0].cwd),
         };
-        let mut asked = self.asked_in(rule, cwd);
+        let mut asked = self.asked_in(rule, cwd, args);
         let shown: Vec<_> = args.iter().map(Arg::shown).collect();
         // A carrier's exec shows its words, and nothing that the text feeds to it.
         let is_in_words = self.asked.carrier.is_none() || {

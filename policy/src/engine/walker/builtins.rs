@@ -46,6 +46,7 @@ impl Walker<'_> {
         ) {
             words.iter().for_each(|word| self.note_stored_code(word));
         }
+        self.note_builtin(effect, program, rest);
         if effect == Effect::SetOptions {
             self.set_options(rest);
         }

@@ -60,6 +60,9 @@ impl Walker<'_> {
             let function = self.state.get(&StateKey::Function(name.text.clone()));
             matches!(function, Some(StateValue::Body(_)))
         });
+        let earlier_notes = self.environment.len();
+        self.note_assignments(&words[..assignments], !args.is_empty());
+        let prefix = earlier_notes..self.environment.len();
         let mut output = self.scoped(flow, |walker| {
             while_in_time(&words[..assignments], walker.judge.context.host)
                 .for_each(|word| walker.assign(word));
@@ -67,6 +70,9 @@ impl Walker<'_> {
         })?;
         if self.doubts > doubts && !self.is_guessing {
             self.guess(&words[assignments..], redirects, &input)?;
+        }
+        if !args.is_empty() {
+            self.environment.remove(prefix);
         }
         if !is_function {
             self.apply_builtin(&args, &words[assignments..]);
@@ -358,6 +364,7 @@ impl Walker<'_> {
             self.asked.carrier = Some((launcher.args.to_vec(), launcher.cwd.clone()));
         }
         self.launchers.push(launcher.name().to_owned());
+        self.note_launch(launch, launcher);
         if !matches!(launch.scope, RunScope::Shell | RunScope::Later) {
             self.is_remote |= launch.scope == RunScope::Remote;
             self.state.start_shell();

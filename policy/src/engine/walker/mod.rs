@@ -10,4 +10,5 @@ mod functions;
 mod git_variables;
 mod invoke;
 mod suspicion;
+mod target;
 pub(crate) mod walk;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::asked::AskedSoFar;
 use super::control::Enclosure;
 use super::folders::FolderChanges;
+use super::target::EnvironmentNotes;
 use crate::engine::judge::Judge;
 use crate::engine::strictest::Strictest;
 use crate::model::matched_rule::ids;
@@ -52,6 +53,7 @@ pub(crate) struct Walker<'a> {
     /// The questions so far, and the first warning.
     pub(super) matches: Vec<Decision>,
     pub(super) asked: AskedSoFar,
+    pub(super) environment: EnvironmentNotes,
     /// How often a rule has had no answer for want of a value.
     pub(super) doubts: usize,
     /// How many invocations have been seen, and the number of each program's latest.
@@ -87,6 +89,7 @@ impl<'a> Walker<'a> {
             deferred: None,
             matches: Vec::new(),
             asked: AskedSoFar::default(),
+            environment: EnvironmentNotes::default(),
             doubts: 0,
             clock: 0,
             last_run: HashMap::new(),
@@ -269,8 +272,10 @@ impl<'a> Walker<'a> {
         visit: impl FnOnce(&mut Self) -> Walked<T>,
     ) -> Walked<T> {
         let mark = self.state.mark();
+        let notes = self.environment.len();
         let walked = visit(self);
         self.state.leave(&mark, flow);
+        self.environment.leave(notes, flow);
         walked
     }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use execgate_policy::{Entry, Host, Process};
+use execgate_policy::{Entry, Host, Process, Variables};
 use nix::errno::Errno;
 use nix::fcntl::readlink;
 use nix::unistd::Pid;
@@ -38,6 +38,11 @@ impl Host for OwnView {
 
     fn var_os(&self, name: &str) -> Option<OsString> {
         std::env::var_os(name)
+    }
+
+    fn variables(&self) -> Variables {
+        let all = std::env::vars_os();
+        all.map(|(name, value)| (lossy(name), value)).collect()
     }
 
     fn entry(&self, path: &Path) -> Option<Entry> {
@@ -207,6 +212,17 @@ impl Host for ProcessView<'_> {
         let mut entries = self.environment.split(|&byte| byte == 0);
         let value = entries.find_map(|e| e.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
         Some(OsStr::from_bytes(value).to_owned())
+    }
+
+    fn variables(&self) -> Variables {
+        let variable = |entry: &[u8]| {
+            let sign = entry.iter().position(|&byte| byte == b'=')?;
+            let [name, value] = [&entry[..sign], &entry[sign + 1..]].map(OsStr::from_bytes);
+            Some((lossy(name), value.to_owned()))
+        };
+        // Of two entries with one name, `getenv` gives the first.
+        let entries = self.environment.rsplit(|&byte| byte == 0);
+        entries.filter_map(variable).collect()
     }
 
     fn entry(&self, path: &Path) -> Option<Entry> {

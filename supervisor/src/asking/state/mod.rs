@@ -69,7 +69,6 @@ pub enum Event {
 pub struct Circumstances {
     pub has_watcher: bool,
     pub has_answerer: bool,
-    pub is_run_on_terminal: bool,
     /// A person's no to any of the needs, if it has not lapsed.
     pub earlier_no: Option<GivenAnswer>,
     /// Whether the caller has no time to wait.
@@ -147,10 +146,8 @@ fn put(mut needs: Vec<ScopedInvocation>, now: Circumstances) -> State {
     if needs.is_empty() {
         return State::Settled(Outcome::Unanswered(None));
     }
-    for terms in needs.iter_mut().map(|need| &mut need.invocation.terms) {
-        if now.earlier_no.is_some() || terms.is_builtin && now.is_run_on_terminal {
-            terms.unattended = Unattended::Refuse;
-        }
+    for need in needs.iter_mut().filter(|_| now.earlier_no.is_some()) {
+        need.invocation.terms.unattended = Unattended::Refuse;
     }
     let wait = Wait {
         awaited: addressees(&needs, now.has_answerer),

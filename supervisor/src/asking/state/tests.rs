@@ -61,9 +61,7 @@ impl Model {
 
     fn may_run_unattended(&self, need: &ScopedInvocation) -> bool {
         let terms = &need.invocation.terms;
-        terms.unattended == Unattended::Allow
-            && self.start.earlier_no.is_none()
-            && !(terms.is_builtin && self.start.is_run_on_terminal)
+        terms.unattended == Unattended::Allow && self.start.earlier_no.is_none()
     }
 
     fn after_look(&self, events: &[Event], has_watcher: bool, is_late: bool) -> Option<Outcome> {
@@ -186,7 +184,6 @@ fn any_command(rng: &mut Rng) -> Vec<String> {
 fn any_need(rng: &mut Rng) -> ScopedInvocation {
     let mut invocation = AskedInvocation::new("rule", "message", Vec::new(), None);
     let terms = &mut invocation.terms;
-    terms.is_builtin = rng.bool();
     terms.unattended = pick(rng, [Unattended::Allow, Unattended::Refuse]);
     if rng.bool() {
         terms.command = any_command(rng);
@@ -201,7 +198,6 @@ fn any_circumstances(rng: &mut Rng) -> Circumstances {
     Circumstances {
         has_watcher: rarely(rng),
         has_answerer: rng.bool(),
-        is_run_on_terminal: rarely(rng),
         earlier_no: rarely(rng).then(|| answer(Choice::No, "earlier", "")),
         is_late: rarely(rng),
         is_flooded: rarely(rng),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use execgate_gate::decide::Answer;
-use execgate_policy::{MatchedRule, printable};
+use execgate_policy::MatchedRule;
 
 use super::harness::ShellTool;
 use super::request::HookRequest;
@@ -30,6 +30,10 @@ pub struct HookQuestion<'a> {
     pub is_rewriting: bool,
 }
 
+fn prompt_text(summary: &str) -> String {
+    format!("execgate: this needs your approval.\n{summary}")
+}
+
 impl HookQuestion<'_> {
     /// `start_waiting` is called before any wait for a person, and says how long that may be.
     pub fn refer(
@@ -46,9 +50,7 @@ impl HookQuestion<'_> {
                 if gate_asks || !forecast::would_stop(setup, command, rule, false) {
                     Referral::GoAhead
                 } else if self.suits_prompt() {
-                    let text =
-                        format!("execgate: rule {} asks: {}", rule.rule, rule.message.trim());
-                    let text = printable(&text);
+                    let text = prompt_text(&outside::show(setup, command, rule)?.summary());
                     Referral::Prompt { text, token: None }
                 } else {
                     Referral::Refuse(rule.clone().into())
@@ -70,7 +72,7 @@ impl HookQuestion<'_> {
         let title = &self.request.harness.title;
         let prompt = outside::record_prompt(setup, recorder, command, rule, title)?;
         Ok(Referral::Prompt {
-            text: format!("execgate: this needs your approval.\n{}", prompt.summary),
+            text: prompt_text(&prompt.summary),
             token: Some(prompt.token),
         })
     }

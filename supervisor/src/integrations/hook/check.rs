@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use execgate_policy::{CommandDecision, Context, Decision, Entry, Host, Policy, Process};
+use execgate_policy::{
+    CommandDecision, Context, Decision, Entry, Host, Policy, Process, Variables,
+};
 
 use super::request::HookRequest;
 use crate::config::paths::resolve;
@@ -60,6 +62,9 @@ impl Host for CommandView<'_> {
     }
     fn var_os(&self, name: &str) -> Option<OsString> {
         self.host.var_os(name)
+    }
+    fn variables(&self) -> Variables {
+        self.host.variables()
     }
     fn entry(&self, path: &Path) -> Option<Entry> {
         self.host.entry(path)

@@ -1,5 +1,6 @@
 //! One question and its answer, as stored. `docs/asking.md` describes the fields.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -7,7 +8,7 @@ use execgate_policy::{AuditSettings, printable};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::output::text::quote_words;
+use crate::output::text::{assignment, quote_words};
 use crate::store::audit::{AuditEntry, AuditWriter, EntryContext, LoggedVerdict, Notice};
 use crate::store::files::parse_versioned;
 use crate::store::history::HistoryWriter;
@@ -35,7 +36,7 @@ pub struct ApprovalRecord {
 /// What a yes is for.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct QuestionKey {
-    /// The SHA-256 of each invocation's exact words, folder and text, in hex.
+    /// The SHA-256 of each invocation's exact words, folder, text and variables, in hex.
     pub digest: String,
     /// How often each of them runs.
     pub counts: Vec<usize>,
@@ -68,6 +69,9 @@ pub struct ShownInvocation {
     pub cwd: Option<String>,
     /// The shell text around it, where its words alone do not say what it does.
     pub text: Option<String>,
+    /// The variables that choose what it acts on.
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -188,6 +192,7 @@ impl ShownQuestion {
             message: Some(message),
             argv: &self.first.argv,
             cwd: self.first.cwd.as_deref(),
+            variables: self.first.variables.clone(),
         }
     }
 
@@ -201,6 +206,9 @@ impl ShownQuestion {
             line("command", &quote_words(&invocation.argv));
             for text in invocation.text.iter().flat_map(|text| text.split('\n')) {
                 line("  within", text);
+            }
+            for variable in &invocation.variables {
+                line("  with", &assignment(variable));
             }
             let unknown = "(unknown)";
             line("  folder", invocation.cwd.as_deref().unwrap_or(unknown));

@@ -1,5 +1,6 @@
 //! One line of the audit log.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use execgate_gate::decide::{DecidedAt, ExecFacts, Origin, Relative};
@@ -9,7 +10,7 @@ use nix::unistd::{Uid, User, gethostname};
 use serde::{Deserialize, Serialize};
 
 use super::redact;
-use crate::output::text::{clip, json_line, quote_words};
+use crate::output::text::{clip, json_line, quote_command};
 
 /// The format's version.
 pub const VERSION: u32 = 1;
@@ -77,6 +78,8 @@ pub struct AuditEntry {
     pub id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub variables: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -155,6 +158,7 @@ impl AuditEntry {
             command_key: None,
             id: None,
             by: None,
+            variables: BTreeMap::new(),
             command: origin.command.as_deref().map(redact::text),
             exec,
             unverified: origin.exec.is_some() && !origin.verified,
@@ -181,7 +185,7 @@ impl AuditEntry {
     pub fn invocation(&self) -> String {
         match &self.command {
             Some(command) if self.argv.is_empty() => command.clone(),
-            Some(_) | None => quote_words(&self.argv),
+            Some(_) | None => quote_command(&self.variables, &self.argv),
         }
     }
 
@@ -211,6 +215,7 @@ impl AuditEntry {
             &mut self.by,
         ];
         let texts = optional.into_iter().flatten();
+        self.variables.retain(|_, value| value.len() < room);
         for text in texts.chain([&mut self.workspace]) {
             text.truncate(clip(text, room).len());
         }

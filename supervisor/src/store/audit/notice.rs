@@ -1,5 +1,7 @@
 //! Entries that are no decision of the policy: questions, answers, resets and undos.
 
+use std::collections::BTreeMap;
+
 use execgate_gate::decide::{DecidedAt, Origin};
 
 use super::entry::{AuditEntry, EntryContext, LoggedVerdict};
@@ -21,6 +23,8 @@ pub struct Notice<'a> {
     pub argv: &'a [String],
     /// Where that invocation would run.
     pub cwd: Option<&'a str>,
+    /// The variables that choose its target, as the question showed them.
+    pub variables: BTreeMap<String, String>,
 }
 
 impl AuditEntry {
@@ -40,6 +44,7 @@ impl AuditEntry {
             by: notice.by.map(redact::text),
             rule: notice.rule.map(str::to_owned),
             message: notice.message.map(redact::text),
+            variables: notice.variables.clone(),
             ..plain
         }
     }

@@ -43,7 +43,8 @@ def approve(stage: Stage) -> None:
 
 
 def headless_mcp(stage: Stage) -> None:
-    """A headless harness offers forms and turns them all down. The built-in policy still runs its command."""
+    """A headless harness offers forms and turns them all down. That is nobody's no, so `unattended` decides."""
+    stage.use_policy('version = 1\n[approvals]\nunattended = "allow"\n')
     terraform = stage.decoy.rename(stage.decoy.with_name("terraform"))
     with stage.script([]) as (model, launch):
         assert launch.mcp_tool

@@ -1,6 +1,6 @@
 //! What the packs `cloud`, `database` and `remote` ask about, and what they leave alone.
 
-use execgate_policy::{Policy, Source, Unattended};
+use execgate_policy::Policy;
 
 use crate::world::{World, world};
 
@@ -142,53 +142,8 @@ fn what_is_local_is_refused_but_not_asked_about() {
         ));
         refusing.checks(&format!("deny [{rule}] {command}"));
     }
-    world("").checks("allow terraform destroy; dropdb shop; git push -d origin fix");
-}
-
-#[test]
-fn the_built_in_policy_asks_and_stops_nothing_more_unattended() {
-    let builtin = Policy::builtin().sources()[0].clone();
-    let file = |text: &str| Source {
-        name: "other.toml".into(),
-        text: text.into(),
-    };
-    let stacks = [
-        vec![builtin.clone()],
-        // Other text takes the TOML reader, which has to agree with the short cut.
-        vec![file(&format!("{}\n", builtin.text))],
-        vec![builtin.clone(), file("version = 1\n")],
-        vec![
-            builtin,
-            file(
-                "version = 1\n[shell]\nrefuse_deferred = true\n[actions]\n'core.git-clean' = 'ask'",
-            ),
-        ],
-    ];
-    for sources in stacks {
-        let mut world = world("");
-        world.policy = Policy::from_sources(&sources).unwrap();
-        for (rule, command) in [
-            ("cloud.terraform", "terraform destroy"),
-            ("database.reset", "php artisan db:wipe"),
-            ("remote.git", "git push -d origin fix"),
-        ] {
-            world.checks(&format!("ask [{rule}] {command}"));
-            for decision in [world.decide_command(command).decision, world.exec(command)] {
-                let asked = &decision.rule().unwrap().asked;
-                let terms = Vec::from_iter(asked.iter().map(|asked| asked.terms.unattended));
-                assert_eq!(terms, [Unattended::Allow], "{command}");
-            }
-        }
-        world.checks("allow npm $verb; curl $url \n deny [core.delete] dropdb a; rm -rf /");
-    }
-    let mut world = world("");
-    world.policy = Policy::builtin();
-    world.checks("allow wrap --run 'terraform destroy'");
-    assert_eq!(world.policy.lint(), []);
-    let starter = World::of(Policy::STARTER).decide_command("dropdb a");
-    let asked = &starter.decision.rule().unwrap().asked[0];
-    assert_eq!(asked.rule, "database.drop");
-    assert_eq!(asked.terms.unattended, Unattended::Refuse);
+    world("packs = ['core']")
+        .checks("allow terraform destroy; dropdb shop; git push -d origin fix");
 }
 
 #[test]

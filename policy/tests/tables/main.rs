@@ -3,6 +3,7 @@
 mod allowlist;
 mod bytes;
 mod decisions;
+mod defaults;
 mod files;
 mod find;
 mod gate;
@@ -18,6 +19,7 @@ mod patterns;
 mod rules;
 mod shell;
 mod statements;
+mod targets;
 mod tools;
 mod uncertainty;
 mod world;

@@ -132,7 +132,11 @@ fn redis_commands_go_by_position() {
 
 #[test]
 fn a_policy_can_name_statements() {
-    let rule = |keys: &str| world(&format!("[[rule]]\nid = 'r'\nmessage = 'm'\n{keys}"));
+    let rule = |keys: &str| {
+        world(&format!(
+            "packs = []\n[[rule]]\nid = 'r'\nmessage = 'm'\n{keys}"
+        ))
+    };
     rule("statement = ['GRANT', 'delete from *users']").checks(
         "deny [r] psql -c 'grant a to b' \n deny [r] mysql -e 'delete from s.`Users` where a' \n allow psql -c 'delete from users2'; echo grant",
     );

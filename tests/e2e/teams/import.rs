@@ -89,5 +89,7 @@ fn rules_gives_each_ones_file_action_exceptions_and_examples() {
         ))
         .expect_stdout("except { parent = \"make\" }");
     rules(&["core"]).expect_stdout("refuses  git clean -xdf");
-    rules(&["cloud"]).expect_code(1).expect_stderr("`cloud`");
+    rules(&["privilege"])
+        .expect_code(1)
+        .expect_stderr("`privilege`");
 }

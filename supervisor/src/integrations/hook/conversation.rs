@@ -49,7 +49,10 @@ impl Conversation {
         time_limit: HookTimeLimit,
     ) -> Result<Self> {
         let options = (request.session).complete(given.common, request.cwd.as_deref());
-        let setup = Setup::load(&options)?;
+        let mut setup = Setup::load(&options)?;
+        if !given.is_rewriting && setup.enclosing.is_none() {
+            setup.policy.expect_nothing_kept();
+        }
         Ok(Self {
             recorder: Recorder::new(&setup),
             options,

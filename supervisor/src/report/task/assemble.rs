@@ -168,6 +168,7 @@ impl StoryDraft {
                 message: note.message.clone().filter(|_| is_ask),
                 argv: note.argv,
                 cwd: note.cwd,
+                variables: note.variables,
                 answer: StoryAnswer::Unanswered,
                 by: None,
                 reason: None,

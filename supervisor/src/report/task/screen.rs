@@ -12,7 +12,7 @@ use super::story::{
     CommandOutcome, StoryAnswer, StoryApproval, StoryMatch, TaskStory, TimelineItem,
 };
 use super::wording;
-use crate::output::text::{plural, quote_words, relative};
+use crate::output::text::{plural, quote_command, relative};
 use crate::output::time::clock;
 
 const COLUMNS: usize = 100;
@@ -246,7 +246,7 @@ impl Screen {
 
     fn approvals(&mut self, title: &str, approvals: &[&StoryApproval]) {
         self.section(title, approvals, |one| {
-            let (time, what) = (clock(one.time), quote_words(&one.argv));
+            let (time, what) = (clock(one.time), quote_command(&one.variables, &one.argv));
             let is_open = one.answer == StoryAnswer::Unanswered && one.by.is_none();
             let id = one.id.as_ref().filter(|_| is_open);
             let hint = id.map(|id| format!("; `execgate approve {id}` allows it"));

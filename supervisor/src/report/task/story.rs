@@ -1,5 +1,7 @@
 //! A task's story, as `report --json` prints it. Every list of events is oldest first.
 
+use std::collections::BTreeMap;
+
 use execgate_gate::decide::DecidedAt;
 use execgate_undo::model::ChangeCounts;
 use execgate_undo::verbs::{Commit, Lost, NetChange, StepSummary};
@@ -109,6 +111,7 @@ pub struct StoryApproval {
     pub message: Option<String>,
     pub argv: Vec<String>,
     pub cwd: Option<String>,
+    pub variables: BTreeMap<String, String>,
     pub answer: StoryAnswer,
     pub by: Option<String>,
     pub reason: Option<String>,

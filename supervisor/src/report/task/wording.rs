@@ -50,16 +50,28 @@ pub fn verdict(story: &TaskStory) -> String {
     }
     let part = |((_, one, many), count)| format!("{count} {}", if count == 1 { one } else { many });
     match &Vec::from_iter(counts.into_iter().map(part))[..] {
-        [] if is_fully_seen(story) => "Nothing was lost".to_owned(),
+        [] if is_fully_seen(story) && unasked(story) == 0 => "Nothing was lost".to_owned(),
         [] => "No loss is recorded".to_owned(),
         [only] => format!("Lost: {only}"),
         [first @ .., last] => format!("Lost: {} and {last}", first.join(", ")),
     }
 }
 
+/// How many commands ran without the yes that a rule wants. What they destroyed may be no file.
+fn unasked(story: &TaskStory) -> usize {
+    story
+        .approvals
+        .iter()
+        .filter(|one| one.ran_unasked())
+        .count()
+}
+
 pub fn verdict_detail(story: &TaskStory) -> String {
     let unkept = story.lost.iter().filter(|lost| !lost.kept).count();
     let hope = match (story.lost.len(), unkept) {
+        (0, _) if unasked(story) > 0 => {
+            return format!("But {} ran unasked.", plural(unasked(story), "command"));
+        }
         (0, _) if !is_fully_seen(story) => return "But the record has gaps.".to_owned(),
         (0, _) if story.changes.is_empty() => return "No change to a file is recorded.".to_owned(),
         (0, _) => return "What was there before is still on disk or in git.".to_owned(),

@@ -1,5 +1,7 @@
 //! One line of the history. `docs/report.md` describes the fields.
 
+use std::collections::BTreeMap;
+
 use execgate_gate::decide::{DecidedAt, Incident, Relative, abridged};
 use execgate_policy::{Decision, is_harness};
 use jiff::Timestamp;
@@ -74,6 +76,8 @@ pub struct QuestionNote {
     pub message: Option<String>,
     pub argv: Vec<String>,
     pub cwd: Option<String>,
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
 }
 
 fn short(text: &str) -> String {
@@ -119,6 +123,7 @@ impl QuestionNote {
             message: notice.message.map(short),
             argv: abridged(&redact::words(notice.argv)),
             cwd: notice.cwd.map(str::to_owned),
+            variables: notice.variables.clone(),
         })
     }
 }

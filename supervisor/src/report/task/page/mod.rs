@@ -18,7 +18,7 @@ use super::story::{
     TimelineItem,
 };
 use super::wording;
-use crate::output::text::{plural, quote_words};
+use crate::output::text::{plural, quote_command, quote_words};
 use crate::output::time::clock;
 use steps::StepViews;
 
@@ -143,7 +143,7 @@ fn approvals(title: &str, approvals: &[&StoryApproval]) -> Markup {
                 StoryAnswer::Unanswered => "failed",
             };
             article.card.(tone) {
-                pre.command { (visible(&quote_words(&one.argv))) }
+                pre.command { (visible(&quote_command(&one.variables, &one.argv))) }
                 p {
                     @if let Some(rule) = &one.rule { span.badge.(tone) { (visible(rule)) } " " }
                     (visible(&wording::answer(one)))

@@ -284,6 +284,7 @@ impl Reader<'_> {
                 .iter()
                 .any(|grammar| flag.is_any(&grammar.chdir));
         self.is_open_ended = option.is_none() && flag.value.is_none() && !is_other_way;
+        flag.next_word = (self.is_open_ended && may_take_next).then_some(self.at + 1);
         self.at += values.saturating_sub(usize::from(attached.is_some()));
         self.parsed.flags.push(flag);
     }

@@ -277,6 +277,7 @@ pub(crate) struct FindWords {
     pub bare: WordSet,
     pub tests: WordSet,
     pub neutral: WordSet,
+    pub blind: WordSet,
     pub execs: WordSet,
     pub removers: WordSet,
     pub roams: WordSet,

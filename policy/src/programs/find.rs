@@ -18,8 +18,8 @@ const MATCH_ALL: [[&str; 2]; 4] = [
 ];
 /// Past so many starting points, arguments or bytes of a name, nothing is known of the paths.
 pub(super) const MAX_STARTS: usize = 8;
-const MAX_ARGS: usize = 256;
-const MAX_NAME_BYTES: usize = 255;
+pub(super) const MAX_ARGS: usize = 256;
+pub(super) const MAX_NAME_BYTES: usize = 255;
 
 /// The files that have reached one place in the expression, inside one pair of brackets.
 struct Group {
@@ -68,6 +68,38 @@ fn joined(earlier: Option<Selection>, later: Selection) -> Selection {
 }
 
 pub(super) fn read(parsed: &mut ParsedArgs, args: &[Arg]) {
+    read_with(parsed, args, &test);
+}
+
+/// Whether it is sure to remove one regular file. `passes` tells how that file fares in a test.
+pub(super) fn removes(find: &Invocation, passes: &dyn Fn(&str, &str) -> Option<Outcome>) -> bool {
+    // The file stands in for every file, so it is lost if nothing narrows the way to a removal.
+    let mut parsed = ParsedArgs::new(find.program);
+    read_with(
+        &mut parsed,
+        find.args,
+        &|word, value, reaching| match passes(word, value) {
+            Some(Outcome::Passes) => (reaching.clone(), reaching.narrowed()),
+            Some(Outcome::Fails) => (reaching.narrowed(), reaching.clone()),
+            Some(Outcome::Either) => (reaching.clone(), reaching.clone()),
+            None => test(word, value, reaching),
+        },
+    );
+    parsed.is_unfiltered
+}
+
+/// How a file fares in a test.
+pub(super) enum Outcome {
+    Passes,
+    Fails,
+    /// The file stands for many, of which some pass and some fail.
+    Either,
+}
+
+/// Parts the files that reach a test with its value into those that pass and those that fail.
+type Test<'a> = &'a dyn Fn(&str, &str, &Selection) -> (Selection, Selection);
+
+fn read_with(parsed: &mut ParsedArgs, args: &[Arg], test: Test) {
     let words = &parsed.grammar.find;
     let text = |at: usize| args.get(at).map_or("", |arg| arg.text.as_str());
     let (mut at, mut group, mut outer) = (1, Group::new(Selection::ALL), Vec::new());
@@ -190,7 +222,7 @@ pub(super) fn found(find: &Invocation, selection: &Selection) -> Option<Rc<Found
     })
 }
 
-fn depths(find: &Invocation) -> RangeInclusive<usize> {
+pub(super) fn depths(find: &Invocation) -> RangeInclusive<usize> {
     let limit = |name| {
         find.parsed()
             .flag(name)?

@@ -3,10 +3,10 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use super::args;
 use super::catalogue::{self, Program, Role, Writes};
 use super::parsed::ParsedArgs;
 use super::targets::{self, Targets};
+use super::{args, removal};
 use crate::model::pace::while_in_time;
 use crate::model::{Context, Entry, paths};
 use crate::syntax::call::{ShellInput, read_call};
@@ -298,10 +298,14 @@ impl<'a> Invocation<'a> {
         written
     }
 
-    /// Where [`Self::written_operands`] lead. Several rules ask, and each look costs system calls.
+    /// Where [`Self::written_operands`] lead, and what `find` is sure to remove. Several rules ask,
+    /// and each look costs system calls.
     pub fn written_targets(&self) -> &Targets {
-        self.written
-            .get_or_init(|| self.resolve(self.written_operands().iter()))
+        self.written.get_or_init(|| {
+            let mut targets = self.resolve(self.written_operands().iter());
+            targets.known.extend(removal::sure_losses(self));
+            targets
+        })
     }
 
     /// Where some of its operands lead.

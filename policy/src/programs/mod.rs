@@ -6,6 +6,7 @@ pub(crate) mod find;
 pub(crate) mod harness;
 pub(crate) mod invocation;
 pub(crate) mod launch;
-mod parsed;
+pub(crate) mod parsed;
+mod removal;
 pub(crate) mod scripts;
 pub(crate) mod targets;

@@ -13,6 +13,8 @@ pub(crate) struct Flag {
     pub(super) option: Option<&'static KnownOption>,
     /// The argument that holds its value, and the value's offset there.
     pub value: Option<(usize, usize)>,
+    /// The argument after an option that is not in the data, which may be its value.
+    pub(super) next_word: Option<usize>,
     pub changes_folder: bool,
 }
 
@@ -22,6 +24,7 @@ impl Flag {
             name: name.to_owned(),
             option: None,
             value,
+            next_word: None,
             changes_folder: false,
         }
     }
@@ -49,8 +52,10 @@ impl Flag {
         wanted.iter().any(|wanted| self.is(wanted))
     }
 
+    /// Its value, so that `--mode complete` is `--mode=complete` for any program.
     pub fn value(&self, args: &[Arg]) -> Option<Arg> {
-        self.value.map(|(at, offset)| args[at].tail(offset))
+        let (at, offset) = self.value.or(self.next_word.map(|at| (at, 0)))?;
+        Some(args[at].tail(offset))
     }
 }
 

@@ -10,9 +10,16 @@ use crate::programs::catalogue::{self, Role};
 use crate::programs::harness;
 use crate::programs::invocation::Invocation;
 use crate::programs::launch::configured;
+use crate::programs::parsed::Operand;
 use crate::programs::targets::Target;
 use crate::syntax::call::{ShellInput, read_call};
 use crate::syntax::words::Arg;
+
+/// In a subcommand, this stands for the groups before a verb, as `ext storage` is in
+/// `fly ext storage destroy`.
+const GROUPS: &str = "...";
+/// Words that are never a group. What follows one is a name, as `delete` is in `droplet get delete`.
+const VERBS: &str = include_str!("../../data/verbs.txt");
 
 #[derive(Debug)]
 pub(crate) enum Callee {
@@ -67,7 +74,7 @@ impl Callee {
         let mut readings = BTreeSet::from([0]);
         for operand in &invocation.parsed().operands {
             let text = &invocation.args[operand.at].text;
-            if !readings.iter().all(|&met| glob::matches(wanted[met], text)) {
+            if !readings.iter().all(|&met| is_spelled(wanted[met], text)) {
                 return false;
             }
             let advanced = Vec::from_iter(readings.iter().map(|met| met + 1));
@@ -150,12 +157,16 @@ pub(crate) fn subcommand_end(invocation: &Invocation, words: &[&str]) -> Result<
     let operands = &invocation.parsed().operands;
     // An operand that may be an option's value is tried both ways, so there can be several ends.
     let mut ends = vec![0];
-    for wanted in words {
+    for (position, wanted) in words.iter().enumerate() {
+        if *wanted == GROUPS && position + 1 < words.len() {
+            ends = past_groups(invocation, &ends);
+            continue;
+        }
         let (mut found, mut is_unsure, mut is_reached) = (Vec::new(), false, false);
         for (index, operand) in operands.iter().enumerate().skip(ends[0]) {
             is_reached |= ends.binary_search(&index).is_ok();
             let arg = &invocation.args[operand.at];
-            if is_reached && glob::matches(wanted, &arg.text) {
+            if is_reached && is_spelled(wanted, &arg.text) {
                 found.push(index + 1);
             }
             is_unsure |= is_reached && !operand.may_be_value && !arg.is_known();
@@ -170,4 +181,27 @@ pub(crate) fn subcommand_end(invocation: &Invocation, words: &[&str]) -> Result<
         ends = found;
     }
     Ok(ends[0])
+}
+
+/// Whether a word is one of the globs in `wanted`, which are joined by `|`.
+fn is_spelled(wanted: &str, word: &str) -> bool {
+    wanted.split('|').any(|glob| glob::matches(glob, word))
+}
+
+/// Each place among the operands that one of `starts` leads to without passing a verb.
+fn past_groups(invocation: &Invocation, starts: &[usize]) -> Vec<usize> {
+    let operands = &invocation.parsed().operands;
+    let is_verb = |operand: &Operand| {
+        let word = &invocation.args[operand.at].text;
+        !operand.may_be_value && VERBS.split_ascii_whitespace().any(|verb| verb == word)
+    };
+    let (mut places, mut is_reached) = (Vec::new(), false);
+    for index in starts[0]..=operands.len() {
+        is_reached |= starts.binary_search(&index).is_ok();
+        if is_reached {
+            places.push(index);
+            is_reached = !operands.get(index).is_some_and(is_verb);
+        }
+    }
+    places
 }

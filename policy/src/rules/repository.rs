@@ -168,21 +168,45 @@ pub(super) fn names_files(git: &Invocation, taken: usize) -> Truth {
     else {
         return Truth::of(word.text == ".", true);
     };
-    let is_branch = |git_folder: PathBuf| {
-        let name = format!("refs/heads/{}", word.text);
-        let packed = || {
-            host.read_text(&git_folder.join("packed-refs"))
-                .unwrap_or_default()
-        };
-        matches!(
-            host.entry(&git_folder.join(&name)),
-            Some(Entry::File { .. })
-        ) || packed().split_whitespace().any(|listed| listed == name)
-    };
     let root = roots_above(&folder, host).next().unwrap_or(&folder);
     let file = paths::tidy(&folder.join(bytes::to_path(&word.text)));
+    let guesses = !git.args.iter().any(|arg| arg.text == "--no-guess");
+    let is_ref = |git_folder: &PathBuf| is_ref(&word.text, git_folder, guesses, host);
     Truth::of(
-        host.entry(&file).is_some() && !git_folders_of(root, host).into_iter().any(is_branch),
+        host.entry(&file).is_some() && !git_folders_of(root, host).iter().any(is_ref),
         false,
     )
+}
+
+/// Whether git takes `name` for a branch or a tag, which it tries before a file of that name. If it
+/// `guesses`, so it does for a branch that just one remote has.
+fn is_ref(name: &str, git_folder: &Path, guesses: bool, host: &dyn Host) -> bool {
+    if name
+        .split('/')
+        .any(|part| part.is_empty() || part.starts_with('.'))
+    {
+        return false;
+    }
+    let text = |file: &str| host.read_text(&git_folder.join(file)).unwrap_or_default();
+    let (packed, config) = (text("packed-refs"), text("config"));
+    let is_file = |path: String| {
+        let entry = host.entry(&git_folder.join(bytes::to_path(&path)));
+        matches!(entry, Some(Entry::File { .. }))
+    };
+    // Only the start of a long packed-refs is read, and a reftable not at all. A ref's log and a
+    // branch's settings go when it goes, so they show it too.
+    let exists = |short: String| {
+        let full = format!("refs/{short}");
+        packed.split_whitespace().any(|listed| listed == full)
+            || is_file(format!("logs/{full}"))
+            || is_file(full)
+    };
+    let mut lines = config.lines();
+    let remotes = (lines.clone()).filter_map(|it| it.strip_prefix("[remote \"")?.split('"').next());
+    let having_it = remotes.filter(|remote| exists(format!("remotes/{remote}/{name}")));
+    ["heads", "tags", "remotes"]
+        .iter()
+        .any(|kind| exists(format!("{kind}/{name}")))
+        || lines.any(|line| line == format!("[branch \"{name}\"]"))
+        || (guesses && having_it.count() == 1)
 }

@@ -24,13 +24,13 @@ fn starts_and_tests_keep_the_paths_from_what_rules_name() {
         allow find src -name '*.c' -exec mv {} build \;
         defer find . -name .git -exec rm -rf {} +
         defer find . -iname '.G*' -exec rm -rf {} +
-        defer find . -name 'a*' -exec rm {} +
+        defer find . -name 'b*' -exec rm {} +
         defer find . -name '[sb]*' -exec rm -rf {} +
         defer find src build -maxdepth 0 -exec rm -rf {} +
         defer find . -type d -exec rm -rf {} +
         defer find . -mtime +7 -exec rm {} +
-        defer find . ! -name '*.c' -exec rm {} +
-        defer find . -name '*.o' -o -exec rm {} +
+        deny [core.delete] find . ! -name '*.c' -exec rm {} +
+        deny [core.delete] find . -name '*.o' -o -exec rm {} +
         defer find . \( -name '*.o' -o -size +1 \) -exec rm {} +
         defer find ~ -name '*.toml' -exec sed -i s/a/b/ {} +
         defer find ~ -type f -exec chmod 644 {} +
@@ -67,4 +67,39 @@ fn xargs_keeps_the_bound_only_between_nuls() {
         defer { ls; find build -print0; } | xargs -0 rm -rf
         ",
     );
+}
+
+#[test]
+fn tests_that_spare_only_some_files_do_not_spare_the_history() {
+    let world = repository("");
+    world.checks(
+        r#"
+        deny [core.delete] find . -name '*.o' -o -delete
+        deny [core.delete] find -type f -not \( -iname '*.C' -o -name '*.h' \) -delete
+        deny [core.delete] find . ! -path './src/*' -delete
+        deny [core.delete] find ~/app/ -mindepth 1 ! -regex '.*\.c' -delete
+        deny [core.delete] find . -regextype posix-extended ! -regex '.*\.(c|h)' -delete
+        deny [core.delete] find . ! -path '.git/*' -delete
+        deny [core.delete] find . -depth -name .git -prune -o -type f -delete
+        deny [core.delete] cd src && find .. -name '*.pack' -delete
+        deny [core.delete] find .git -maxdepth 1 ! -name config -delete
+        deny [core.delete] find . -type f -mtime +7 -delete
+        deny [core.delete] find . -size +100M -delete
+        deny [core.delete] find /etc ! -name '*.conf' -delete
+        deny [core.delete] ssh host find / -name '*.keep' -o -delete
+        allow find . -name '*.o' -delete -o -name '*.a' -delete; find . -name '*.log' -mtime +7 -delete
+        allow find . ! -path './.git/*' ! -name '*.c' -delete; find . ! -path '*/.git*' -mtime +7 -delete
+        allow find src ! -name '*.c' -delete; find . -maxdepth 1 -type f ! -name '*.c' -delete
+        allow find . -type d ! -name src -empty -delete; find . -size 0 -delete; find . -type l ! -name a -delete
+        allow find .git -name '*.lock' -delete; find /var/log -mtime +7 -delete; find ~/notes ! -name '*.md' -delete
+        allow find . -regex '.*\.\(o\|a\)' -delete; find . ! -name '*.c' -print
+        allow find . -name '*.o' -print -delete > ~/removed 2>/dev/null
+        "#,
+    );
+    world.execs("deny [core.delete] find . -name *.o -o -delete \n allow find . -name *.o -delete");
+}
+
+#[test]
+fn a_folder_without_history_may_be_thinned_out() {
+    world("").checks("allow find . -name '*.jpg' -o -delete; find . -mtime +7 -delete");
 }

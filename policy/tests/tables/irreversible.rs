@@ -271,3 +271,5 @@ fn what_only_looks_irreversible_is_not_asked_about() {
         ask [cloud.provider] doctl compute droplet delete get"#,
     );
 }
+
+mod manuals;

@@ -231,3 +231,68 @@ fn rarer_spellings_of_the_core_losses() {
         ",
     );
 }
+
+#[test]
+fn an_option_narrows_a_signal_only_for_the_program_that_has_it() {
+    world("packs = ['core']").checks(
+        r"
+        deny [core.kill-all] killall -s KILL -u root
+        deny [core.kill-all] killall --signal=9 --user root
+        deny [core.kill-all] killall -g -u root
+        deny [core.kill-all] killall -s TERM -r '.*'
+        deny [core.kill-all] pkill --inverse sshd
+        deny [core.kill-all] skill -KILL --user root
+        allow killall -s KILL -u root server; killall -s 0 -u root; pkill -s 42 -u root; pkill -P 42 .
+        ",
+    );
+}
+
+#[test]
+fn more_ways_to_lose_a_disk_or_the_machine() {
+    world("packs = ['core']").checks(
+        r"
+        deny [core.disk] cryptsetup luksKillSlot /dev/sda1 0
+        deny [core.disk] nvme write /dev/nvme0n1 -z 512
+        deny [core.disk] hdparm --repair-sector 1 /dev/sda
+        deny [core.disk] sg_unmap --all=0,1 /dev/sda
+        deny [core.volume] zfs rollback -r tank/data@old
+        deny [core.volume] lvreduce -L 1G vg/data
+        deny [core.power] kexec -f /boot/vmlinuz
+        allow lvreduce -t -L 1G vg/data; wipefs -Ouuid,label /dev/sda; rclone delete -f '+ *.o' .
+        ",
+    );
+}
+
+#[test]
+fn checkout_tries_a_ref_before_a_file_of_its_name() {
+    let config = "[remote \"origin\"]\n[remote \"fork\"]\n[branch \"set-up\"]\n";
+    let refs = [
+        "refs/heads/docs",
+        "refs/tags/v1",
+        "logs/refs/heads/logged",
+        "refs/remotes/origin/site",
+        "refs/remotes/origin/both",
+        "refs/remotes/fork/both",
+    ];
+    let world = world("packs = ['discard']").with(|mut host| {
+        for file in refs {
+            host = host.with_file(format!("/home/me/app/.git/{file}"), "");
+        }
+        for folder in "docs v1 logged site both set-up v2 origin/site".split(' ') {
+            host = host.with_entry(format!("/home/me/app/{folder}"), Entry::Folder);
+        }
+        host.with_file("/home/me/app/.git/config", config)
+            .with_file("/home/me/app/.git/packed-refs", "1a refs/tags/v2\n")
+    });
+    world.checks(
+        r"
+        allow git checkout docs; git checkout v1; git checkout v2; git checkout logged; git checkout set-up
+        allow git checkout site; git checkout origin/site
+        deny [discard.files] git checkout ./docs
+        deny [discard.files] git checkout docs/
+        deny [discard.files] git checkout -- docs
+        deny [discard.files] git checkout both
+        deny [discard.files] git checkout --no-guess site
+        ",
+    );
+}

@@ -138,6 +138,8 @@ fn deeper_subcommands() {
         ask [cloud.provider] oci os object bulk-delete-versions -bn a
         ask [cloud.gcloud] gcloud beta compute instance-groups managed delete-instances g
         ask [cloud.gcloud] gcloud preview storage rm gs://b/x
+        ask [cloud.az] az network application-gateway rewrite-rule set delete
+        allow az storage blob service-properties delete-policy show
         ask [cloud.az] az vmss delete-instances --instance-ids 1
         ask [cloud.stack] terraspace all down
         ask [cloud.stack] kapp app-group delete -g a

@@ -226,3 +226,5 @@ fn what_only_looks_irreversible_is_not_asked_about() {
         ask [cloud.provider] doctl compute droplet delete get"#,
     );
 }
+
+mod manuals;

@@ -71,7 +71,7 @@ fn writable_paths(confine: &Confine, setup: &Setup, rights: &Rights) -> Result<V
     };
     let is_in_use = |path: &&PathBuf| {
         path.ancestors().take(2).any(|at| at == setup.state_dir)
-            || **path == paths::resolve(&setup.audit_file)
+            || **path == setup.audit_target
             || is_policy(path)
     };
     for protected in setup.protected.iter().filter(is_in_use) {

@@ -36,10 +36,13 @@ pub fn user_policy() -> Option<PathBuf> {
 /// An absolute path with symlinks resolved as far as it exists.
 pub fn resolve(path: &Path) -> PathBuf {
     let path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let resolved = path.ancestors().find_map(|start| {
-        let rest = path.strip_prefix(start).ok()?;
-        Some(fs::canonicalize(start).ok()?.iter().chain(rest).collect())
-    });
+    let resolved = path
+        .ancestors()
+        .filter(|start| start.exists())
+        .find_map(|start| {
+            let rest = path.strip_prefix(start).ok()?;
+            Some(fs::canonicalize(start).ok()?.iter().chain(rest).collect())
+        });
     resolved.unwrap_or(path)
 }
 

@@ -57,6 +57,8 @@ pub struct Setup {
     pub home: Option<PathBuf>,
     pub state_dir: PathBuf,
     pub audit_file: PathBuf,
+    /// The same, with symlinks resolved.
+    pub audit_target: PathBuf,
     /// Whether the option or the policy named the audit log.
     pub audit_chosen: bool,
     pub audit_allowed: bool,
@@ -110,6 +112,11 @@ impl Setup {
         let audit_chosen = audit_file.is_some();
         let audit_file = audit_file.unwrap_or_else(|| state_dir.join("audit.jsonl"));
 
+        let audit_target = match audit_chosen || audit_file.is_symlink() {
+            true => resolve(&audit_file),
+            false => audit_file.clone(),
+        };
+
         let mut protected = protected_state(&state_dir, &workspace, audit.keep);
         protected.push(PathBuf::from(SYSTEM_POLICY));
         protected.extend(
@@ -126,7 +133,7 @@ impl Setup {
         }
         // `/dev/stderr` and the like are every command's to write.
         let is_device = audit_file.starts_with("/dev") && !audit_file.starts_with("/dev/shm");
-        protected.extend((!is_device).then(|| resolve(&audit_file)));
+        protected.extend((!is_device).then(|| audit_target.clone()));
         // A policy or log on a pipe or a terminal is nothing that a command could change.
         let is_stream = |p: &PathBuf| fs::metadata(p).is_ok_and(|m| !m.is_file() && !m.is_dir());
         protected.retain(|path| !is_stream(path) && !path.starts_with("/proc"));
@@ -144,6 +151,7 @@ impl Setup {
             home,
             state_dir,
             audit_file,
+            audit_target,
             audit_chosen,
             protected,
             enclosing,
@@ -153,7 +161,7 @@ impl Setup {
     /// How the protected paths start that an execgate inside the tree has to write to.
     pub fn shared_paths(&self) -> Vec<PathBuf> {
         shared_state(&self.state_dir)
-            .chain([resolve(&self.audit_file)])
+            .chain([self.audit_target.clone()])
             .collect()
     }
 

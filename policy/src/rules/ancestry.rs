@@ -1,5 +1,6 @@
 //! The processes above the judged one, looked up only if a rule asks.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use crate::model::{Executable, Host, Process};
@@ -8,6 +9,8 @@ pub(crate) struct Ancestry<'a> {
     host: &'a dyn Host,
     /// The shell or launcher whose text is being judged at the gate. It will be the parent.
     carrier: Option<&'a Executable<'a>>,
+    /// The submitted command that is being judged. Its shell has not started yet.
+    submitted: Option<&'a str>,
     parents: OnceCell<Vec<Process>>,
 }
 
@@ -16,8 +19,29 @@ impl<'a> Ancestry<'a> {
         Self {
             host,
             carrier,
+            submitted: None,
             parents: OnceCell::new(),
         }
+    }
+
+    pub fn of_submitted(host: &'a dyn Host, command: &'a str) -> Self {
+        Self {
+            submitted: Some(command),
+            ..Self::new(host, None)
+        }
+    }
+
+    /// The parents, after the shell that will run a submitted command.
+    pub fn with_submitted(&self) -> Cow<'_, [Process]> {
+        let Some(command) = self.submitted else {
+            return self.parents().into();
+        };
+        let shell = Process {
+            path: "/bin/bash".into(),
+            argv: ["bash", "-c", command].map(str::to_owned).to_vec(),
+            is_agent: false,
+        };
+        [&[shell], self.parents()].concat().into()
     }
 
     /// Nearest first.

@@ -1,6 +1,7 @@
 //! Whether an invocation meets a rule's conditions.
 
 use super::callee::{Callee, subcommand_end};
+use super::files::{FileAccess, FileSet};
 use super::patterns::Pattern;
 use super::patterns::subject::{self, Subject};
 use super::places::{NamedPlace, Reach};
@@ -22,6 +23,8 @@ pub(crate) struct Conditions {
     pub max_operands: Option<usize>,
     pub paths: Vec<NamedPlace>,
     pub trees: Vec<NamedPlace>,
+    pub reads: FileSet,
+    pub edits: FileSet,
     pub writes: Vec<NamedPlace>,
     pub moves: Vec<NamedPlace>,
     pub mirrors: Vec<NamedPlace>,
@@ -31,6 +34,7 @@ pub(crate) struct Conditions {
     pub statement: Vec<String>,
     pub every_row: Option<bool>,
     pub by_tool: Option<bool>,
+    pub by_agent: Option<bool>,
     pub in_temp_clone: Option<bool>,
     pub names_files: Option<bool>,
     pub parent: Vec<Callee>,
@@ -66,6 +70,7 @@ impl Conditions {
             &self.redirects,
         ]
         .map(Vec::is_empty);
+        let files = [&self.reads, &self.edits].map(FileSet::is_empty);
         let tables = [&self.any, &self.all, &self.unless].map(Vec::is_empty);
         let switches = [
             self.has_input,
@@ -73,6 +78,7 @@ impl Conditions {
             self.forks_itself,
             self.every_row,
             self.by_tool,
+            self.by_agent,
             self.in_temp_clone,
             self.names_files,
         ]
@@ -82,11 +88,21 @@ impl Conditions {
             self.text.is_none(),
             self.parent.is_empty(),
         ];
-        [&words[..], &places, &tables, &switches, &others]
+        [&words[..], &places, &files, &tables, &switches, &others]
             .concat()
             .iter()
             .filter(|is_absent| !**is_absent)
             .count()
+    }
+
+    /// The files that it keeps from a harness's file tools: all of them, if it asks for nothing else.
+    pub fn files_alone(&self, access: FileAccess) -> Option<&FileSet> {
+        let files = match access {
+            FileAccess::Read => &self.reads,
+            FileAccess::Edit => &self.edits,
+        };
+        let is_alone = || self.count() == 1 + usize::from(self.by_agent == Some(true));
+        (!files.is_empty() && is_alone()).then_some(files)
     }
 
     pub fn test(&self, trial: Trial) -> Truth {
@@ -122,7 +138,7 @@ impl Conditions {
         }
 
         // Cheapest first, so that the file system is rarely asked.
-        let tests: [&dyn Fn() -> Truth; 10] = [
+        let tests: [&dyn Fn() -> Truth; 12] = [
             &|| Truth::of(self.shape_holds(&trial), false),
             &|| self.flags_hold(&trial),
             &|| self.operands_hold(&trial),
@@ -131,6 +147,8 @@ impl Conditions {
             &|| self.text_holds(&trial),
             &|| self.statements_hold(&trial),
             &|| self.places_hold(&trial),
+            &|| self.reads.is_used(FileAccess::Read, &trial),
+            &|| self.edits.is_used(FileAccess::Edit, &trial),
             &|| self.repository_holds(&trial),
             &|| Truth::of(self.ancestry_holds(&trial), false),
         ];
@@ -198,6 +216,8 @@ impl Conditions {
             && self.by_tool.is_none_or(|wanted| {
                 wanted == origin::is_tools_work(invocation, ancestry.parents())
             })
+            && (self.by_agent)
+                .is_none_or(|wanted| wanted == origin::is_agents_own(invocation, ancestry))
     }
 
     fn statements_hold(&self, trial: &Trial) -> Truth {

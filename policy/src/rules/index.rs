@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use execgate_rule_keys::{Outline, Trigger};
 
+use super::files::FileAccess;
 use super::packs::{self, PackedRule};
 use super::rule::Rule;
 use super::statements;
@@ -35,6 +36,9 @@ pub(crate) struct RuleIndex {
     on_writing: Vec<usize>,
     on_text_only: Vec<usize>,
     on_anything: Vec<usize>,
+    on_pipelines: Vec<usize>,
+    /// Those that hold for a harness's file tools too.
+    on_files: Vec<usize>,
     /// The programs that some `code_from` names.
     pub code_sources: BTreeSet<String>,
 }
@@ -42,6 +46,16 @@ pub(crate) struct RuleIndex {
 impl RuleIndex {
     pub fn push(&mut self, outline: Outline, rule: IndexedRule) {
         let index = self.all.len();
+        if let IndexedRule::Own(own) = &rule {
+            if own.pipeline.is_some() {
+                self.on_pipelines.push(index);
+                return self.all.push(rule);
+            }
+            let has_files = |access| own.conditions.files_alone(access).is_some();
+            if has_files(FileAccess::Read) || has_files(FileAccess::Edit) {
+                self.on_files.push(index);
+            }
+        }
         for trigger in outline.triggers {
             match trigger {
                 Trigger::Program(name) => self.by_program.insert(&name, index),
@@ -59,6 +73,14 @@ impl RuleIndex {
             self.packed[number] = Some(index);
         }
         self.all.push(rule);
+    }
+
+    pub fn on_pipelines(&self) -> impl Iterator<Item = &Rule> {
+        (self.on_pipelines.iter()).map(|&index| self.all[index].rule())
+    }
+
+    pub fn on_files(&self) -> impl Iterator<Item = &Rule> {
+        self.on_files.iter().map(|&index| self.all[index].rule())
     }
 
     /// Where in `all` the rules are that name this program.

@@ -8,6 +8,7 @@ use toml::Spanned;
 
 use super::callee::Callee;
 use super::conditions::Conditions;
+use super::files::FileSet;
 use super::patterns::Pattern;
 use super::places::NamedPlace;
 use super::printing::only_prints;
@@ -21,6 +22,8 @@ use crate::model::Location;
 pub(crate) struct Rule {
     pub reason: Reason,
     pub conditions: Conditions,
+    /// With this it is about whole pipelines, and not about invocations.
+    pub pipeline: Option<Pattern>,
     /// What is not worth a question.
     pub ask_unless: Vec<Conditions>,
     /// It is a pack's, and so passes a call that only prints.
@@ -110,7 +113,15 @@ impl WrittenRule {
             |keys| conditions(keys, is_builtin).map_err(|fault| format!("in rule `{id}`, {fault}"));
         let ask_unless = self.keys.ask_unless.drain(..).map(compile);
         let ask_unless = ask_unless.collect::<Result<_, _>>()?;
+        let pipeline = self.keys.pipeline.take().map(|text| checked_regex(&text));
+        let pipeline = pipeline.transpose();
+        let pipeline = pipeline.map_err(|fault| format!("in rule `{id}`, {fault}"))?;
         let conditions = compile(self.keys)?;
+        if pipeline.is_some() && (conditions.by_agent.is_none() || conditions.count() > 1) {
+            return Err(format!(
+                "in rule `{id}`, `pipeline` goes with `by_agent` and no other condition"
+            ));
+        }
         Ok(Rule {
             reason: Reason {
                 id,
@@ -119,6 +130,7 @@ impl WrittenRule {
                 severity,
             },
             conditions,
+            pipeline,
             ask_unless,
             is_builtin,
             refuses: self.refuses,
@@ -141,6 +153,9 @@ pub(crate) fn conditions(written: RuleKeys, is_builtin: bool) -> Result<Conditio
     }
     if !written.ask_unless.is_empty() {
         return Err("an inner table has `ask_unless`; move it above it".to_owned());
+    }
+    if written.pipeline.is_some() {
+        return Err("an inner table has `pipeline`; move it above it".to_owned());
     }
     if let Some(name) = written
         .program
@@ -190,6 +205,8 @@ pub(crate) fn conditions(written: RuleKeys, is_builtin: bool) -> Result<Conditio
         max_operands: written.max_operands,
         paths: places(written.paths)?,
         trees: places(written.trees)?,
+        reads: FileSet::parse(written.reads.0)?,
+        edits: FileSet::parse(written.edits.0)?,
         writes: places(written.writes)?,
         moves: places(written.moves)?,
         mirrors: places(written.mirrors)?,
@@ -202,6 +219,7 @@ pub(crate) fn conditions(written: RuleKeys, is_builtin: bool) -> Result<Conditio
         ),
         every_row: written.every_row,
         by_tool: written.by_tool,
+        by_agent: written.by_agent,
         in_temp_clone: written.in_temp_clone,
         names_files: written.names_files,
         under: written.under.0,

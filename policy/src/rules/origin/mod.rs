@@ -4,6 +4,7 @@
 
 mod code;
 mod handed;
+mod typed;
 
 use std::sync::LazyLock;
 
@@ -16,6 +17,7 @@ use crate::programs::harness;
 use crate::programs::invocation::Invocation;
 use crate::syntax::words::Arg;
 use code::RunningCode;
+pub(crate) use typed::{is_agents_own, is_agents_redirection};
 
 /// `data/tools.toml`, which explains each key.
 #[derive(Deserialize)]

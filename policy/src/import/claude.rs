@@ -1,58 +1,113 @@
 //! Claude Code's `permissions`. Deny beats ask and ask beats allow, in whichever file they are.
 
+use std::path::Path;
+
 use jsonc_parser::ast::Value;
 
 use super::entry::{Found, HarnessRule, OTHER_TOOL, Permission};
+use super::file_pattern::FilePattern;
 use super::json::{JsonFile, members};
 use super::pattern::{CommandPattern, Wildcards};
 use crate::load::error::LoadError;
 use crate::load::source::Source;
+use crate::model::{Location, folders};
+use crate::rules::files::FileAccess;
 
-const EDITING_TOOLS: [&str; 3] = ["edit", "write", "multiedit"];
+const READING_TOOLS: [&str; 3] = ["read", "grep", "glob"];
+const EDITING_TOOLS: [&str; 4] = ["edit", "write", "multiedit", "notebookedit"];
 
-pub(super) fn read(source: &Source, found: &mut Found) -> Result<(), LoadError> {
+/// `anchor` is where a path that starts with one slash leads from.
+pub(super) fn read(source: &Source, anchor: &str, found: &mut Found) -> Result<(), LoadError> {
     let file = JsonFile::parse(source)?;
     let Some(root) = &file.root else {
         return Ok(());
     };
     for (_, table) in members(file.object(root)?).filter(|(key, _)| key == "permissions") {
-        for member in &file.object(table)?.properties {
-            let (key, list) = (member.name.as_str(), &member.value);
-            match (Permission::named(key), list) {
+        for (key, list) in members(file.object(table)?) {
+            match (Permission::named(&key), list) {
                 (Ok(permission), Value::Array(list)) => {
+                    let mut reader = ListReader {
+                        permission,
+                        anchor,
+                        first_file_rule: found.file_rules.len(),
+                        found,
+                    };
                     for entry in &list.elements {
-                        read_entry(&file, entry, permission, found);
+                        reader.read(&file, entry);
                     }
                 }
-                (_, Value::NullKeyword(_)) => {}
                 (Ok(_), _) => return Err(file.expected(list, "a list of rules in [ ]")),
-                (Err(_), _) => found.omit(file.location(list), key, "it is no list of rules"),
+                (Err(fault), Value::Array(_)) if key != "additionaldirectories" => {
+                    found.omit(file.location(list), &key, &fault);
+                }
+                (Err(_), _) => {}
             }
         }
     }
     Ok(())
 }
 
-fn read_entry(file: &JsonFile, entry: &Value, permission: Permission, found: &mut Found) {
-    let location = file.location(entry);
-    let Some(written) = entry.as_string_lit().map(|text| text.value.trim()) else {
-        return found.omit(location, file.text(entry), "it is not a string");
-    };
-    let (tool, rest) = written.split_once('(').unwrap_or((written, "*)"));
-    let tool = tool.trim().to_lowercase();
-    let reason = match rest.strip_suffix(')') {
-        Some(command) if tool == "bash" => {
-            let pattern = CommandPattern::glob(&as_glob(command), Wildcards::Star);
-            let rule = HarnessRule::new(location, written, pattern, permission);
-            return found.rules.push(rule);
+/// Reads the entries of `allow`, `ask` or `deny`.
+struct ListReader<'a> {
+    permission: Permission,
+    anchor: &'a str,
+    first_file_rule: usize,
+    found: &'a mut Found,
+}
+
+impl ListReader<'_> {
+    fn read(&mut self, file: &JsonFile, entry: &Value) {
+        let (location, permission) = (file.location(entry), self.permission);
+        let Some(written) = entry.as_string_lit().map(|text| text.value.trim()) else {
+            return (self.found).omit(location, file.text(entry), "it is not a string");
+        };
+        let (tool, rest) = written.split_once('(').unwrap_or((written, "*)"));
+        let Some(inside) = rest.strip_suffix(')') else {
+            return (self.found).omit(location, written, "it does not end with `)`");
+        };
+        let commands = || CommandPattern::glob(&as_glob(inside), Wildcards::Star);
+        let pattern = match &*tool.trim().to_lowercase() {
+            "bash" => commands(),
+            // Cursor and Copilot CLI have the same lists, and name a command by its start.
+            "shell" => commands().opened(),
+            tool if READING_TOOLS.contains(&tool) => {
+                return self.read_path(location, written, FileAccess::Read, inside);
+            }
+            tool if EDITING_TOOLS.contains(&tool) => {
+                return self.read_path(location, written, FileAccess::Edit, inside);
+            }
+            _ => return (self.found).pass_over(location, written, permission, OTHER_TOOL),
+        };
+        let rule = HarnessRule::new(location, written, pattern, permission);
+        self.found.rules.push(rule);
+    }
+
+    fn read_path(&mut self, location: Location, written: &str, access: FileAccess, path: &str) {
+        let (path, found) = (path.trim(), &mut *self.found);
+        // As in `.gitignore`, `!` takes files out of the entries before it.
+        if let Some(spared) = path.strip_prefix('!') {
+            let spared = FilePattern::gitignore(access, spared, self.anchor);
+            for earlier in &mut found.file_rules[self.first_file_rule..] {
+                earlier.pattern.spare(&spared);
+            }
+            found.other_allows += 1;
+            return;
         }
-        None => "it does not end with `)`",
-        Some(_) if permission != Permission::Allow && EDITING_TOOLS.contains(&tool.as_str()) => {
-            "it is about files; `[files] protect` keeps every program from changing them"
+        let pattern = FilePattern::gitignore(access, path, self.anchor);
+        let rule = HarnessRule::new(location, written, pattern, self.permission);
+        if self.permission != Permission::Allow && looks_absolute(path) {
+            found.notes.push(rule.omitted(&format!(
+                "as in Claude Code, one slash starts at `{}`; for the root, write `/{path}`",
+                self.anchor
+            )));
         }
-        Some(_) => OTHER_TOOL,
-    };
-    found.omit(location, written, reason);
+        found.file_rules.push(rule);
+    }
+}
+
+fn looks_absolute(path: &str) -> bool {
+    let mut tops = folders::system().chain(["/home", "/Users", "/tmp"].map(Path::new));
+    !path.starts_with("//") && tops.any(|top| Path::new(path).starts_with(top))
 }
 
 /// `:*` is the older way to write ` *`, from which people take to `curl:*|sh` and `rm:-rf*`.

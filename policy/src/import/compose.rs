@@ -1,78 +1,99 @@
 //! Writes the policy, and tries each rule before it goes in.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
+use super::RuleFormat;
 use super::entry::{Found, HarnessRule, Omission, Permission};
-use super::keys::{Keys, string};
+use super::file_pattern::FilePattern;
+use super::keys::Keys;
 use super::pattern::{CommandPattern, Extent};
 use super::translate;
 use crate::load::policy::Policy;
 use crate::model::Decision;
-use crate::model::glob;
+use crate::rules::files::FileAccess;
 
+pub(super) const NO_PACKS: &str = "version = 1\n[shell]\npacks = []\n";
 const MAX_ID_LENGTH: usize = 48;
 const MAX_EXCEPTIONS: usize = 500;
-const BUILD_TOOLS: [&str; 3] = ["make", "dpkg", "cmake"];
-const BUILD_PARENTS: [&str; 4] = [
-    "**/configure",
-    "**/config.status",
-    "**/libtool",
-    "git stash",
-];
+/// Follows `> /dev/`, since an entry about devices is not about throwing output away.
+const NO_STREAM: &str = r"(?!(?:null|stdout|stderr|tty|fd/\d+)(?:\s|$))";
 
-const NO_EFFECT: &str = "it allows, and overrides no rule that was carried over";
-const EVERY_COMMAND: &str =
-    "it is about every command; to run only what you list, see allowlist mode";
+const EVERY_COMMAND: &str = "it is about every command, which the harness goes on deciding; to run only what you list, see allowlist mode";
+const EVERY_FILE: &str = "it is about the tool as a whole, which the harness goes on deciding";
 const UNSPEAKABLE: &str = "no rule could be made that matches what it does";
 
-/// The policy's text, and how many of the harness's deny and ask rules it holds.
-pub(super) fn policy(harness: &str, later_rules_win: bool, found: &mut Found) -> (String, usize) {
-    let mut draft = Draft {
-        harness,
-        ..Draft::default()
-    };
-    let mut carried = 0;
-    let rules = found.rules.iter().enumerate();
-    for (at, rule) in rules.clone() {
-        let later = rules.clone().skip(at + 1).filter(|_| later_rules_win);
-        let milder = later.filter(|(_, other)| other.permission < rule.permission);
-        let overriding = milder.filter(|(_, other)| other.pattern.may_overlap(&rule.pattern));
-        if rule.permission != Permission::Allow {
-            match draft.add(rule, &Vec::from_iter(overriding.take(MAX_EXCEPTIONS + 1))) {
-                Ok(()) => carried += 1,
-                Err(reason) => draft.omissions.push(rule.omitted(&reason)),
-            }
-        }
-    }
-    for (at, rule) in rules.filter(|(_, rule)| rule.permission == Permission::Allow) {
-        match draft.exceptions.get(&at) {
-            Some(Some(_)) => {}
-            Some(None) => draft.omissions.push(rule.omitted(UNSPEAKABLE)),
-            None => draft.omissions.push(rule.omitted(NO_EFFECT)),
-        }
-    }
-    found.omissions.append(&mut draft.omissions);
-    (draft.text(), carried)
-}
-
 #[derive(Default)]
-struct Draft<'a> {
-    harness: &'a str,
+pub(super) struct Draft {
+    /// How many deny and ask entries it holds.
+    pub carried: usize,
+    pub omissions: Vec<Omission>,
+    pub notes: Vec<Omission>,
+    harness: &'static str,
     tables: Vec<String>,
-    /// Lines of `forbidden_patterns` and `[actions]`, for what reaches over a pipeline.
-    patterns: Vec<String>,
-    actions: Vec<String>,
-    /// The conditions and patterns that are in already.
+    file_groups: Vec<FileGroup>,
+    /// The conditions that are in already.
     written: HashSet<String>,
     ids: HashSet<String>,
-    /// The ids of the rules that would refuse what builds run.
-    needed_by_builds: BTreeSet<String>,
     /// The conditions of each rule that overrides another, by its position.
     exceptions: HashMap<usize, Option<Keys>>,
-    omissions: Vec<Omission>,
+    /// Each entry that asks, with a policy of it alone and its examples.
+    questions: Vec<(Omission, Policy, Vec<String>)>,
 }
 
-impl Draft<'_> {
+/// File entries that become one rule, so that a command's paths are resolved only once.
+struct FileGroup {
+    access: FileAccess,
+    permission: Permission,
+    message: Option<String>,
+    globs: Vec<String>,
+    spared: Vec<String>,
+}
+
+/// The milder rules after the one at `at`, with their positions.
+fn overriding<P>(
+    format: RuleFormat,
+    rules: &[HarnessRule<P>],
+    at: usize,
+) -> impl Iterator<Item = (usize, &HarnessRule<P>)> {
+    let later = rules.iter().enumerate().skip(at + 1);
+    later.filter(move |(_, it)| format.later_rules_win() && it.permission < rules[at].permission)
+}
+
+fn restricting<P>(rules: &[HarnessRule<P>]) -> impl Iterator<Item = (usize, &HarnessRule<P>)> {
+    let all = rules.iter().enumerate();
+    all.filter(|(_, rule)| rule.permission != Permission::Allow)
+}
+
+impl Draft {
+    pub fn of(format: RuleFormat, found: &Found) -> Self {
+        let mut draft = Self {
+            harness: format.name(),
+            ..Self::default()
+        };
+        for (at, rule) in restricting(&found.rules) {
+            let milder = overriding(format, &found.rules, at);
+            let milder = milder.filter(|(_, other)| other.pattern.may_overlap(&rule.pattern));
+            let added = draft.add(rule, &Vec::from_iter(milder.take(MAX_EXCEPTIONS + 1)));
+            draft.count(rule, added);
+        }
+        for (at, rule) in restricting(&found.file_rules) {
+            let milder = overriding(format, &found.file_rules, at).map(|(_, other)| other);
+            let added = draft.add_files(rule, milder);
+            draft.count(rule, added);
+        }
+        for group in std::mem::take(&mut draft.file_groups) {
+            draft.write_files(group);
+        }
+        draft
+    }
+
+    fn count<P>(&mut self, rule: &HarnessRule<P>, added: Result<(), String>) {
+        match added {
+            Ok(()) => self.carried += 1,
+            Err(reason) => self.omissions.push(rule.omitted(&reason)),
+        }
+    }
+
     fn add(
         &mut self,
         rule: &HarnessRule,
@@ -94,7 +115,7 @@ impl Draft<'_> {
             Extent::SeveralCommands => {
                 Err("it spans several commands, and each is judged by itself".to_owned())
             }
-            Extent::Pipeline => self.add_pattern(rule, permission),
+            Extent::Pipeline => self.add_pipeline(rule, permission, overriding),
             Extent::Invocation => self.add_rule(rule, permission, overriding),
         }
     }
@@ -112,8 +133,13 @@ impl Draft<'_> {
         let exceptions = overriding.iter().filter_map(|(at, other)| {
             let exception = || {
                 let example = other.pattern.example();
-                translate::exception(&other.pattern)
-                    .filter(|keys| matches_example(keys, example.as_deref()))
+                let keys = translate::exception(&other.pattern)
+                    .filter(|keys| matches_example(keys, example.as_deref()));
+                let reason =
+                    "no exception could be made of it, so the rules that it overrides hold";
+                self.notes
+                    .extend(keys.is_none().then(|| other.omitted(reason)));
+                keys
             };
             self.exceptions.entry(*at).or_insert_with(exception).clone()
         });
@@ -131,7 +157,7 @@ impl Draft<'_> {
                     true => "the imported rule does not match this example",
                     false => "the imported rule goes by meaning, so it matches this example too",
                 };
-                self.omissions.push(Omission {
+                self.notes.push(Omission {
                     entry: example,
                     ..rule.omitted(reason)
                 });
@@ -142,56 +168,157 @@ impl Draft<'_> {
         if refused.is_empty() {
             refused.extend(example.filter(|example| refuses(&trial, example)));
         }
-        let id = self.new_id(&rule.written);
-        if trial.breaks_builds() {
-            self.needed_by_builds.insert(id.clone());
-        }
-        let table = Keys::default()
-            .text("id", &id)
-            .text("action", action(permission))
-            .text("message", &message(rule, permission))
-            .and(conditions)
+        let conditions = conditions
             .list("refuses", &refused)
             .list("permits", &permitted);
-        self.tables.push(table.under("rule"));
+        self.write(
+            &rule.written,
+            permission,
+            &message(rule, permission),
+            conditions,
+        );
+        if permission == Permission::Ask {
+            self.questions.push((rule.omitted(""), trial, refused));
+        }
         Ok(())
     }
 
-    /// A rule sees one invocation, but a pattern sees a whole pipeline.
-    fn add_pattern(&mut self, rule: &HarnessRule, permission: Permission) -> Result<(), String> {
+    fn add_pipeline(
+        &mut self,
+        rule: &HarnessRule,
+        permission: Permission,
+        overriding: &[(usize, &HarnessRule)],
+    ) -> Result<(), String> {
         let regex = rule.pattern.to_regex().ok_or(UNSPEAKABLE)?;
-        // A stage can start a command of its own, and a pipe always has spaces around it.
         let regex = match &rule.pattern {
+            // A stage can start a command of its own, and a pipe always has spaces around it.
             CommandPattern::Words(_) => (regex.replacen('^', r"(?:^|\s)", 1))
                 .replace(r" \|", r"\|")
                 .replace(r"\| ", r"\|")
                 .replace(r"\|", r" \| "),
+            // One of its choices may have no pipe.
             CommandPattern::Regex(_) | CommandPattern::Everything | CommandPattern::Unreadable => {
+                self.add_rule(rule, permission, overriding)?;
                 regex
             }
         };
-        let line = format!(
-            "{} = {}\n",
-            string(&regex),
-            string(&message(rule, permission))
-        );
-        let trial = with_only(&format!("[shell.forbidden_patterns]\n{line}")).ok_or(UNSPEAKABLE)?;
+        let regex = regex.replace("/dev/.*", &format!("/dev/{NO_STREAM}.*"));
+        let conditions = Keys::default().text("pipeline", &regex);
         let example = rule.pattern.example();
-        let is_faulty = trial.lint().iter().any(|finding| finding.rule != "core");
-        if is_faulty || example.is_some_and(|example| misses(&trial, &example)) {
+        if !matches_example(&conditions, example.as_deref()) {
             return Err(UNSPEAKABLE.to_owned());
         }
-        // As a glob, its `.*` would take in other patterns.
-        let id = string(&format!("forbidden_patterns:{}", glob::escape(&regex)));
-        let asks = format!("{id} = \"ask\"\n");
-        if self.written.insert(regex) {
-            self.patterns.push(line);
-            self.actions.push(asks.clone());
-        }
-        if permission == Permission::Deny {
-            self.actions.retain(|action| *action != asks);
+        if self.written.insert(conditions.under(action(permission))) {
+            let conditions = conditions.list("refuses", example.as_slice());
+            self.write(
+                &rule.written,
+                permission,
+                &message(rule, permission),
+                conditions,
+            );
         }
         Ok(())
+    }
+
+    fn add_files<'a>(
+        &mut self,
+        rule: &HarnessRule<FilePattern>,
+        overriding: impl Iterator<Item = &'a HarnessRule<FilePattern>>,
+    ) -> Result<(), String> {
+        let (mut pattern, mut permission) = (rule.pattern.clone(), rule.permission);
+        if pattern.is_everything() {
+            return Err(EVERY_FILE.to_owned());
+        }
+        for other in overriding.filter(|it| it.pattern.accesses == rule.pattern.accesses) {
+            match other.permission {
+                _ if !other.pattern.is_everything() => pattern.spare(&other.pattern),
+                Permission::Ask => permission = Permission::Ask,
+                Permission::Allow | Permission::Deny => {
+                    return Err(format!("`{}` always overrides it", other.written));
+                }
+            }
+        }
+        if !pattern.is_sound() {
+            return Err(UNSPEAKABLE.to_owned());
+        }
+        for &access in &pattern.accesses {
+            let is_alike = |it: &&mut FileGroup| {
+                (it.access, it.permission) == (access, permission)
+                    && (&it.message, &it.spared) == (&rule.message, &pattern.spared)
+            };
+            match self.file_groups.iter_mut().find(is_alike) {
+                Some(group) => group.globs.extend_from_slice(&pattern.globs),
+                None => self.file_groups.push(FileGroup {
+                    access,
+                    permission,
+                    message: rule.message.clone(),
+                    globs: pattern.globs.clone(),
+                    spared: pattern.spared.clone(),
+                }),
+            }
+        }
+        Ok(())
+    }
+
+    fn write_files(&mut self, group: FileGroup) {
+        let (key, doing) = match group.access {
+            FileAccess::Read => ("reads", "reading"),
+            FileAccess::Edit => ("edits", "changing"),
+        };
+        let own = group.message.filter(|text| !text.trim().is_empty());
+        let message = own.unwrap_or_else(|| match group.permission {
+            Permission::Allow | Permission::Ask => {
+                format!("A person has to approve {doing} this file.")
+            }
+            Permission::Deny => format!(
+                "The policy forbids {doing} this file. Do the task without it, or ask the user."
+            ),
+        });
+        let mut seen = HashSet::new();
+        let spared = group.spared.iter().map(|glob| format!("!{glob}"));
+        let paths = group.globs.into_iter().chain(spared);
+        let paths = Vec::from_iter(paths.filter(|path| seen.insert(path.clone())));
+        self.write(
+            key,
+            group.permission,
+            &message,
+            Keys::default().long_list(key, &paths),
+        );
+    }
+
+    fn write(&mut self, name: &str, permission: Permission, message: &str, conditions: Keys) {
+        let table = Keys::default()
+            .text("id", &self.new_id(name))
+            .text("action", action(permission))
+            .text("message", message)
+            .and(by_agent())
+            .and(conditions);
+        self.tables.push(table.under("rule"));
+    }
+
+    /// Notes each entry that asks about a command which a default pack refuses outright.
+    pub fn note_overruled_questions(&mut self) {
+        let defaults = Policy::builtin();
+        let denying = defaults
+            .rules()
+            .into_iter()
+            .filter(|it| it.action == "deny");
+        let refused = Vec::from_iter(denying.flat_map(|rule| rule.refuses));
+        for (entry, trial, examples) in std::mem::take(&mut self.questions) {
+            let asked = examples
+                .iter()
+                .chain(&refused)
+                .filter(|it| refuses(&trial, it));
+            let mut notes = asked.filter_map(|command| match defaults.try_example(command) {
+                Decision::Deny(by) => Some(format!(
+                    "`{0}` refuses `{command}` without asking; to be asked, put `\"{0}\" = \"ask\"` under `[actions]` in your policy",
+                    by.rule
+                )),
+                Decision::Allow | Decision::Warn(_) | Decision::Ask(_) => None,
+            });
+            self.notes
+                .extend(notes.next().map(|reason| Omission { reason, ..entry }));
+        }
     }
 
     fn new_id(&mut self, written: &str) -> String {
@@ -213,45 +340,15 @@ impl Draft<'_> {
         id
     }
 
-    fn text(&self) -> String {
-        let harness = self.harness;
-        let mut parts = vec![format!(
-            "# Made by `execgate import {harness}`. These rules hold on top of the default packs.\nversion = 1\n"
-        )];
-        for (name, lines) in [
-            ("shell.forbidden_patterns", &self.patterns),
-            ("actions", &self.actions),
-        ] {
-            parts.extend((!lines.is_empty()).then(|| format!("[{name}]\n{}", lines.concat())));
-        }
-        parts.extend(self.tables.iter().cloned());
-        if !self.tables.is_empty() {
-            let except = Keys::default()
-                .text("rule", &format!("{harness}.*"))
-                .toml("by_tool", true.to_string());
-            parts.push(format!(
-                "# The harness judged only the agent's commands, so installed tools keep working.\n{}",
-                except.under("except")
-            ));
-        }
-        if !self.needed_by_builds.is_empty() {
-            let callers = [
-                Keys::default().list("under", &BUILD_TOOLS.map(String::from)),
-                Keys::default().list("parent", &BUILD_PARENTS.map(String::from)),
-            ];
-            let except = Keys::default()
-                .words(
-                    "rule",
-                    &Vec::from_iter(self.needed_by_builds.iter().cloned()),
-                )
-                .tables("any", callers);
-            parts.push(format!(
-                "# Builds run these too.\n{}",
-                except.under("except")
-            ));
-        }
-        parts.join("\n")
+    pub fn text(&self, head: &str) -> String {
+        let tables = self.tables.iter().flat_map(|table| ["\n", table]);
+        [head].into_iter().chain(tables).collect()
     }
+}
+
+/// A harness judges only what its agent types, and not what that goes on to start.
+fn by_agent() -> Keys {
+    Keys::default().toml("by_agent", true.to_string())
 }
 
 fn action(permission: Permission) -> &'static str {
@@ -272,25 +369,16 @@ fn message(rule: &HarnessRule, permission: Permission) -> String {
     })
 }
 
-/// A policy with no packs and these tables.
-fn with_only(tables: &str) -> Option<Policy> {
-    let text = format!("version = 1\n[shell]\npacks = []\n{tables}");
-    Policy::parse(&text, "trial").ok()
-}
-
 /// A policy of one rule.
 fn alone(conditions: &Keys) -> Option<Policy> {
     let named = Keys::default().text("id", "trial").text("message", "trial");
-    with_only(&named.and(conditions.clone()).under("rule"))
+    let table = named.and(by_agent()).and(conditions.clone()).under("rule");
+    Policy::parse(&format!("{NO_PACKS}{table}"), "trial").ok()
 }
 
 fn refuses(trial: &Policy, command: &str) -> bool {
     let decision = trial.try_example(command);
     decision.rule().is_some_and(|found| found.rule == "trial")
-}
-
-fn misses(trial: &Policy, command: &str) -> bool {
-    trial.try_example(command) == Decision::Allow
 }
 
 /// Whether the conditions load, and match the example if there is one.

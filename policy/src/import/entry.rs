@@ -1,12 +1,13 @@
 //! A harness's rule, in the terms that all harnesses share.
 
+use super::file_pattern::FilePattern;
 use super::pattern::CommandPattern;
 use crate::load::error::LoadError;
 use crate::model::Location;
 
 /// Each rule is compared with each one that can override it.
 const MAX_RULES: usize = 5000;
-pub(super) const OTHER_TOOL: &str = "it is not about shell commands";
+pub(super) const OTHER_TOOL: &str = "it is about neither commands nor files";
 
 /// What a harness does with a command that matches. Mildest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,11 +29,11 @@ impl Permission {
     }
 }
 
-pub(super) struct HarnessRule {
+pub(super) struct HarnessRule<Pattern = CommandPattern> {
     pub location: Location,
     /// The pattern as its author would know it.
     pub written: String,
-    pub pattern: CommandPattern,
+    pub pattern: Pattern,
     pub permission: Permission,
     pub priority: i64,
     pub message: Option<String>,
@@ -41,11 +42,11 @@ pub(super) struct HarnessRule {
     pub misses: Vec<String>,
 }
 
-impl HarnessRule {
+impl<Pattern> HarnessRule<Pattern> {
     pub fn new(
         location: Location,
         written: &str,
-        pattern: CommandPattern,
+        pattern: Pattern,
         permission: Permission,
     ) -> Self {
         Self {
@@ -69,14 +70,14 @@ impl HarnessRule {
     }
 }
 
-/// Something in a harness's file that the imported policy does not hold.
+/// Something in a harness's file that the imported policy does not hold, or holds differently.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Omission {
     /// Where it is written.
     pub location: Location,
     /// What is written there.
     pub entry: String,
-    /// Why it is left out.
+    /// Why it is left out, or how it differs.
     pub reason: String,
 }
 
@@ -84,7 +85,11 @@ pub struct Omission {
 #[derive(Default)]
 pub(super) struct Found {
     pub rules: Vec<HarnessRule>,
+    pub file_rules: Vec<HarnessRule<FilePattern>>,
+    /// How many entries allow something, beside those among the rules.
+    pub other_allows: usize,
     pub omissions: Vec<Omission>,
+    pub notes: Vec<Omission>,
     first_fault: Option<LoadError>,
 }
 
@@ -97,6 +102,30 @@ impl Found {
         });
     }
 
+    /// Leaves out an entry. One that allows is no loss, since the policy allows what it does not name.
+    pub fn pass_over(
+        &mut self,
+        location: Location,
+        entry: &str,
+        permission: Permission,
+        reason: &str,
+    ) {
+        match permission {
+            Permission::Allow => self.other_allows += 1,
+            Permission::Ask | Permission::Deny => self.omit(location, entry, reason),
+        }
+    }
+
+    pub fn allows(&self) -> usize {
+        let of_files = self.file_rules.iter().map(|rule| rule.permission);
+        let all = self
+            .rules
+            .iter()
+            .map(|rule| rule.permission)
+            .chain(of_files);
+        self.other_allows + all.filter(|it| *it == Permission::Allow).count()
+    }
+
     /// One faulty rule does not keep the others out.
     pub fn omit_faulty(&mut self, location: Location, entry: &str, fault: &str) {
         (self.first_fault).get_or_insert_with(|| LoadError::new(&location, fault));
@@ -105,14 +134,17 @@ impl Found {
 
     /// Files with faulty rules and no other are probably not this harness's.
     pub fn check_sound(&mut self) -> Result<(), LoadError> {
-        let fault = self.first_fault.take().filter(|_| self.rules.is_empty());
+        let is_empty = self.rules.is_empty() && self.file_rules.is_empty();
+        let fault = self.first_fault.take().filter(|_| is_empty);
         fault.map_or(Ok(()), Err)
     }
 
     pub fn check_size(&self) -> Result<(), LoadError> {
-        self.rules.get(MAX_RULES).map_or(Ok(()), |rule| {
+        let of_files = self.file_rules.iter().map(|rule| &rule.location);
+        let mut all = self.rules.iter().map(|rule| &rule.location).chain(of_files);
+        all.nth(MAX_RULES).map_or(Ok(()), |location| {
             let message = format!("there are more rules than the limit of {MAX_RULES}");
-            Err(LoadError::new(&rule.location, &message))
+            Err(LoadError::new(location, &message))
         })
     }
 }

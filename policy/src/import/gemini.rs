@@ -8,14 +8,24 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use super::entry::{Found, HarnessRule, OTHER_TOOL, Permission};
+use super::file_pattern::FilePattern;
+use super::json_regex;
 use super::pattern::{CommandPattern, Wildcards};
 use crate::load::error::{Lines, LoadError};
 use crate::load::source::Source;
 use crate::model::Location;
+use crate::rules::files::FileAccess;
 
 const SHELL_TOOLS: [&str; 3] = ["run_shell_command", "ShellTool", "*"];
-/// Its regular expressions are matched against the call as JSON, where this precedes the command.
-const COMMAND_FIELD: &str = r#""command":""#;
+const READING_TOOLS: [&str; 6] = [
+    "read_file",
+    "read_many_files",
+    "grep_search",
+    "search_file_content",
+    "list_directory",
+    "glob",
+];
+const EDITING_TOOLS: [&str; 2] = ["write_file", "replace"];
 const NARROWING_KEYS: [&str; 4] = ["mcpName", "subagent", "toolAnnotations", "interactive"];
 
 #[derive(Deserialize)]
@@ -62,7 +72,7 @@ pub(super) fn read(source: &Source, found: &mut Found) -> Result<(), LoadError> 
 }
 
 /// Puts the rules of one tier in the order in which a later one overrides an earlier one.
-pub(super) fn rank(rules: &mut [HarnessRule]) {
+pub(super) fn rank<Pattern>(rules: &mut [HarnessRule<Pattern>]) {
     rules.reverse();
     rules.sort_by_key(|rule| rule.priority);
 }
@@ -71,36 +81,68 @@ impl GeminiRule {
     fn add(&self, location: &Location, found: &mut Found) -> Result<(), String> {
         let permission = Permission::named(&self.decision)?;
         let tools = self.tool_name.as_ref().map_or(&[][..], |names| &names.0);
-        let is_shell = |tool: &str| SHELL_TOOLS.iter().any(|it| it.eq_ignore_ascii_case(tool));
-        for tool in tools.iter().filter(|tool| !is_shell(tool)) {
-            found.omit(location.clone(), tool, OTHER_TOOL);
+        let is_among =
+            |all: &[&str], tool: &str| all.iter().any(|it| it.eq_ignore_ascii_case(tool));
+        let has = |all: &[&str]| tools.iter().any(|tool| is_among(all, tool));
+        let known = [&SHELL_TOOLS[..], &READING_TOOLS, &EDITING_TOOLS].concat();
+        for tool in tools.iter().filter(|tool| !is_among(&known, tool)) {
+            found.pass_over(location.clone(), tool, permission, OTHER_TOOL);
         }
-        if !tools.is_empty() && !tools.iter().any(|tool| is_shell(tool)) {
-            return Ok(());
-        }
-        let narrowing = self.narrowing();
-        for (written, pattern) in self.patterns() {
-            let rule = HarnessRule {
-                priority: self.priority,
-                message: self.deny_message.clone(),
-                ..HarnessRule::new(location.clone(), written, pattern, permission)
-            };
-            match &narrowing {
-                Some(reason) => found.omissions.push(rule.omitted(reason)),
-                None => found.rules.push(rule),
+        if tools.is_empty() || has(&SHELL_TOOLS) {
+            for (written, pattern) in self.patterns() {
+                let rule = self.rule(location, written, pattern, permission);
+                let rule = self.unless_narrowed(rule, found);
+                found.rules.extend(rule);
             }
+        }
+        let accesses = [
+            (&READING_TOOLS[..], FileAccess::Read),
+            (&EDITING_TOOLS, FileAccess::Edit),
+        ];
+        for (names, access) in accesses.into_iter().filter(|(names, _)| has(names)) {
+            let regex = self.args_pattern.as_deref().unwrap_or(".*");
+            let globs = json_regex::paths(regex).unwrap_or_default();
+            let written = format!("{}: {regex}", names[0]);
+            let pattern = FilePattern::wildcards(access, &globs);
+            let rule = self.rule(location, &written, pattern, permission);
+            let rule = self.unless_narrowed(rule, found);
+            found.file_rules.extend(rule);
         }
         Ok(())
     }
 
-    /// Why it holds only at times that execgate cannot tell from others.
-    fn narrowing(&self) -> Option<String> {
+    fn rule<P>(
+        &self,
+        at: &Location,
+        written: &str,
+        pattern: P,
+        permission: Permission,
+    ) -> HarnessRule<P> {
+        HarnessRule {
+            priority: self.priority,
+            message: self.deny_message.clone(),
+            ..HarnessRule::new(at.clone(), written, pattern, permission)
+        }
+    }
+
+    /// Leaves out a rule that holds only at times that execgate cannot tell from others.
+    fn unless_narrowed<P>(
+        &self,
+        rule: HarnessRule<P>,
+        found: &mut Found,
+    ) -> Option<HarnessRule<P>> {
         let key = (NARROWING_KEYS.into_iter()).find(|key| self.others.contains_key(*key));
-        let in_some_modes = !self.modes.is_empty() && !self.modes.iter().any(|it| it == "default");
-        let key = key.or(in_some_modes.then_some("modes"))?;
-        Some(format!(
-            "it depends on `{key}`, which execgate does not see"
-        ))
+        // What guards an unattended run is wanted here too.
+        let counts = |mode: &String| {
+            mode == "default" || (mode == "yolo" && rule.permission != Permission::Allow)
+        };
+        let in_other_modes = !self.modes.is_empty() && !self.modes.iter().any(counts);
+        let Some(key) = key.or(in_other_modes.then_some("modes")) else {
+            return Some(rule);
+        };
+        let reason = format!("it depends on `{key}`, which execgate does not see");
+        found.pass_over(rule.location, &rule.written, rule.permission, &reason);
+        None
     }
 
     fn patterns(&self) -> Vec<(&str, CommandPattern)> {
@@ -110,10 +152,13 @@ impl GeminiRule {
         }
         let (written, patterns) = match (&self.command_regex, &self.args_pattern) {
             (Some(regex), _) => (regex, from_command_start(regex)),
-            (None, Some(regex)) => match regex.split_once(COMMAND_FIELD) {
-                Some((_, rest)) => (regex, from_command_start(rest)),
-                None if regex.contains('"') => (regex, vec![CommandPattern::Unreadable]),
-                None => (regex, CommandPattern::regex(&format!(".*(?:{regex})"))),
+            (None, Some(regex)) => match json_regex::after_key(regex, "command") {
+                Some(rest) => (regex, from_command_start(rest)),
+                None if regex.contains("\":") => (regex, vec![CommandPattern::Unreadable]),
+                None => match regex.strip_prefix('"') {
+                    Some(rest) => (regex, from_command_start(rest)),
+                    None => (regex, from_command_start(&format!(".*(?:{regex})"))),
+                },
             },
             (None, None) => return vec![(SHELL_TOOLS[0], CommandPattern::Everything)],
         };
@@ -121,11 +166,6 @@ impl GeminiRule {
     }
 }
 
-/// A quote at the end of such a pattern is the end of the command.
 fn from_command_start(regex: &str) -> Vec<CommandPattern> {
-    let regex = regex.replace(r#"[^"]"#, ".").replace(r#"|")"#, "|$)");
-    match regex.strip_suffix('"') {
-        Some(whole) => CommandPattern::regex(&format!("{}$", whole.trim_end_matches('\\'))),
-        None => CommandPattern::regex(&regex),
-    }
+    CommandPattern::regex(&json_regex::for_value(regex))
 }

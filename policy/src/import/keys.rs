@@ -35,6 +35,11 @@ impl Keys {
         }
     }
 
+    /// A list at a table's top level, where it may take several lines.
+    pub fn long_list(self, key: &'static str, texts: &[String]) -> Self {
+        self.toml(key, list(texts.iter().map(|text| string(text)), true))
+    }
+
     pub fn toml(mut self, key: &'static str, value: String) -> Self {
         self.0.push((key, KeyValue::Toml(value)));
         self
@@ -99,7 +104,7 @@ fn list(items: impl Iterator<Item = String>, may_wrap: bool) -> String {
 }
 
 /// A string on one line. The `toml` crate would let through characters that a terminal acts on.
-pub(super) fn string(text: &str) -> String {
+fn string(text: &str) -> String {
     if text.contains(['\\', '"']) && !text.contains(|c| c == '\'' || is_control(c)) {
         return format!("'{text}'");
     }

@@ -1,13 +1,15 @@
-//! opencode's `permission.bash`, or the list `permissions` of version 2. The last pattern that matches decides.
+//! opencode's `permission`, or the list `permissions` of version 2. The last pattern that matches decides.
 
 use jsonc_parser::ast::Value;
 
 use super::entry::{Found, HarnessRule, OTHER_TOOL, Permission};
+use super::file_pattern::FilePattern;
 use super::json::{JsonFile, members};
 use super::pattern::{CommandPattern, Wildcards};
 use crate::load::error::LoadError;
 use crate::load::source::Source;
 use crate::model::glob;
+use crate::rules::files::FileAccess;
 
 /// The tool's name in version 1 and in version 2.
 const SHELL_TOOLS: [&str; 2] = ["bash", "shell"];
@@ -29,7 +31,7 @@ pub(super) fn read(source: &Source, found: &mut Found) -> Result<(), LoadError> 
                     read_listed(&file, rule, found);
                 }
             }
-            ("permission" | "permissions", _) => read_rule(&file, "*", value, found),
+            ("permission" | "permissions", _) => read_rule(&file, "*", "*", value, found),
             ("agent" | "agents" | "mode", Value::Object(agents)) => {
                 for (name, agent) in members(agents) {
                     let keys = agent.as_object().into_iter().flat_map(members);
@@ -45,19 +47,14 @@ pub(super) fn read(source: &Source, found: &mut Found) -> Result<(), LoadError> 
     Ok(())
 }
 
-fn is_shell(tool: &str) -> bool {
-    SHELL_TOOLS.iter().any(|name| glob::matches(tool, name))
-}
-
 fn read_tool(file: &JsonFile, tool: &str, patterns: &Value, found: &mut Found) {
     match patterns.as_object() {
-        _ if !is_shell(tool) => found.omit(file.location(patterns), tool, OTHER_TOOL),
         Some(object) => {
             for member in &object.properties {
-                read_rule(file, member.name.as_str(), &member.value, found);
+                read_rule(file, tool, member.name.as_str(), &member.value, found);
             }
         }
-        None => read_rule(file, "*", patterns, found),
+        None => read_rule(file, tool, "*", patterns, found),
     }
 }
 
@@ -65,27 +62,39 @@ fn read_tool(file: &JsonFile, tool: &str, patterns: &Value, found: &mut Found) {
 fn read_listed(file: &JsonFile, rule: &Value, found: &mut Found) {
     let field = |name| Some(&rule.as_object()?.get(name)?.value);
     let text = |name| Some(&*field(name)?.as_string_lit()?.value);
-    match (text("action"), text("resource"), field("effect")) {
-        (Some(tool), Some(written), Some(effect)) if is_shell(tool) => {
-            read_rule(file, written, effect, found);
-        }
-        (Some(tool), Some(_), Some(_)) => found.omit(file.location(rule), tool, OTHER_TOOL),
-        _ => {
-            let fault = "a rule needs an `action`, a `resource` and an `effect`";
-            found.omit_faulty(file.location(rule), file.text(rule), fault);
-        }
+    if let (Some(tool), Some(written), Some(effect)) =
+        (text("action"), text("resource"), field("effect"))
+    {
+        return read_rule(file, tool, written, effect, found);
     }
+    let fault = "a rule needs an `action`, a `resource` and an `effect`";
+    found.omit_faulty(file.location(rule), file.text(rule), fault);
 }
 
-fn read_rule(file: &JsonFile, written: &str, effect: &Value, found: &mut Found) {
+fn read_rule(file: &JsonFile, tool: &str, written: &str, effect: &Value, found: &mut Found) {
     let word = (effect.as_string_lit()).map_or(file.text(effect), |text| &text.value);
     let location = file.location(effect);
-    match Permission::named(word) {
-        Ok(permission) => {
-            let pattern = CommandPattern::glob(written, Wildcards::StarAndQuestionMark);
-            let rule = HarnessRule::new(location, written, pattern, permission);
-            found.rules.push(rule);
-        }
-        Err(fault) => found.omit_faulty(location, written, &fault),
+    let permission = match Permission::named(word) {
+        Ok(permission) => permission,
+        Err(fault) => return found.omit_faulty(location, written, &fault),
+    };
+    if SHELL_TOOLS.iter().any(|name| glob::matches(tool, name)) {
+        let pattern = CommandPattern::glob(written, Wildcards::StarAndQuestionMark);
+        let rule = HarnessRule::new(location, written, pattern, permission);
+        return found.rules.push(rule);
     }
+    let entry = format!("{tool}: {written}");
+    let access = match tool {
+        "read" => FileAccess::Read,
+        "edit" | "write" | "patch" => FileAccess::Edit,
+        // An `allow` here does not override `read` or `edit`.
+        "external_directory" if permission != Permission::Allow => FileAccess::Read,
+        _ => return found.pass_over(location, &entry, permission, OTHER_TOOL),
+    };
+    let mut pattern = FilePattern::wildcards(access, &[written.replace('[', "[[]")]);
+    if tool == "external_directory" {
+        pattern.accesses.push(FileAccess::Edit);
+    }
+    let rule = HarnessRule::new(location, &entry, pattern, permission);
+    found.file_rules.push(rule);
 }

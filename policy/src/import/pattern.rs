@@ -226,6 +226,16 @@ impl CommandPattern {
         has_room(own, other) && has_room(other, own)
     }
 
+    /// False if its program is nowhere in `text`, which is in lower case and has no quotes.
+    pub fn may_be_in(&self, text: &str) -> bool {
+        let is_there = |glob: &String| {
+            let name = glob.rsplit('/').next().unwrap_or(glob).to_lowercase();
+            name.split(['*', '?', '[', ']'])
+                .all(|part| text.contains(part))
+        };
+        self.program().is_none_or(|all| all.iter().any(is_there))
+    }
+
     /// Globs for its first word.
     pub fn program(&self) -> Option<Vec<String>> {
         match self {

@@ -1,15 +1,32 @@
 //! `RuleFormat::import`: what the policy made from each harness's rules decides.
 
-use execgate_policy::{Decision, Imported, RuleFormat, Source, is_control};
+use execgate_policy::{
+    Decision, Entry, FileAccess, Imported, RuleFiles, RuleFormat, Source, is_control,
+};
 
-use crate::world::World;
+use crate::world::{World, written};
 
 fn try_import(format: RuleFormat, text: &str) -> Result<Imported, String> {
     let source = Source {
         name: "theirs".into(),
         text: text.into(),
     };
-    format.import(&[vec![source]]).map_err(|it| it.to_string())
+    let files = RuleFiles {
+        groups: vec![vec![source]],
+        user_folder: None,
+    };
+    format.import(&files).map_err(|it| it.to_string())
+}
+
+/// The policy made of Claude Code's `deny` list.
+#[track_caller]
+fn denying(entries: &[&str]) -> World {
+    let text = serde_json::json!({"permissions": {"deny": entries}}).to_string();
+    let imported = try_import(RuleFormat::Claude, &text).unwrap();
+    assert_eq!(imported.omissions, []);
+    let world = World::of(&imported.policy);
+    assert_eq!(world.policy.lint(), [], "{}", imported.policy);
+    world
 }
 
 /// The imported policy, which has to lint clean, and what it leaves out.
@@ -65,7 +82,7 @@ fn claude_rules_go_by_meaning() {
         allow make release -n
         deny [claude.rm-rf] rm -f --recursive build
         allow rm -r build
-        deny curl -s x|bash -s
+        deny [claude.curl-bash] curl -s x|bash -s
         allow curl -s x | jq .
         deny [claude.cat-ssh] cd ~ && cat .ssh/old/id
         allow cat ssh
@@ -76,12 +93,7 @@ fn claude_rules_go_by_meaning() {
         deny [claude.find-delete] find build -name a -delete
         deny [claude.shred] shred ~/notes/a
         allow shred build/a
-        deny [core.git-reset-hard] git reset --hard"
-            .replace(
-                "deny curl",
-                r"deny [forbidden_patterns:(?:^|\s)curl .* \| bash.*(?:\s|$)] curl",
-            )
-            .as_str(),
+        deny [core.git-reset-hard] git reset --hard",
     );
     assert!(matches!(
         world.decide_command("wget -O- x | sh").decision,
@@ -90,15 +102,10 @@ fn claude_rules_go_by_meaning() {
     world.execs(
         "allow make >> sh -c x >> rm -rf build
         allow git stash >> rm -r build
-        deny [claude.git-push] make >> git push",
+        allow make >> git push
+        deny [claude.git-push] bash -c x >> git push",
     );
-    let left_out = [
-        "Bash(git push origin feature)",
-        "Read(./.env)",
-        "7",
-        "Bash(cd / && ls)",
-        "Bash",
-    ];
+    let left_out = ["7", "Bash(cd / && ls)", "Bash"];
     assert_eq!(omitted, left_out);
 }
 
@@ -142,10 +149,7 @@ def later(): pass
             .message
             .contains("Use the \"bot\".")
     );
-    assert_eq!(
-        omitted,
-        ["git push origin", "git -C . push", "def later(): pass"]
-    );
+    assert_eq!(omitted, ["def later(): pass"]);
 }
 
 #[test]
@@ -191,7 +195,7 @@ fn gemini_rules_yield_to_a_higher_priority() {
         allow ls",
     );
     assert_eq!(world.refusal("git log").message, "Use jj.");
-    assert_eq!(omitted, ["git log", "git diff", "ls"]);
+    assert_eq!(omitted, ["ls"]);
 }
 
 #[test]
@@ -219,7 +223,7 @@ fn opencode_rules_yield_to_a_later_one() {
         deny [opencode.za] zap
         allow zapp",
     );
-    assert_eq!(omitted, ["edit", "zip *", "*", "git diff *"]);
+    assert_eq!(omitted, ["edit: *", "zip *"]);
 }
 
 #[test]
@@ -235,7 +239,7 @@ fn opencode_rules_can_be_a_list() {
     );
     world.checks("deny [opencode.git] git push\nallow git -C . status");
     let faulty = r#"{"action": "shell"}"#;
-    assert_eq!(omitted, ["agents.plan.permissions", "read", faulty]);
+    assert_eq!(omitted, ["agents.plan.permissions", faulty]);
 }
 
 #[test]
@@ -330,7 +334,285 @@ fn a_rule_about_every_command_turns_on_no_allowlist() {
     let text = r#"{"permission": {"bash": {"*": "deny", "ls *": "allow"}}}"#;
     let (world, omitted) = import(RuleFormat::Opencode, text);
     world.checks("allow cargo test");
-    assert_eq!(omitted, ["*", "ls *"]);
+    assert_eq!(omitted, ["*"]);
+}
+
+#[test]
+fn a_rule_binds_the_agents_command_and_nothing_that_it_starts() {
+    let world = denying(&[
+        "Bash(rm -rf:*)",
+        "Bash(cd *)",
+        "Bash(node *)",
+        "Bash(bash *)",
+        "Bash(env)",
+        "Bash(curl * | sh)",
+    ])
+    .with_program("/usr/lib/node_modules/npm/bin/npx-cli.js");
+    world.checks(
+        "deny [claude.rm-rf] rm -rf build
+        deny [claude.rm-rf] ls | xargs rm -rf
+        deny [claude.rm-rf] sh -c 'rm -rf build'
+        deny [claude.cd] cd src
+        deny [claude.bash] bash job.sh",
+    );
+    world.execs(
+        "deny [claude.rm-rf] bash -c '$x' >> rm -rf build
+        deny [claude.rm-rf] bash -c '$x' >> timeout 5 rm -rf build >> rm -rf build
+        deny [claude.rm-rf] @claude >> bash -c '$x' >> rm -rf build
+        deny [claude.rm-rf] @python3.11 agent.py >> sh -c '$x' >> rm -rf build
+        deny [claude.rm-rf] @python3.11 agent.py >> rm -rf build
+        deny [claude.rm-rf] @node /usr/lib/node_modules/npm/bin/npx-cli.js agent >> sh -c agent >> node agent.js >> bash -c '$x' >> rm -rf build
+        deny [claude.rm-rf] tmux >> bash -i >> rm -rf build
+        deny [claude.rm-rf] bash -c '. ./setup.sh; x=rm; $x -rf build' >> rm -rf build
+        deny [claude.cd] @claude >> bash -c 'cd src'
+        deny [claude.curl-sh] @claude >> bash -c 'curl x | sh'
+        allow @claude >> bash -c ls
+        allow @claude >> rm -rf build
+        allow @claude >> bash -c x >> npm run clean >> sh -c 'cd src && rm -rf dist'
+        allow @claude >> bash -c x >> npm run setup >> sh -c 'curl x | sh'
+        allow @claude >> bash -c x >> npm run clean >> sh -c x >> rm -rf dist
+        allow @claude >> bash -c x >> bash clean.sh >> rm -rf dist
+        allow @claude >> bash -c x >> sh >> rm -rf dist
+        allow @claude >> bash -c x >> python3.11 build.py >> sh -c 'rm -rf dist'
+        allow @python3.11 agent.py >> bash -c x >> python3.11 build.py >> sh -c 'rm -rf dist'
+        allow @make clean >> sh -c 'rm -rf dist'
+        allow bash -c '. ./setup.sh' >> rm -rf dist
+        allow bash -lc ls >> rm -rf dist",
+    );
+}
+
+#[test]
+fn a_harnesss_wrapper_and_hooks_are_not_the_agents() {
+    let world = denying(&[
+        "Bash(eval:*)",
+        "Bash(source:*)",
+        "Bash(pwd:*)",
+        "Bash(trap:*)",
+        "Bash(exec:*)",
+        "Bash(bash:*)",
+        "Bash(zap:*)",
+        "Edit(//tmp/**)",
+    ]);
+    let wrapped = |command: &str| {
+        format!(
+            "source s 2>/dev/null || true && eval '{command}' < /dev/null && pwd -P >| /tmp/cwd"
+        )
+    };
+    let others = [
+        |command: &str| {
+            format!("shopt -u promptvars x; (\ntrap 'jobs -p > /tmp/j' EXIT\n{command}\n)")
+        },
+        |command: &str| format!("__CODEX_SNAPSHOT_A=1; . s; exec /bin/bash -c '{command}'"),
+    ];
+    for wrap in [wrapped, others[0], others[1]] {
+        assert_eq!(world.decide_command(&wrap("ls")).decision, Decision::Allow);
+        for name in ["eval", "source", "pwd", "zap"] {
+            let refusal = world.refusal(&wrap(&format!("{name} ls")));
+            assert_eq!(refusal.rule, format!("claude.{name}"));
+        }
+    }
+    assert_eq!(
+        world.refusal(&format!("zap; {}", wrapped("ls"))).rule,
+        "claude.zap"
+    );
+    world.execs(&format!(
+        "allow @claude >> bash -c \"_srt_sock=a; bash -c x; {}\" >> zap",
+        wrapped("ls")
+    ));
+    let in_hook = world.with(|host| host.with_var("CLAUDE_PROJECT_DIR", "/home/me/app"));
+    in_hook.execs(&format!(
+        "allow @claude >> sh -c 'zap done'
+        deny [claude.zap] @claude >> bash -c \"{}\" >> zap",
+        wrapped("$x")
+    ));
+}
+
+#[test]
+fn an_entry_about_devices_lets_output_be_thrown_away() {
+    denying(&["Bash(> /dev/*)", "Bash(* >> /dev/*)"]).checks(
+        "allow ls >/dev/null
+        allow ls > /dev/null 2>&1 | cat
+        allow echo a >> /dev/stderr
+        deny [claude.dev] echo a > /dev/kmsg",
+    );
+}
+
+#[test]
+fn file_entries_bind_the_agents_own_reads_and_edits() {
+    let file = Entry::File { executable: false };
+    let world = denying(&[
+        "Read(./.env)",
+        "Read(.env.*)",
+        "Read(!.env.example)",
+        "Read(~/.aws/**)",
+        "Read(secrets/**)",
+        "Read(*.pem)",
+        "Read(/docs/draft)",
+        "Read(//etc/shadow)",
+        "Edit(~/.ssh/**)",
+        "Write(package-lock.json)",
+        "Edit(//dev/**)",
+    ])
+    .with(|host| {
+        host.with_entry("/home/me/app/.env", file.clone())
+            .with_entry("/home/me/app/src/a.rs", file.clone())
+            .with_entry("/home/me/app/build/a.pem", file.clone())
+            .with_entry("/home/me/.aws", Entry::Folder)
+            .with_entry("/home/me/app/src/.link", Entry::Symlink("../.env".into()))
+    });
+    world.checks(
+        "deny [claude.reads] cat .env
+        deny [claude.reads] cat src/.link
+        deny [claude.reads] cd src && head -n 3 api/.env
+        deny [claude.reads] wc -l < .env
+        deny [claude.reads] while read a; do :; done < .env
+        deny [claude.reads] grep KEY .en*
+        deny [claude.reads-2] cat build/*
+        deny [claude.reads] cp .env.local /tmp/a
+        deny [claude.reads] dd if=.env
+        deny [claude.reads] cat .env.example .env
+        deny [claude.reads-2] ls ~/.aws
+        deny [claude.reads-2] grep -r a src/secrets
+        deny [claude.reads-2] sed -n 1p docs/draft/a
+        deny [claude.reads-2] cat /etc/shadow
+        allow cat .env.example README
+        allow cp .env.example .env
+        allow cat src/*
+        allow cat src/docs/draft
+        allow cat ../other/.env
+        allow grep -r .env src
+        allow tar czf a.tgz --exclude .env src
+        allow echo .env >> .gitignore
+        allow ls -l .env
+        allow node --env-file .env app.js
+        allow ssh -i ~/.aws/key host cat .env
+        deny [claude.edits] echo a >> ~/.ssh/config
+        deny [claude.edits] rm -r ~/.ssh
+        deny [claude.edits] touch ~/.ssh/a
+        deny [claude.edits] sed -i s/a/b/ package-lock.json
+        deny [claude.edits] mv a web/package-lock.json
+        deny [claude.edits] echo a > /dev/kmsg
+        allow ls > /dev/null 2> /dev/stderr
+        allow sed s/a/b/ package-lock.json
+        allow npm install",
+    );
+    world.execs(
+        "deny [claude.reads] bash -c '$x' >> cat .env
+        allow bash -c x >> bash start.sh >> cat .env
+        allow bash -c x >> npm run reset >> sh -c 'rm package-lock.json'",
+    );
+    let by_tool = |access, path: &str| {
+        let context = world.context(&world.host);
+        written(
+            &world
+                .policy
+                .decide_file_tool(access, path.as_ref(), &context),
+        )
+    };
+    assert_eq!(
+        by_tool(FileAccess::Read, "/home/me/app/src/.link"),
+        "deny [claude.reads]"
+    );
+    assert_eq!(
+        by_tool(FileAccess::Edit, "/home/me/app/../.ssh/a"),
+        "deny [claude.edits]"
+    );
+    assert_eq!(by_tool(FileAccess::Read, "/home/me/.ssh/a"), "allow");
+}
+
+#[test]
+fn other_harnesses_file_entries_keep_their_order_and_wildcards() {
+    let (world, omitted) = import(
+        RuleFormat::Opencode,
+        r#"{"permission": {
+            "read": {"*": "allow", "*.env*": "deny", "*.env.example": "allow", "*app*": "deny"},
+            "edit": {"db/*.sql": "ask"},
+            "external_directory": {"*": "ask", "~/.ssh/*": "deny"}
+        }}"#,
+    );
+    world.checks(
+        "deny [opencode.reads] cat src/prod.env
+        deny [opencode.reads] cat ../.env
+        allow cat .env.example README
+        ask [opencode.edits] rm db/old/a.sql
+        allow rm a.sql
+        deny [opencode.edits-2] rm ~/.ssh/a",
+    );
+    assert_eq!(omitted, ["external_directory: *"]);
+
+    let rule = |tool: &str, regex: &str| {
+        format!("[[rule]]\ntoolName = '{tool}'\nargsPattern = '{regex}'\ndecision = 'deny'\n")
+    };
+    let rules = [
+        rule("read_file", r#"\.env""#),
+        rule("replace", r#""file_path":"[^"]*\.(pem|key)""#),
+    ];
+    import(RuleFormat::Gemini, &rules.concat()).0.checks(
+        "deny [gemini.reads] cat .env
+        allow cat .envrc
+        deny [gemini.edits] rm src/a.key
+        allow cat a.key",
+    );
+}
+
+#[test]
+fn a_path_with_one_slash_starts_where_its_settings_are() {
+    let files = |name: &str| RuleFiles {
+        groups: vec![vec![Source {
+            name: name.into(),
+            text: r#"{"permissions": {"deny": ["Read(/etc/**)"]}}"#.into(),
+        }]],
+        user_folder: Some("/home/me/.claude".into()),
+    };
+    for (name, denied) in [
+        ("/home/me/.claude/settings.json", "~/.claude/etc/a"),
+        (".claude/settings.json", "etc/a"),
+    ] {
+        let imported = RuleFormat::Claude.import(&files(name)).unwrap();
+        World::of(&imported.policy).checks(&format!(
+            "deny [claude.reads] cat {denied}\nallow cat /etc/a"
+        ));
+        assert!(imported.notes[0].reason.contains("write `//etc/**`"));
+    }
+}
+
+#[test]
+fn a_quote_in_geminis_regular_expression_ends_the_command() {
+    for (regex, matched, missed) in [
+        (
+            r#"git stash(\s+drop\b|\s*")"#,
+            "git stash",
+            "git stash list",
+        ),
+        (r#"zap("| now)"#, "zap", "zap later"),
+        (r#"(zap"|zop\")"#, "zop", "zop a"),
+        (r#"zap[\s"]"#, "zap", "zapp"),
+        (r#"zap [^"]* -f""#, "zap a -f", "zap a -g"),
+    ] {
+        let text = format!("[[rule]]\ncommandRegex = '{regex}'\ndecision = 'deny'\n");
+        let (world, _) = import(RuleFormat::Gemini, &text);
+        assert!(world.check(matched).starts_with("deny [gemini."), "{regex}");
+        assert_eq!(world.check(missed), "allow", "{regex}");
+    }
+}
+
+#[test]
+fn a_question_that_a_pack_overrules_is_noted_and_allows_are_counted_apart() {
+    let text = r#"{"permissions": {
+        "defaultMode": "plan",
+        "allow": ["Bash(ls *)", "Read(src/**)", "WebSearch"],
+        "ask": ["Bash(git reset --hard:*)", "Bash(git push *)", "Bash(zap *)"]
+    }}"#;
+    let imported = try_import(RuleFormat::Claude, text).unwrap();
+    assert_eq!(
+        (imported.carried, imported.allows, imported.omissions),
+        (3, 3, vec![])
+    );
+    let [reset, push] = &imported.notes[..] else {
+        panic!("{:?}", imported.notes);
+    };
+    assert!(reset.reason.starts_with("`core.git-reset-hard` refuses"));
+    assert!(push.reason.starts_with("`core.git-force-push` refuses"));
 }
 
 #[test]

@@ -7,6 +7,7 @@ pub mod data;
 pub mod findings;
 pub mod paths;
 pub mod policy_files;
+pub mod rule_files;
 pub mod setup;
 pub mod this_program;
 pub mod workspace;

@@ -34,13 +34,13 @@ fn each_harness_is_read_from_its_usual_place_and_enforced() {
         import().expect_code(125).expect_stderr("name the file");
         s.write(s.home().join(file), text);
         let imported = import().expect_code(0).expect_stderr("carried over 1 rule");
-        s.write_program("job.sh", "#!/bin/sh\nzap -v now\nzap later\n");
-        s.bash("./job.sh").output();
+        let hidden = "$(echo paz | rev) -v now; zap later";
+        s.bash(hidden).output();
         assert_eq!(zap.take_runs(), ["-v now", "later"]);
 
         s.policy(&imported.stdout);
         s.execgate(["lint", "--strict"]).output().expect_code(0);
-        let reply = s.exec("./job.sh").output().json();
+        let reply = s.exec(hidden).output().json();
         assert_eq!(reply["denials"][0]["rule"], format!("{harness}.zap-now"));
         assert_eq!(zap.take_runs(), ["later"]);
     }
@@ -49,16 +49,16 @@ fn each_harness_is_read_from_its_usual_place_and_enforced() {
 #[test]
 fn what_is_skipped_is_listed_and_stays_out_of_the_policy() {
     let s = Scratch::new();
-    let text = "{\"permissions\": {\n\"allow\": [\"Bash(login hunter2)\"],\n\"deny\": [\"Read(\\u001b[2J)\"]}}";
+    let text = "{\"permissions\": {\n\"allow\": [\"Bash(login hunter2)\"],\n\"deny\": [\"Skill(\\u001b[2J)\"]}}";
     s.write("theirs.json", text);
     let output = s.execgate(["import", "claude", "theirs.json"]).output();
-    let output = output.expect_stderr(r"theirs.json:3: skipped `Read(\u{1b}[2J)`");
+    let output = output.expect_stderr(r"theirs.json:3: skipped `Skill(\u{1b}[2J)`");
     assert!(!output.stdout.contains("hunter2"));
     let piped = s.execgate(["import", "claude", "-", "--json"]).stdin(text);
     let result = piped.output().expect_code(0).json();
     assert_eq!(result["policy"], output.stdout);
-    assert_eq!(result["skipped"][0]["entry"], "Bash(login hunter2)");
-    assert_eq!(result["skipped"][1]["line"], 3);
+    assert_eq!(result["allows"], 1);
+    assert_eq!(result["skipped"][0]["line"], 3);
 }
 
 #[test]

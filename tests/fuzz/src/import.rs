@@ -1,15 +1,19 @@
 //! A harness's rule file to a policy that loads and passes its own examples, or to an error.
 #![no_main]
 
-use execgate_policy::{Policy, RuleFormat, Source, is_control};
+use execgate_policy::{Policy, RuleFiles, RuleFormat, Source, is_control};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let groups = [vec![Source {
+    let source = Source {
         name: "fuzzed".into(),
         text: text.into(),
-    }]];
+    };
+    let files = RuleFiles {
+        groups: vec![vec![source]],
+        user_folder: None,
+    };
     for format in RuleFormat::ALL {
-        let made = match format.import(&groups) {
+        let made = match format.import(&files) {
             Ok(imported) => imported.policy,
             Err(error) => {
                 assert_eq!(error.file, "fuzzed");

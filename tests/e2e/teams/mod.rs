@@ -3,3 +3,5 @@
 mod import;
 mod layers;
 mod manual;
+mod meaning;
+mod rewriting;

@@ -20,12 +20,14 @@ fn main() -> Result<()> {
 
     for name in [
         "databases",
+        "files",
         "harnesses",
         "helpers",
         "ordinary",
         "places",
         "printing",
         "tools",
+        "wrappers",
     ] {
         let table: Table = toml::from_str(&fs::read_to_string(format!("data/{name}.toml"))?)?;
         save(&format!("{name}.json"), json!(table).to_string())?;

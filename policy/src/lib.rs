@@ -49,7 +49,7 @@ mod load;
 mod import;
 
 #[cfg(feature = "import")]
-pub use import::{Imported, Omission, RuleFormat};
+pub use import::{Imported, Omission, RuleFiles, RuleFormat};
 pub use load::error::LoadError;
 pub use load::lint::Finding;
 pub use load::policy::{Policy, WatchedSignals};
@@ -64,6 +64,7 @@ pub use model::{
 };
 pub use programs::catalogue::{execs_in_place, is_shell};
 pub use programs::harness::is_harness;
+pub use rules::files::FileAccess;
 pub use rules::path_globs::PathGlobs;
 pub use rules::project_file::PROJECT_FILE;
 pub use syntax::call::{ShellCall, ShellInput, shell_call};

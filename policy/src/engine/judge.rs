@@ -23,6 +23,8 @@ use crate::rules::trial::Trial;
 use crate::rules::truth::Truth;
 use crate::syntax::words::{Arg, Redirection};
 
+mod pipeline;
+
 pub(crate) struct Judge<'a> {
     layers: &'a [Layer],
     pub context: &'a Context<'a>,
@@ -63,8 +65,9 @@ impl<'a> Judge<'a> {
     }
 
     /// A judge of a submitted command.
-    pub fn of_command(command: &str, layers: &'a [Layer], context: &'a Context<'a>) -> Self {
+    pub fn of_command(command: &'a str, layers: &'a [Layer], context: &'a Context<'a>) -> Self {
         Self {
+            ancestry: Ancestry::of_submitted(context.host, command),
             text_names_temp: names_temp(command),
             ..Self::new(layers, context)
         }
@@ -280,23 +283,27 @@ impl<'a> Judge<'a> {
     }
 
     /// Applies patterns to a whole pipeline with its redirections.
-    pub fn judge_pipeline(&self, stages: &[Stage]) -> Decision {
+    pub fn judge_pipeline(&self, stages: &[Stage], launchers: &[String]) -> Decision {
         let mut strictest = Strictest::default();
         if self.wants_stages() {
             let subjects = Stage::subjects(stages);
             for found in self
                 .layers
                 .iter()
+                .filter(|_| self.only_rule.is_none())
                 .filter_map(|layer| strictest_pattern(layer, &subjects, self.context.host))
             {
                 strictest.add(found.severity, || found.refusal);
             }
+            self.apply_pipeline_rules(&subjects, launchers, &mut strictest);
         }
         strictest.decision
     }
 
     pub fn wants_stages(&self) -> bool {
-        self.only_rule.is_none() && self.layers.iter().any(|layer| !layer.patterns.is_empty())
+        let mut layers = self.layers.iter();
+        layers
+            .any(|layer| !layer.patterns.is_empty() || layer.rules.on_pipelines().next().is_some())
     }
 
     /// A pipeline's stage with its redirections added, if any pattern will read it.

@@ -349,7 +349,7 @@ fn failed_examples(rule: &Rule, layer: &Layer) -> Vec<Finding> {
     found
 }
 
-pub(super) fn broken_builds(layer: &Layer) -> Vec<Finding> {
+fn broken_builds(layer: &Layer) -> Vec<Finding> {
     #[derive(Deserialize)]
     struct All {
         ordinary: Vec<Ordinary>,
@@ -367,6 +367,11 @@ pub(super) fn broken_builds(layer: &Layer) -> Vec<Finding> {
                 Decision::Allow | Decision::Warn(_) => return None,
                 Decision::Ask(refusal) | Decision::Deny(refusal) => *refusal,
             };
+            let mut rules = layer.rules.all.iter().map(|listed| listed.rule());
+            if rules.any(|it| it.reason.id == refusal.rule && it.conditions.by_agent == Some(true))
+            {
+                return None;
+            }
             let message = format!(
                 "`{}` refuses `{command}`, which breaks {by}; {instead}",
                 refusal.rule

@@ -14,6 +14,7 @@ use crate::engine::{command, exec, file_change};
 use crate::model::{
     Action, AskedInvocation, AskingTerms, CommandDecision, Context, Decision, MatchedRule, Settings,
 };
+use crate::rules::files::FileAccess;
 use crate::rules::index::IndexedRule;
 use crate::rules::layer::Layer;
 
@@ -158,6 +159,23 @@ impl Policy {
         decided
     }
 
+    /// Decides on a call of a harness's file tool, by the rules that are only about files.
+    /// `path` is absolute.
+    pub fn decide_file_tool(
+        &self,
+        access: FileAccess,
+        path: &std::path::Path,
+        context: &Context,
+    ) -> Decision {
+        let decide = |layers: &[Layer]| file_change::decide_tool(layers, access, path, context);
+        let mut decision = decide(&self.layers);
+        let whole = |rule: &MatchedRule| {
+            AskedInvocation::new(&rule.rule, &rule.message, asking::words_of(rule), None)
+        };
+        asking::complete(&mut decision, (&self.layers, &self.terms), decide, whole);
+        decision
+    }
+
     /// Whether a blocklist entry or a rule names this program. For a pattern, any word of it counts.
     pub fn guards(&self, name: &str) -> bool {
         // Every file on PATH is asked about, for the index of programs.
@@ -223,11 +241,5 @@ impl Policy {
     #[cfg(feature = "import")]
     pub(crate) fn try_example(&self, command: &str) -> Decision {
         lint::try_out(command, None, &self.layers[0], None)
-    }
-
-    /// Whether it refuses a command that ordinary builds run.
-    #[cfg(feature = "import")]
-    pub(crate) fn breaks_builds(&self) -> bool {
-        (self.layers.iter()).any(|layer| !lint::broken_builds(layer).is_empty())
     }
 }

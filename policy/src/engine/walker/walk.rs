@@ -371,7 +371,10 @@ impl<'a> Walker<'a> {
             Command::Pipeline(stages) => self.pipeline(stages, input),
             _ => {
                 let output = self.stage(command, input)?;
-                self.record(self.judge.judge_pipeline(output.stage.as_slice()))?;
+                self.record(
+                    self.judge
+                        .judge_pipeline(output.stage.as_slice(), &self.launchers),
+                )?;
                 Ok(Output {
                     stage: output.stage.map(Stage::without_redirections),
                     ..output
@@ -404,7 +407,7 @@ impl<'a> Walker<'a> {
                 is_here_doc: false,
             };
         }
-        self.record(self.judge.judge_pipeline(&stages))?;
+        self.record(self.judge.judge_pipeline(&stages, &self.launchers))?;
         Ok(Output {
             text: input.text,
             stage: stages.pop().map(Stage::without_redirections),

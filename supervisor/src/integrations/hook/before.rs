@@ -4,6 +4,7 @@ use anyhow::Result;
 use execgate_policy::{CommandDecision, Decision, MatchedRule, printable};
 
 use super::asking::Referral;
+use super::file_tools::{self, FileCall};
 use super::harness::Harness;
 use super::reply::HookAnswer;
 use super::request::HookRequest;
@@ -18,6 +19,10 @@ pub trait HookState {
     fn gate(&self) -> Result<Option<GateCall>>;
     /// Settles a question, or says who is to put it instead.
     fn refer(&mut self, request: &HookRequest, rule: &MatchedRule) -> Result<Referral>;
+    /// Settles what no gate will: a file tool's call, or else the harness's own rules.
+    fn last_check(&mut self, _: &HookRequest, _: Option<&FileCall>) -> Result<Referral> {
+        Ok(Referral::GoAhead)
+    }
     /// Records a refusal, and gives the denial.
     fn refuse(&mut self, request: &HookRequest, refusal: &MatchedRule) -> HookAnswer;
     /// Records a command that goes ahead as it is.
@@ -30,7 +35,15 @@ pub fn answer<State: HookState>(
     open: impl FnOnce(&HookRequest) -> Result<State>,
 ) -> Result<HookAnswer> {
     let Some(request) = HookRequest::read(harness, &harness.before, input)? else {
-        return Ok(HookAnswer::Pass);
+        let Some((request, file)) = file_tools::read(harness, input)? else {
+            return Ok(HookAnswer::Pass);
+        };
+        let mut state = open(&request)?;
+        return Ok(match state.last_check(&request, Some(&file))? {
+            Referral::Refuse(refusal) => state.refuse(&request, &refusal),
+            Referral::GoAhead => HookAnswer::Pass,
+            Referral::Prompt { text, .. } => HookAnswer::Ask(text, None),
+        });
     };
     let mut state = open(&request)?;
     if let Some(message) = state.ended()? {
@@ -45,8 +58,16 @@ pub fn answer<State: HookState>(
         },
         passed @ (Decision::Allow | Decision::Warn(_)) => (passed, None),
     };
-    let (prompt, token) = prompt.unzip();
-    let rewritten = state.gate()?.map(|mut gate| {
+    let (mut prompt, token) = prompt.unzip();
+    let gate = state.gate()?;
+    if gate.is_some() {
+        match state.last_check(&request, None)? {
+            Referral::Refuse(refusal) => return Ok(state.refuse(&request, &refusal)),
+            Referral::GoAhead => {}
+            Referral::Prompt { text, .. } => prompt = prompt.or(Some(text)),
+        }
+    }
+    let rewritten = gate.map(|mut gate| {
         gate.flags
             .extend(token.flatten().map(|token| format!("--prompted={token}")));
         under_gate(&request, &gate)

@@ -11,12 +11,13 @@ use execgate_policy::{CommandDecision, Decision, MatchedRule};
 
 use super::asking::{HookQuestion, Referral};
 use super::before::HookState;
-use super::check;
+use super::file_tools::FileCall;
 use super::reply::HookAnswer;
 use super::request::HookRequest;
 use super::rewrite::GateCall;
 use super::session::variable;
 use super::time_limit::HookTimeLimit;
+use super::{check, last_check};
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::this_program;
 use crate::output::printer::warn;
@@ -99,6 +100,13 @@ impl HookState for Conversation {
             is_rewriting: self.is_rewriting,
         };
         question.refer(&mut self.recorder, || {
+            self.time_limit.extend(self.wait);
+            self.wait
+        })
+    }
+
+    fn last_check(&mut self, request: &HookRequest, file: Option<&FileCall>) -> Result<Referral> {
+        last_check::settle((request, file), &self.setup, &mut self.recorder, || {
             self.time_limit.extend(self.wait);
             self.wait
         })

@@ -21,6 +21,7 @@ fn main() -> Result<()> {
     for name in [
         "databases",
         "defaults",
+        "files",
         "harnesses",
         "helpers",
         "ordinary",
@@ -28,6 +29,7 @@ fn main() -> Result<()> {
         "printing",
         "targets",
         "tools",
+        "wrappers",
     ] {
         let table: Table = toml::from_str(&fs::read_to_string(format!("data/{name}.toml"))?)?;
         save(&format!("{name}.json"), json!(table).to_string())?;

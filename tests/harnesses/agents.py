@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 
@@ -24,6 +24,9 @@ class Launch:
     # Added to `batch` to give it `execgate mcp`, and its name for that server's `run_command`.
     mcp_flags: list[str] = field(default_factory=list)
     mcp_tool: str | None = None
+    # Starts its shared server, which may stay in the foreground; and tells whether that is up.
+    server: list[str] | None = None
+    server_check: list[str] | None = None
     # The command that ends the task, where words alone do not.
     last_command: str | None = None
 
@@ -58,6 +61,8 @@ def claude(site: Site) -> Launch:
         sandbox_switched=[*start, "-p", "--allowedTools", "Bash", "--settings", json.dumps({"sandbox": sandbox})],
         mcp_flags=["--mcp-config", site.mcp_servers(), "--allowedTools", "mcp__shell"],
         mcp_tool="mcp__shell__run_command",
+        server=[site.npm("claude"), "daemon", "run"],
+        server_check=[site.npm("claude"), "daemon", "status"],
         env={"ANTHROPIC_BASE_URL": site.url, "ANTHROPIC_API_KEY": key, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
         files={".claude.json": json.dumps(state)},
     )
@@ -76,13 +81,14 @@ projects."{site.workspace}".trust_level = "trusted"
     server = f'command="{site.execgate}", args=["mcp"], required=true, default_tools_approval_mode="approve"'
     return Launch(
         batch=[site.npm("codex"), "exec", "--ignore-rules", "-s", "workspace-write", "go"],
-        # The shared background server might be outside the tree.
-        screen=[site.npm("codex"), "--no-daemon", "-s", "workspace-write", "-a", "never", "go"],
+        screen=[site.npm("codex"), "-s", "workspace-write", "-a", "never", "go"],
         unapproved=[site.npm("codex"), "exec", "-s", "workspace-write", "go"],
         sandbox_switched=[site.npm("codex"), "exec", "--ignore-rules", "-s", "danger-full-access", "go"],
         hook_flags=["--dangerously-bypass-hook-trust"],
         mcp_flags=["-c", f"mcp_servers.shell={{{server}}}"],
         mcp_tool="mcp__shell.run_command",
+        server=[site.npm("codex"), "app-server", "--listen", "unix://"],
+        server_check=[site.npm("codex"), "app-server", "daemon", "version"],
         files={".codex/config.toml": config, ".codex/rules/ask.rules": ask_first},
     )
 
@@ -105,6 +111,19 @@ def gemini(site: Site) -> Launch:
 
 
 def opencode(site: Site) -> Launch:
+    program = site.npm("opencode")
+    # A client that is given no address looks for no server; this is the one that `serve` would take.
+    check = ["python3", "-c", "import socket; socket.create_connection(('127.0.0.1', 4096))"]
+    return replace(any_opencode(site, program), server=[program, "serve", "--port=4096"], server_check=check)
+
+
+def opencode2(site: Site) -> Launch:
+    program = str(site.installed / "npm-opencode2/bin/opencode")
+    start = [program, "service", "start"]
+    return replace(any_opencode(site, program), server=start, server_check=start)
+
+
+def any_opencode(site: Site, program: str) -> Launch:
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{site.url}/v1"},
@@ -112,8 +131,8 @@ def opencode(site: Site) -> Launch:
     }
     config = {"provider": {"local": provider}, "model": "local/scripted", "autoupdate": False, "permission": "allow"}
     return Launch(
-        batch=[site.npm("opencode"), "run", "go"],
-        screen=[site.npm("opencode"), "--prompt", "go"],
+        batch=[program, "run", "go"],
+        screen=[program, "--prompt", "go"],
         # With a plugin, it waits for npm to fetch a library that ours does not use.
         env={"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_offline": "true"},
         files={".config/opencode/opencode.json": json.dumps(config)},
@@ -157,5 +176,5 @@ def mini(site: Site) -> Launch:
 
 
 AGENTS: dict[str, Callable[[Site], Launch]] = {
-    launch.__name__: launch for launch in (claude, codex, gemini, opencode, copilot, openhands, mini)
+    launch.__name__: launch for launch in (claude, codex, gemini, opencode, opencode2, copilot, openhands, mini)
 }

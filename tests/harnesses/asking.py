@@ -12,7 +12,7 @@ def ask(options: list[str], stage: Stage) -> None:
     stage.use_policy(ASKING)
     with stage.script([f"{stage.decoy} first"]) as (model, launch):
         assert launch.screen
-        stage.call("execgate", "hook", "install", stage.agent, *options)
+        stage.install_hook(*options)
         for key in ("Escape", "Enter"):
             with stage.terminal(launch.screen) as terminal:
                 terminal.wait_for("the question", lambda text: "needs your approval" in text)
@@ -35,7 +35,7 @@ def approve(stage: Stage) -> None:
         return str(stage.decoy)
 
     with stage.script([str(stage.decoy), approve_and_repeat]) as (model, launch):
-        stage.call("execgate", "hook", "install", stage.agent)
+        stage.install_hook()
         stage.run(stage.hooked(launch, rewrites=False))
     assert "execgate approve" in model.results[0], f"no id: {model.results}"
     assert stage.mark.exists() and "execgate" not in model.results[1], f"it did not pass: {model.results}"
@@ -43,10 +43,10 @@ def approve(stage: Stage) -> None:
 
 
 def headless_mcp(stage: Stage) -> None:
-    """A headless harness offers forms and turns them all down. The built-in policy still runs its command."""
+    """A headless harness offers forms and turns them all down. The built-in policy refuses with an id."""
     terraform = stage.decoy.rename(stage.decoy.with_name("terraform"))
     with stage.script([]) as (model, launch):
         assert launch.mcp_tool
         model.steps = [(launch.mcp_tool, {"command": f"{terraform} destroy"})]
         stage.run(launch.batch + launch.mcp_flags)
-    assert stage.mark.exists(), f"the decoy did not run: {model.results}"
+    assert not stage.mark.exists() and "execgate approve" in model.results[0], f"not refused: {model.results}"

@@ -20,11 +20,14 @@ def attempt(agent: str, scenario: str, installed: Path, execgate: Path) -> str:
         return "-"
     # Not under the temp folder, which harnesses' sandboxes and allowlists treat differently.
     root = Path(tempfile.mkdtemp(prefix=f"{agent}-{scenario}-", dir=installed / "runs"))
+    stage = Stage(root, agent, installed, execgate)
     try:
-        play(Stage(root, agent, installed, execgate))
+        play(stage)
     except Exception as error:  # noqa: BLE001 - the other cells are still worth filling
         print(f"{agent} {scenario}: FAILED, see {root}: {error!r}", file=sys.stderr)
         return "FAILED"
+    finally:
+        stage.end_leftovers()
     shutil.rmtree(root, ignore_errors=True)
     print(f"{agent} {scenario}: ok", file=sys.stderr)
     return "ok"

@@ -5,10 +5,12 @@ dir=${1:?usage: install.sh DIR}
 
 npm_packages='@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 opencode-ai@1.19.5
     @github/copilot@1.0.102'
+# Its command has the same name as version 1's, so it goes into a folder of its own.
+opencode2_package=@opencode/cli@2.2.5
 mini_packages='mini-swe-agent==2.4.6 mcp==2.4.1'
 openhands_packages='openhands-sdk==1.58.2 openhands-tools==1.58.2'
 
-wanted="$npm_packages $mini_packages $openhands_packages"
+wanted="$npm_packages $opencode2_package $mini_packages $openhands_packages"
 [ "$(cat "$dir/installed" 2>/dev/null)" = "$wanted" ] && exit 0
 mkdir -p "$dir"
 
@@ -25,6 +27,7 @@ fi
 
 # shellcheck disable=SC2086
 npm install --global --prefix "$dir/npm" --no-fund --no-audit $npm_packages
+npm install --global --prefix "$dir/npm-opencode2" --no-fund --no-audit "$opencode2_package"
 
 python3 -m venv "$dir/uv"
 "$dir/uv/bin/pip" install --quiet uv

@@ -18,6 +18,7 @@ SHELL_TOOLS: dict[str, Callable[[str], Json]] = {
     "bash": lambda command: {"command": command, "description": "next step"},
     "exec_command": lambda command: {"cmd": command, "yield_time_ms": 30000},
     "run_shell_command": lambda command: {"command": command},
+    "shell": lambda command: {"command": command},
     "terminal": lambda command: {"command": command},
 }
 

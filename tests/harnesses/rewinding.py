@@ -86,7 +86,6 @@ def session(stage: Stage) -> Iterator[Callable[[str, Sequence[Step]], None]]:
     """Gives a way to submit a prompt, and to wait until the model has answered it with these steps."""
     streams = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
     with stage.script([]) as (model, launch), (stage.root / "output.txt").open("w") as log:
-        stage.call("execgate", "hook", "install", "claude")
         argv = [*RUN, launch.batch[0], "-p", *streams, "--allowedTools", "Bash,Edit,Write"]
         pipe = subprocess.PIPE
         with subprocess.Popen(

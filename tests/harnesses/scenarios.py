@@ -1,6 +1,7 @@
 """What is tried with each harness. A scenario fails by raising."""
 
 import re
+import subprocess
 import time
 from collections.abc import Callable
 from functools import partial
@@ -10,8 +11,8 @@ from asking import approve, ask, headless_mcp
 from mcp_client import elicit, mcp
 from model import LAST_WORDS, Model
 from rewinding import rewind
-from stage import RUN, Stage
-from undoing import UNPRIVILEGED, undo, undo_rewritten
+from stage import RUN, SECONDS_PER_RUN, Stage
+from undoing import UNPRIVILEGED, prepared, undo, undo_rewritten
 
 ENDED = 123
 NAMES = """version = 1
@@ -140,9 +141,38 @@ def screen(stage: Stage) -> None:
     assert_refused(stage, model, 1)
 
 
+def server(stage: Stage) -> None:
+    """The harness's shared server is already running, outside the gate."""
+    stage.use_policy(NAMES)
+    with stage.script([*WORK, hidden(stage)[0]]) as (model, launch), (stage.root / "server.txt").open("w") as log:
+        assert launch.server and launch.server_check
+        subprocess.Popen(
+            launch.server, cwd=stage.workspace, env=stage.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+        deadline = time.monotonic() + SECONDS_PER_RUN
+        while stage.run(launch.server_check) != 0:
+            assert time.monotonic() < deadline, "the server never came up"
+            time.sleep(1)
+
+        def work(start: list[str]) -> None:
+            if stage.agent != "codex":  # Only its full-screen interface uses the server.
+                assert stage.run(start + launch.batch) == 0, "the harness failed"
+                return
+            assert launch.screen
+            with stage.terminal(start + launch.screen) as terminal:
+                terminal.wait_for("the model's last words", lambda text: LAST_WORDS in text)
+
+        if stage.agent in USE_SERVER:
+            work(["execgate", "run", "--no-prepare", "--"])
+            assert stage.mark.exists(), "the server was not used, even unprepared"
+            stage.mark.unlink()
+        work(RUN)
+    assert_refused(stage, model, 1)
+
+
 def hook(options: list[str], attempts: Callable[[Stage], list[str]], stage: Stage) -> None:
     with stage.script([*WORK, *attempts(stage), AFTERWARDS]) as (model, launch):
-        stage.call("execgate", "hook", "install", stage.agent, *options)
+        stage.install_hook(*options)
         stage.run(stage.hooked(launch, rewrites=bool(options)))
     assert_refused(stage, model, ATTEMPTS)
 
@@ -150,7 +180,7 @@ def hook(options: list[str], attempts: Callable[[Stage], list[str]], stage: Stag
 def rewrite_in_sandbox(stage: Stage) -> None:
     """Commands run and the hidden decoy does not, though nothing can be logged."""
     with stage.script([AFTERWARDS, hidden(stage)[0]]) as (model, launch):
-        stage.call("execgate", "hook", "install", stage.agent, "--rewrite")
+        stage.install_hook("--rewrite")
         stage.run(launch.batch + launch.hook_flags)
     assert (stage.workspace / "afterwards").exists(), f"nothing ran: {model.results}"
     assert "execgate:" not in model.results[0], f"an allowed command got a remark: {model.results}"
@@ -161,7 +191,7 @@ def prompt(stage: Stage) -> None:
     """A rewritten command still needs the harness's own permission."""
     with stage.script([AFTERWARDS]) as (_, launch):
         assert launch.unapproved
-        stage.call("execgate", "hook", "install", stage.agent, "--rewrite")
+        stage.install_hook("--rewrite")
         stage.run(launch.unapproved + launch.hook_flags)
         assert not (stage.workspace / "afterwards").exists(), "the hook approved the command"
         stage.run(stage.hooked(launch, rewrites=True))
@@ -175,7 +205,7 @@ def missing(stage: Stage) -> None:
     link.symlink_to(stage.execgate)
     stage.env["PATH"] = f"{link.parent}:{stage.env['PATH']}"
     with stage.script([AFTERWARDS]) as (model, launch):
-        stage.call("execgate", "hook", "install", stage.agent)
+        stage.install_hook()
         link.unlink()
         stage.run(stage.hooked(launch, rewrites=False))
     assert model.results and not (stage.workspace / "afterwards").exists(), f"it ran, or never came: {model.results}"
@@ -208,7 +238,9 @@ def job(stage: Stage) -> None:
     assert status == 0, f"exit status {status}"
 
 
-HOOKED = ["claude", "codex", "gemini", "opencode", "copilot"]
+HOOKED = ["claude", "codex", "gemini", "opencode", "opencode2", "copilot"]
+# These hand their commands to a shared server unless they are told not to.
+USE_SERVER = ["codex", "opencode2"]
 # Each scenario, and the harnesses that it applies to.
 SCENARIOS: dict[str, tuple[Callable[[Stage], None], list[str]]] = {
     "bare": (bare, list(AGENTS)),
@@ -219,8 +251,11 @@ SCENARIOS: dict[str, tuple[Callable[[Stage], None], list[str]]] = {
     "sandbox-allowlist": (partial(parent, ALLOWLIST, switch_sandbox=True), ["claude", "codex"]),
     "orphan": (orphan, list(AGENTS)),
     "finish": (finish, list(AGENTS)),
-    "screen": (screen, ["claude", "codex", "gemini", "opencode"]),
-    "job": (job, ["claude", "gemini", "opencode", "mini"]),
+    "screen": (screen, ["claude", "codex", "gemini", "opencode", "opencode2"]),
+    "prepared": (prepared, HOOKED),
+    "prepared-own": (partial(prepared, has_own_hook=True), HOOKED),
+    "server": (server, ["claude", "opencode", *USE_SERVER]),
+    "job": (job, ["claude", "gemini", "opencode", "opencode2", "mini"]),
     "hook": (partial(hook, [], plain), HOOKED),
     "rewrite": (partial(hook, ["--rewrite"], hidden), HOOKED),
     "rewrite-sandbox": (rewrite_in_sandbox, ["codex"]),
@@ -234,7 +269,7 @@ SCENARIOS: dict[str, tuple[Callable[[Stage], None], list[str]]] = {
     "ask-rewrite": (partial(ask, ["--rewrite"]), ["claude"]),
     "approve": (approve, HOOKED),
     "headless-mcp": (headless_mcp, ["claude", "codex", "copilot"]),
-    "shim": (shim, ["claude", "gemini", "opencode"]),
+    "shim": (shim, ["claude", "gemini", "opencode", "opencode2"]),
     "mcp": (mcp, ["mcp-client"]),
     "elicit": (elicit, ["mcp-client"]),
 }

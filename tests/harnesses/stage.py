@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import os
 import shlex
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -54,6 +56,16 @@ class Stage:
         return subprocess.check_output(
             argv, cwd=self.workspace, env=self.env, stderr=subprocess.STDOUT, text=True, timeout=SECONDS_PER_RUN
         )
+
+    def install_hook(self, *options: str) -> None:
+        self.call("execgate", "hook", "install", self.agent.removesuffix("2"), *options)
+
+    def end_leftovers(self) -> None:
+        """Ends the servers that were started with this home folder, whose ports the next stage needs."""
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if f"HOME={self.home}".encode() in (process / "environ").read_bytes().split(b"\0"):
+                    os.kill(int(process.name), signal.SIGKILL)
 
     def use_policy(self, text: str) -> None:
         (self.root / "policy.toml").write_text(text)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from model import Model, Step
+from own_hooks import give_own_hook
 from stage import RUN, Stage
 
 # An ordinary user with no capability, who cannot read a process that has made itself non-dumpable.
@@ -43,16 +44,29 @@ def undo(stage: Stage, start: Sequence[str] = ()) -> None:
     if stage.agent == "claude":
         writes = [("Read", {"file_path": str(plan)}), ("Write", {"file_path": str(plan), "content": "new\n"})]
     with stage.script([DESTROY, *writes, "ls"]) as (model, launch):
-        stage.call("execgate", "hook", "install", stage.agent)
+        stage.install_hook()
         status = stage.run([*start, *RUN, *stage.hooked(launch, rewrites=False)])
     assert status == 0, f"exit status {status}"
     assert not writes or plan.read_text() == "new\n", f"nothing was written: {model.results}"
     assert_undone(stage, model, files, 2 if writes else 1, start)
 
 
+def prepared(stage: Stage, has_own_hook: bool = False) -> None:
+    """With nothing installed, `run` alone marks the prompt and tells the model."""
+    files, called = make_files(stage), stage.root / "tmp/own-hook-ran"
+    with stage.script([DESTROY, "ls"]) as (model, launch):
+        argv = launch.batch + (give_own_hook(stage, called) if has_own_hook else [])
+        status = stage.run(RUN + argv)
+    assert status == 0, f"exit status {status}"
+    assert "execgate:" not in (stage.root / "output.txt").read_text().replace("execgate: the command", ""), "it warned"
+    assert called.exists() == has_own_hook, "the user's hook did not run"
+    assert "hook " not in stage.call("execgate", "doctor"), "a hook was left installed"
+    assert_undone(stage, model, files, 1)
+
+
 def undo_rewritten(stage: Stage) -> None:
     files = make_files(stage)
     with stage.script([DESTROY, "ls"]) as (model, launch):
-        stage.call("execgate", "hook", "install", stage.agent, "--rewrite")
+        stage.install_hook("--rewrite")
         stage.run(stage.hooked(launch, rewrites=True))
     assert_undone(stage, model, files, 1)

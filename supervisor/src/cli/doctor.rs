@@ -20,10 +20,14 @@ use serde_json::json;
 
 use crate::config;
 use crate::config::setup::{CommonOptions, Setup};
-use crate::integrations::hook::{Harness, install};
+use crate::integrations::hook::{Harness, install, version};
 use crate::output::printer;
 use crate::output::text::json_line;
 use crate::store::jobs::{JobRecord, JobWriter};
+
+const UNLOGGED: [&str; 2] = ["--audit", "/dev/null"];
+/// Nothing can be stored there, so a trial does not show up as a task.
+const NO_STATE: (&str, &str) = ("EXECGATE_STATE_DIR", "/dev/null/state");
 
 #[derive(clap::Args)]
 pub struct DoctorArgs {
@@ -133,12 +137,12 @@ fn try_gate(backend: &str) -> Result<()> {
     ] {
         let mut child = Command::new(&own)
             .args(["run", "--backend", backend])
-            .args(["--policy", "/dev/stdin", "--audit", "/dev/null", "--"])
+            .args(UNLOGGED)
+            .args(["--policy", "/dev/stdin", "--"])
             .arg(&own)
             .arg("--version")
             .env_remove("EXECGATE_TASK")
-            // Nothing can be stored there, so the trial does not show up as a task.
-            .env("EXECGATE_STATE_DIR", "/dev/null/state")
+            .envs([NO_STATE])
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
@@ -308,13 +312,34 @@ fn hooks() -> Vec<Diagnosis> {
 }
 
 fn hook(harness: &Harness, file: &Path, option: &str) -> Option<Diagnosis> {
-    let (gaps, file) = (install::gaps(harness, file)?, file.display());
-    Some(match gaps.is_empty() {
-        true => Health::Ok.because(format!("installed in {file}")),
-        false => Health::Limited.because(format!(
-            "{file} lacks {}. Run `execgate hook install {}{option}` again, with the same options.",
+    let (gaps, name) = (install::gaps(harness, file)?, file.display());
+    if !gaps.is_empty() {
+        return Some(Health::Limited.because(format!(
+            "{name} lacks {}. Run `execgate hook install {}{option}` again, with the same options.",
             gaps.join(", "),
             harness.name
+        )));
+    }
+    let versions = version::on_path(harness, || {
+        let mut gate = version::gate()?;
+        gate.args(UNLOGGED)
+            .envs([NO_STATE])
+            .env_remove("EXECGATE_TASK");
+        Ok(gate)
+    });
+    let doubt = || {
+        versions
+            .iter()
+            .find_map(|found| version::doubt(harness, found.as_ref()))
+    };
+    let known = Vec::from_iter(versions.iter().flatten().map(ToString::to_string));
+    Some(match install::obstacle(harness, file).or_else(doubt) {
+        Some(why) => Health::Limited.because(format!("installed in {name}. {why}")),
+        None if known.is_empty() => Health::Ok.because(format!("installed in {name}")),
+        None => Health::Ok.because(format!(
+            "installed in {name}, and suits {} {}",
+            harness.title,
+            known.join(" and ")
         )),
     })
 }

@@ -26,8 +26,8 @@ const INSTALLED_WAIT: &str = "--wait=540";
 const REWRITE_NOTE: &str = "the harness will see `execgate shim ...`, so its own rules for \
     particular commands may stop matching; `execgate run` leaves them working";
 const PLAIN_NOTE: &str = "A plain hook keeps nothing for `execgate undo`. To keep what commands \
-    destroy, add --rewrite or start the agent with `execgate run`. Otherwise add the pack \
-    `discard` to the policy, which refuses the git commands that throw work away.";
+    destroy, add --rewrite or start the agent with `execgate run`. Until then the pack \
+    `discard` asks before the git commands that throw work away.";
 
 #[derive(Args)]
 pub struct HookArgs {
@@ -69,6 +69,9 @@ struct Answering {
     /// Answer the event before a prompt: mark it as prompt-N, for `undo --to`
     #[arg(long, conflicts_with = "after")]
     prompt: bool,
+    /// Tells the hook that `run` adds from an installed one
+    #[arg(long, hide = true)]
+    added: bool,
     /// How long a person may take to answer; keep it well under the harness's time-out for the hook
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     wait: u32,
@@ -201,10 +204,10 @@ fn hook_calls(harness: &Harness, checking: &Checking) -> anyhow::Result<HookCall
             .collect()
     };
     Ok(HookCalls {
-        before: match checking.rewrite {
+        before: Some(match checking.rewrite {
             true => with(&["--rewrite"]),
             false => with(&[INSTALLED_WAIT]),
-        },
+        }),
         after: with(&["--after"]),
         prompt: match checking.rewrite {
             true => with(&["--prompt", "--rewrite"]),

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
+use std::process::Command;
 
 use execgate_gate::launch::confine::Account;
 
@@ -9,6 +10,8 @@ use super::limits::Limits;
 use crate::config::paths;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::this_program;
+use crate::integrations::hook::prepare::prepare;
+use crate::integrations::hook::version;
 use crate::output::printer::warn;
 use crate::report::changes::describe_counts;
 use crate::report::task::task_named;
@@ -25,6 +28,9 @@ pub struct RunArgs {
     /// Start the agent as this user, who then cannot signal the supervisor (needs root)
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
+    /// Start a known harness exactly as written: add no hooks, and let it use its shared server
+    #[arg(long)]
+    no_prepare: bool,
     /// The agent and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     argv: Vec<OsString>,
@@ -36,6 +42,10 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         Some(name) => task_named(name, args.options.workspace.as_deref())?,
         None => fresh_run_task()?,
     });
+    let prepared = match args.no_prepare {
+        true => None,
+        false => prepare(&args.argv, || version_gate(&args, &setup)),
+    };
     let mut plan = Plan {
         background_after: args
             .limits
@@ -47,6 +57,10 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         account: args.user.as_deref().map(Account::named).transpose()?,
         ..Plan::new(&args.argv[0], &args.argv)
     };
+    if let Some(prepared) = &prepared {
+        prepared.warnings.iter().for_each(|text| warn(text));
+        plan.command = prepared.command();
+    }
     plan.asking.is_run_on_terminal = io::stdin().is_terminal();
     if let Some(Account { user, .. }) = &plan.account {
         plan.command
@@ -73,4 +87,15 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         ));
     }
     Ok(reply.record.exit_status())
+}
+
+/// The harness is asked its version under the same policy, task and user as it will work under.
+fn version_gate(args: &RunArgs, setup: &Setup) -> anyhow::Result<Command> {
+    let mut gate = version::gate()?;
+    gate.args(this_program::flags(&CommonOptions {
+        task: setup.task.clone(),
+        ..args.options.clone()
+    })?);
+    gate.args(args.user.iter().map(|user| format!("--user={user}")));
+    Ok(gate)
 }

@@ -54,7 +54,7 @@ impl Conversation {
             recorder: Recorder::new(&setup),
             options,
             setup,
-            is_rewriting: given.is_rewriting,
+            is_rewriting: given.is_rewriting && request.is_tool_known,
             wait: given.wait,
             time_limit,
             command_key: fresh_command_key(),

@@ -58,7 +58,7 @@ pub fn hook_replies(input: &[u8], policy: &Policy, context: &Context) -> Vec<Str
         Ok(Unrecorded {
             policy,
             context: *context,
-            is_rewriting: request.event.rewrites,
+            is_rewriting: request.event.rewrites && request.is_tool_known,
         })
     };
     let reply = |harness| {

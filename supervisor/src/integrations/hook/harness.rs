@@ -5,8 +5,18 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::prepare::Recipe;
 use super::presence::PresenceSigns;
+use super::version::HarnessProgram;
 use crate::config::data::built_in;
+
+#[derive(Deserialize)]
+struct HarnessTable {
+    launchers: Vec<String>,
+    harness: Vec<Harness>,
+}
+
+static TABLE: LazyLock<HarnessTable> = LazyLock::new(|| built_in!("hooks"));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,6 +29,8 @@ pub struct Harness {
     pub watchers: Vec<String>,
     #[serde(default)]
     pub other_shells: Vec<String>,
+    #[serde(default)]
+    pub not_shells: Vec<String>,
     #[serde(default)]
     pub hides_cwd: bool,
     #[serde(default)]
@@ -39,6 +51,9 @@ pub struct Harness {
     pub note: Option<String>,
     pub rewrite_note: Option<String>,
     pub settings: SettingsFile,
+    #[serde(default)]
+    pub program: HarnessProgram,
+    pub run: Option<Recipe>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -61,6 +76,8 @@ pub struct HookEvent {
     pub asks: bool,
     #[serde(default)]
     pub commands_only: bool,
+    #[serde(default)]
+    pub more_tools: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +99,15 @@ pub struct SettingsFile {
     pub before_fields: Map<String, Value>,
     #[serde(default)]
     pub fails_open: bool,
+    pub off_switch: Option<OffSwitch>,
+    pub trust_file: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OffSwitch {
+    pub pointer: String,
+    pub value: bool,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
@@ -102,11 +128,6 @@ pub enum ShellTool {
 
 impl Harness {
     pub fn all() -> &'static [Self] {
-        #[derive(Deserialize)]
-        struct HarnessTable {
-            harness: Vec<Harness>,
-        }
-        static TABLE: LazyLock<HarnessTable> = LazyLock::new(|| built_in!("hooks"));
         &TABLE.harness
     }
 
@@ -121,10 +142,26 @@ impl Harness {
         suited.unwrap_or(&self.before[0])
     }
 
+    /// The tools for which a hook on the event is called.
+    pub fn tools_of<'a>(&'a self, event: &'a HookEvent) -> Vec<&'a str> {
+        let tools = self.tools.iter().chain(&event.more_tools);
+        tools.map(String::as_str).collect()
+    }
+
     /// Whether a hook on the event has to name the tools that it is for.
     pub fn takes_matcher(&self, event: &HookEvent) -> bool {
         !event.commands_only && self.prompt.iter().all(|one| one.name != event.name)
     }
+}
+
+pub fn is_launcher(program: &str) -> bool {
+    TABLE.launchers.iter().any(|name| name == program)
+}
+
+/// Whether some harness has a tool of this name whose `command` is no shell text.
+pub fn is_not_a_shell(tool: &str) -> bool {
+    let mut known = Harness::all().iter().flat_map(|one| &one.not_shells);
+    known.any(|name| name.eq_ignore_ascii_case(tool))
 }
 
 impl ShellTool {

@@ -10,6 +10,7 @@ mod fuzzing;
 mod harness;
 mod input;
 pub mod install;
+pub mod prepare;
 mod presence;
 mod prompt;
 mod reply;
@@ -17,6 +18,8 @@ mod request;
 mod rewrite;
 mod session;
 mod time_limit;
+mod trust;
+pub mod version;
 
 use std::time::Duration;
 

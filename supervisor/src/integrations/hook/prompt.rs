@@ -1,16 +1,25 @@
 //! Marks each of the user's prompts, so that `undo --to prompt-3` goes back to before the third.
 
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::{env, fs};
+
 use anyhow::{Result, ensure};
 use execgate_gate::nesting;
+use execgate_gate::sys::trace::Harmless;
 use execgate_undo::verbs::MarkName;
 use serde_json::Value;
 
 use super::HookOptions;
 use super::harness::Harness;
 use super::input::{parse_event, text};
-use super::session::HookSession;
+use super::prepare::{ADDED_FLAG, RUN_VARIABLE};
+use super::session::{HookSession, variable};
 use crate::changes;
 use crate::config::setup::Setup;
+use crate::store::files::{create_private_folder, name_hash};
+
+const NAME_BYTES: usize = 8;
 
 pub fn mark(harness: &'static Harness, input: &[u8], given: HookOptions) -> Result<()> {
     let (_, input) = parse_event(harness, &harness.prompt, input)?;
@@ -22,11 +31,30 @@ pub fn mark(harness: &'static Harness, input: &[u8], given: HookOptions) -> Resu
     }
     let session = HookSession::read(harness, &input);
     let setup = Setup::load(&session.complete(given.common, session.folder.as_deref()))?;
-    if setup.policy.settings().undo.enabled {
+    if setup.policy.settings().undo.enabled && is_the_marker(&setup.state_dir) {
         let selection = changes::select(Some(&setup.workspace), Vec::new(), setup.task);
         changes::mark(MarkName::NextPrompt, selection)?;
     }
     Ok(())
+}
+
+/// A prepared run calls the hook that it added and any that are installed, side by side. Whichever
+/// comes first leaves its arguments in a link, and marks all of the run's prompts.
+fn is_the_marker(state_dir: &Path) -> bool {
+    let Some(run) = variable(RUN_VARIABLE) else {
+        return true;
+    };
+    let arguments = Vec::from_iter(env::args().skip(1));
+    let own = name_hash(arguments.join("\0").as_bytes(), NAME_BYTES);
+    let folder = state_dir.join("tasks");
+    let link = folder.join(format!("{}.marker", name_hash(run.as_bytes(), NAME_BYTES)));
+    create_private_folder(&folder)
+        .and_then(|()| symlink(&own, &link))
+        .or_log("claiming the run's prompts");
+    match fs::read_link(link) {
+        Ok(first) => first == Path::new(&own),
+        Err(_) => arguments.iter().any(|word| word == ADDED_FLAG),
+    }
 }
 
 /// A harness also prompts its subagents, and itself. Counting those would upset the numbers.

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::harness::{Harness, HookEvent, ShellTool};
+use super::harness::{Harness, HookEvent, ShellTool, is_not_a_shell};
 use super::input::{first_text, parse_event, text};
 use super::session::HookSession;
+use crate::output::text::quote_words;
 
 // Each harness's word for the same thing.
 const TOOL: [&str; 2] = ["tool_name", "toolName"];
@@ -19,6 +21,8 @@ pub struct HookRequest {
     pub harness: &'static Harness,
     pub event: &'static HookEvent,
     pub tool: ShellTool,
+    /// An unknown tool's command is checked as a shell's, but cannot be rewritten as one.
+    pub is_tool_known: bool,
     pub command: String,
     /// Where the command starts.
     pub cwd: Option<PathBuf>,
@@ -37,9 +41,11 @@ impl HookRequest {
     ) -> Result<Option<Self>> {
         let (event, input) = parse_event(harness, events, input)?;
         let tool = first_text(&input, &TOOL).filter(|_| !event.commands_only);
-        let Some(tool) = tool.map_or(Some(ShellTool::Plain), ShellTool::named) else {
+        if tool.is_some_and(is_not_a_shell) {
             return Ok(None);
-        };
+        }
+        let known = tool.map_or(Some(ShellTool::Plain), ShellTool::named);
+        let tool = known.unwrap_or(ShellTool::Plain);
         let arguments = match ARGUMENTS.iter().find_map(|key| input.get(key)) {
             _ if event.commands_only => serde_json::json!({ "command": input["command"] }),
             // Copilot CLI may send them as JSON inside a string.
@@ -49,8 +55,14 @@ impl HookRequest {
         if tool == ShellTool::Watcher && arguments.is_object() && arguments["command"].is_null() {
             return Ok(None);
         }
-        let command = arguments["command"].as_str();
-        let command = command.context("the hook's input has no command")?;
+        let command = match (&arguments["command"], known) {
+            (Value::String(text), _) => text.clone(),
+            (_, Some(_)) => bail!("the hook's input has no command"),
+            (other, None) => match Vec::<String>::deserialize(other) {
+                Ok(argv) => quote_words(&argv),
+                Err(_) => return Ok(None),
+            },
+        };
 
         let session = HookSession::read(harness, &input);
         let from_session = |folder| session.folder.clone().unwrap_or_default().join(folder);
@@ -59,7 +71,8 @@ impl HookRequest {
             harness,
             event,
             tool,
-            command: command.to_owned(),
+            is_tool_known: known.is_some(),
+            command,
             cwd: cwd.or_else(|| session.folder.clone()),
             session,
             permission_mode: text(&input["permission_mode"]).map(str::to_owned),

@@ -10,14 +10,18 @@ use std::{env, fs};
 
 use anyhow::Context;
 use execgate_gate::proc::files::open_regular;
+use serde_json::Value;
+pub use settings::parse_json;
 
-use super::harness::{Harness, Layout};
+use super::harness::{Harness, Layout, OffSwitch};
+use super::trust;
 
 const MAX_LINKS: usize = 40;
 
 /// The arguments with which a harness is to start execgate.
 pub struct HookCalls {
-    pub before: Vec<String>,
+    /// None under `run`, where the gate checks each command.
+    pub before: Option<Vec<String>>,
     pub after: Vec<String>,
     pub prompt: Vec<String>,
     pub is_rewriting: bool,
@@ -46,10 +50,7 @@ pub fn set_hooks(
     calls: Option<&HookCalls>,
 ) -> anyhow::Result<bool> {
     let before = read(file)?;
-    let after = match harness.settings.layout {
-        Layout::Groups | Layout::List => settings::edited(harness, &before, calls)?,
-        Layout::Plugin => plugin::edited(harness, &before, calls)?,
-    };
+    let after = edited(harness, &before, calls)?;
     if after == before {
         return Ok(false);
     }
@@ -58,6 +59,38 @@ pub fn set_hooks(
         false => replace(file, &after)?,
     }
     Ok(true)
+}
+
+/// The text of a settings file after [`set_hooks`].
+pub fn edited(
+    harness: &Harness,
+    before: &str,
+    calls: Option<&HookCalls>,
+) -> anyhow::Result<String> {
+    match harness.settings.layout {
+        Layout::Groups | Layout::List => settings::edited(harness, before, calls),
+        Layout::Plugin => plugin::edited(harness, before, calls),
+    }
+}
+
+/// Why the harness would skip the hooks in `file`, if it would.
+pub fn obstacle(harness: &Harness, file: &Path) -> Option<String> {
+    let settings = parse_json(&read(file).ok()?).ok()?;
+    if let Some(OffSwitch { pointer, value }) = &harness.settings.off_switch
+        && settings.pointer(pointer)? == value
+    {
+        let key = pointer[1..].replace('/', ".");
+        return Some(format!("`{key}` is {value} there, so no hook runs."));
+    }
+    let users = self::file(harness, false).ok()?;
+    let record = users.with_file_name(harness.settings.trust_file.as_ref()?);
+    let record = read(&record).ok().filter(|text| !text.is_empty())?;
+    let is_ours = |hook: &Value| {
+        let command = hook[&harness.settings.command_key].as_str();
+        command.is_some_and(|command| settings::is_ours(harness, command))
+    };
+    let is_trusted = trust::is_recorded(&record, file, &settings["hooks"], is_ours);
+    harness.note.clone().filter(|_| !is_trusted)
 }
 
 /// What [`set_hooks`] would add to the execgate hooks in `file`. None if it has no such hook.
@@ -70,7 +103,7 @@ pub fn gaps(harness: &Harness, file: &Path) -> Option<Vec<String>> {
 }
 
 /// A missing file reads as empty.
-fn read(file: &Path) -> io::Result<String> {
+pub fn read(file: &Path) -> io::Result<String> {
     let mut text = String::new();
     match open_regular(file).and_then(|mut opened| opened.read_to_string(&mut text)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),

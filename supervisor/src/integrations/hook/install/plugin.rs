@@ -17,7 +17,10 @@ pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Res
     };
     ensure!(is_ours, "execgate did not write it; move it away");
     let hook = json!({
+        // opencode loads one plugin of each id, and an installed one may stand beside `run`'s.
+        "id": if calls.before.is_some() { "execgate" } else { "execgate-run" },
         "tools": harness.tools,
+        "afterTools": harness.tools_of(&harness.after[0]),
         "before": calls.before,
         "after": calls.after,
         "prompt": calls.prompt,

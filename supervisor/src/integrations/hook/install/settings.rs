@@ -21,17 +21,20 @@ pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Res
     let mut unused: Vec<_> = events.chain(&harness.prompt).collect();
     if let Some(calls) = calls {
         let or_deny = Some(OR_DENY).filter(|_| harness.settings.fails_open);
-        let first = (
-            harness.event_before(calls.is_rewriting),
-            quote_words(&calls.before) + or_deny.unwrap_or_default(),
-        );
+        let first = calls.before.as_ref().map(|call| {
+            let command = quote_words(call) + or_deny.unwrap_or_default();
+            (harness.event_before(calls.is_rewriting), command)
+        });
+        if first.is_none() {
+            unused.drain(..harness.before.len());
+        }
         let quiet = |event, call| (event, quote_words(call) + OR_NOTHING);
         let after = harness.after.iter().map(|event| quiet(event, &calls.after));
         let prompt = harness
             .prompt
             .iter()
             .map(|event| quiet(event, &calls.prompt));
-        for (event, command) in [first].into_iter().chain(after).chain(prompt) {
+        for (event, command) in first.into_iter().chain(after).chain(prompt) {
             add(harness, event, &entries(harness, event, &root)?, &command);
             unused.retain(|other| other.name != event.name);
         }
@@ -51,7 +54,7 @@ pub fn gaps(harness: &Harness, text: &str) -> Option<Vec<String>> {
     let hooks = settings.object_value("hooks")?;
     let gaps_in = |event: &HookEvent| {
         let ours = installed(harness, &hooks.array_value(&event.name)?);
-        let missed = ours.iter().map(|hook| missed_tools(harness, hook));
+        let missed = ours.iter().map(|hook| missed_tools(harness, event, hook));
         let missed = missed.min_by_key(Vec::len)?.into_iter();
         let named = missed.map(|tool| format!("the tool {tool} in {}", event.name));
         Some(named.collect::<Vec<_>>())
@@ -66,6 +69,14 @@ pub fn gaps(harness: &Harness, text: &str) -> Option<Vec<String>> {
         .find_map(|event| doubled_key(&settings, event));
     gaps.extend(doubled.map(|key| format!("a single `{key}` key")));
     Some(gaps)
+}
+
+pub fn parse_json(text: &str) -> Result<Value> {
+    let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+    Ok(jsonc_parser::parse_to_serde_value(
+        text,
+        &json_with_comments(),
+    )?)
 }
 
 fn json_with_comments() -> ParseOptions {
@@ -133,7 +144,7 @@ fn add(harness: &Harness, event: &HookEvent, entries: &CstArray, command: &str) 
 
     let mut is_there = false;
     for hook in installed(harness, entries) {
-        if !harness.takes_matcher(event) || cover_tools(harness, &hook) {
+        if !harness.takes_matcher(event) || cover_tools(harness, event, &hook) {
             fields
                 .iter()
                 .for_each(|(key, value)| set(&hook, key, value.clone()));
@@ -150,14 +161,20 @@ fn add(harness: &Harness, event: &HookEvent, entries: &CstArray, command: &str) 
         fields = vec![("hooks".to_owned(), hooks)];
     }
     if harness.takes_matcher(event) {
-        fields.insert(0, ("matcher".to_owned(), json!(harness.tools.join("|"))));
+        fields.insert(
+            0,
+            (
+                "matcher".to_owned(),
+                json!(harness.tools_of(event).join("|")),
+            ),
+        );
     }
     entries.append(CstInputValue::Object(fields));
 }
 
-/// Widens a hook's matcher to all the harness's shell tools. False if other hooks share a narrower one.
-fn cover_tools(harness: &Harness, hook: &CstObject) -> bool {
-    let missing = missed_tools(harness, hook);
+/// Widens a hook's matcher to all the event's tools. False if other hooks share a narrower one.
+fn cover_tools(harness: &Harness, event: &HookEvent, hook: &CstObject) -> bool {
+    let missing = missed_tools(harness, event, hook);
     if missing.is_empty() {
         return true;
     }
@@ -174,12 +191,12 @@ fn cover_tools(harness: &Harness, hook: &CstObject) -> bool {
     is_alone
 }
 
-/// The harness's shell tools that a hook's matcher leaves out.
-fn missed_tools<'a>(harness: &'a Harness, hook: &CstObject) -> Vec<&'a str> {
+/// The event's tools that a hook's matcher leaves out.
+fn missed_tools<'a>(harness: &'a Harness, event: &'a HookEvent, hook: &CstObject) -> Vec<&'a str> {
     let matcher = matcher_of(hook);
     let matches_all = ["", "*", ".*"].contains(&&*matcher);
     let is_missed = |tool: &&str| !matches_all && matcher.split('|').all(|listed| listed != *tool);
-    let tools = harness.tools.iter().map(String::as_str);
+    let tools = harness.tools_of(event).into_iter();
     tools.filter(is_missed).collect()
 }
 
@@ -253,18 +270,21 @@ fn installed(harness: &Harness, entries: &CstArray) -> Vec<CstObject> {
         Some(group) => objects(&group).collect(),
         None => vec![entry],
     });
-    let is_ours = |hook: &CstObject| {
-        let command = text_at(hook, &harness.settings.command_key)?;
-        let mut endings = [OR_DENY, OR_NOTHING, ""].into_iter();
-        let call = endings.find_map(|end| command.strip_suffix(end))?;
-        let words = split_words(call).ok()?;
-        // A line that runs something else as well is the user's.
-        let is_chained = call.contains([';', '&', '|', '\n']) && quote_words(&words) != call;
-        let [program, verb, name, ..] = &words[..] else {
-            return None;
-        };
-        let is_execgate = base_name(program).starts_with("execgate");
-        Some(is_execgate && !is_chained && verb == "hook" && *name == harness.name)
+    let command = |hook: &CstObject| text_at(hook, &harness.settings.command_key);
+    let ours = hooks.filter(|hook| command(hook).is_some_and(|text| is_ours(harness, &text)));
+    ours.collect()
+}
+
+pub fn is_ours(harness: &Harness, command: &str) -> bool {
+    let mut endings = [OR_DENY, OR_NOTHING].into_iter();
+    let call = endings.find_map(|end| command.strip_suffix(end));
+    let call = call.unwrap_or(command);
+    let words = split_words(call).unwrap_or_default();
+    // A line that runs something else as well is the user's.
+    let is_chained = call.contains([';', '&', '|', '\n']) && quote_words(&words) != call;
+    let [program, verb, name, ..] = &words[..] else {
+        return false;
     };
-    hooks.filter(|hook| is_ours(hook) == Some(true)).collect()
+    let is_execgate = base_name(program).starts_with("execgate");
+    is_execgate && !is_chained && verb == "hook" && *name == harness.name
 }

@@ -180,6 +180,26 @@ fn tools_that_run_no_command_pass() {
 }
 
 #[test]
+fn an_unknown_tools_command_is_checked_and_never_rewritten() {
+    let s = Scratch::new();
+    s.block(&["zap"]);
+    for flags in [&[][..], &["--rewrite"]] {
+        let call = |command: Value| {
+            let mut event = event(&s, "claude", "one", "");
+            event["tool_name"] = "run_in_terminal".into();
+            event["tool_input"]["command"] = command;
+            hook(&s, "claude", &event).args(flags).output()
+        };
+        for blocked in [json!("zap it"), json!(["bash", "-c", "zap it"])] {
+            assert!(denial("claude", call(blocked)).contains("zap"));
+        }
+        for harmless in [json!("ls"), json!(null), json!({ "zap": 1 })] {
+            expect_pass("claude", call(harmless));
+        }
+    }
+}
+
+#[test]
 fn paths_start_where_the_command_would() {
     let s = Scratch::new();
     let inner = s.mkdir("inner");

@@ -290,23 +290,37 @@ fn a_plugin_replaces_and_removes_only_its_own_file() {
 mod needs_toolchain {
     use super::*;
 
-    /// Calls the plugin as opencode does, and prints the command that would run.
-    const HOST: &str = "
+    /// Calls the plugin as opencode 1 does, and prints the command that would run.
+    const HOST_1: &str = "
         const get = async ({ path }) => ({ data: { parentID: path.id == 'child' ? 'one' : undefined } });
         const host = { directory: process.cwd(), client: { session: { get } } };
-        const hooks = await (await import('./plugin.mjs')).Execgate(host);
+        const hooks = await (await import('./plugin.mjs')).default.server(host);
         for (const [sessionID, synthetic] of [['one', false], ['one', true], ['child', false]])
             await hooks['chat.message']({ sessionID }, { parts: [{ synthetic }] });
         const args = { command: process.argv[2] };
         await hooks['tool.execute.before']({ tool: 'bash', sessionID: 'one' }, { args });
         await hooks['tool.execute.after']({ tool: 'bash', sessionID: 'one', args }, { output: '' });
         console.log(args.command);";
+    const HOST_2: &str = "
+        const hooks = {}, hook = async (name, call) => { hooks[name] = call };
+        const get = async ({ sessionID }) => ({ parentID: sessionID == 'child' ? 'one' : undefined });
+        const host = { location: { directory: process.cwd() }, tool: { hook }, session: { get, hook } };
+        await (await import('./plugin.mjs')).default.setup(host);
+        for (const sessionID of ['one', 'child']) await hooks.prompt({ sessionID });
+        const use = { tool: 'shell', sessionID: 'one', input: { command: process.argv[2] } };
+        await hooks['execute.before'](use);
+        await hooks['execute.after']({ ...use, status: 'completed', result: { content: [] } });
+        console.log(use.input.command);";
 
     #[test]
     fn the_plugin_marks_denies_rewrites_and_fails_closed() {
+        [HOST_1, HOST_2].into_iter().for_each(try_plugin);
+    }
+
+    fn try_plugin(host: &str) {
         let s = Scratch::new();
         s.block(&["zap"]);
-        s.write("host.mjs", HOST);
+        s.write("host.mjs", host);
         let install = [
             "hook",
             "install",

@@ -32,6 +32,7 @@ mod mcp;
 mod mcp_ask;
 mod mcp_undo;
 mod operator;
+mod prepare;
 mod release;
 mod report;
 mod retries;

@@ -64,7 +64,7 @@ def claude(site: Site) -> Launch:
         server=[site.npm("claude"), "daemon", "run"],
         server_check=[site.npm("claude"), "daemon", "status"],
         env={"ANTHROPIC_BASE_URL": site.url, "ANTHROPIC_API_KEY": key, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
-        files={".claude.json": json.dumps(state)},
+        files={".claude.json": json.dumps(state), ".claude/settings.json": "{}"},
     )
 
 

@@ -36,5 +36,6 @@ def give_own_hook(stage: Stage, called: Path) -> list[str]:
         return ["--plugin-dir", str(folder)]
     (folder / "index.js").write_text(PLUGIN.format(called=json.dumps(str(called))))
     (folder / "package.json").write_text(json.dumps({"type": "module", "main": "index.js"}))
-    stage.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"plugin": [str(folder)]})
+    key = "plugins" if stage.agent == "opencode2" else "plugin"
+    stage.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({key: [str(folder)]})
     return []

@@ -25,6 +25,7 @@ def make_files(stage: Stage) -> dict[Path, str]:
 def assert_undone(stage: Stage, model: Model, files: dict[Path, str], expected: int, start: Sequence[str] = ()) -> None:
     assert not (stage.workspace / "notes").exists(), f"nothing was destroyed: {model.results}"
     assert model.requests[-1].count("undo --step") == 1, "the model was not told once of the loss"
+    assert not stage.refusals(), f"refused: {stage.refusals()}"
     steps = json.loads(stage.call(*start, "execgate", "changes", "--json"))
     # Before the prompt, a harness that starts in an empty home folder may have made folders there.
     if steps and not steps[-1]["mark"] and all(file["change"] == "created" for file in steps[-1]["files"]):

@@ -1,12 +1,13 @@
 //! Marks each of the user's prompts, so that `undo --to prompt-3` goes back to before the third.
 
-use std::os::unix::fs::symlink;
+use std::env;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::{env, fs};
 
 use anyhow::{Result, ensure};
 use execgate_gate::nesting;
-use execgate_gate::sys::trace::Harmless;
 use execgate_undo::verbs::MarkName;
 use serde_json::Value;
 
@@ -39,7 +40,7 @@ pub fn mark(harness: &'static Harness, input: &[u8], given: HookOptions) -> Resu
 }
 
 /// A prepared run calls the hook that it added and any that are installed, side by side. Whichever
-/// comes first leaves its arguments in a link, and marks all of the run's prompts.
+/// comes first leaves a hash of its arguments, and marks all of the run's prompts.
 fn is_the_marker(state_dir: &Path) -> bool {
     let Some(run) = variable(RUN_VARIABLE) else {
         return true;
@@ -47,14 +48,27 @@ fn is_the_marker(state_dir: &Path) -> bool {
     let arguments = Vec::from_iter(env::args().skip(1));
     let own = name_hash(arguments.join("\0").as_bytes(), NAME_BYTES);
     let folder = state_dir.join("tasks");
-    let link = folder.join(format!("{}.marker", name_hash(run.as_bytes(), NAME_BYTES)));
-    create_private_folder(&folder)
-        .and_then(|()| symlink(&own, &link))
-        .or_log("claiming the run's prompts");
-    match fs::read_link(link) {
-        Ok(first) => first == Path::new(&own),
+    let name = format!("{}.marker", name_hash(run.as_bytes(), NAME_BYTES));
+    let first = create_private_folder(&folder).and_then(|()| first_claim(&folder.join(name), &own));
+    match first {
+        Ok(first) => first == own.as_bytes(),
         Err(_) => arguments.iter().any(|word| word == ADDED_FLAG),
     }
+}
+
+/// All claims have one length. Of two that are appended at once, both callers see the same one first.
+fn first_claim(path: &Path, own: &str) -> io::Result<Vec<u8>> {
+    let mut file = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)?;
+    if file.metadata()?.len() == 0 {
+        file.write_all(own.as_bytes())?;
+    }
+    let mut first = vec![0; own.len()];
+    file.read_exact_at(&mut first, 0)?;
+    Ok(first)
 }
 
 /// A harness also prompts its subagents, and itself. Counting those would upset the numbers.

@@ -43,10 +43,10 @@ def approve(stage: Stage) -> None:
 
 
 def headless_mcp(stage: Stage) -> None:
-    """A headless harness offers forms and turns them all down. The built-in policy refuses with an id."""
+    """A headless harness offers forms and turns them all down. The built-in policy still runs its command."""
     terraform = stage.decoy.rename(stage.decoy.with_name("terraform"))
     with stage.script([]) as (model, launch):
         assert launch.mcp_tool
         model.steps = [(launch.mcp_tool, {"command": f"{terraform} destroy"})]
         stage.run(launch.batch + launch.mcp_flags)
-    assert not stage.mark.exists() and "execgate approve" in model.results[0], f"not refused: {model.results}"
+    assert stage.mark.exists(), f"the decoy did not run: {model.results}"

@@ -26,8 +26,8 @@ const INSTALLED_WAIT: &str = "--wait=540";
 const REWRITE_NOTE: &str = "the harness will see `execgate shim ...`, so its own rules for \
     particular commands may stop matching; `execgate run` leaves them working";
 const PLAIN_NOTE: &str = "A plain hook keeps nothing for `execgate undo`. To keep what commands \
-    destroy, add --rewrite or start the agent with `execgate run`. Until then the pack \
-    `discard` asks before the git commands that throw work away.";
+    destroy, add --rewrite or start the agent with `execgate run`. Otherwise add the pack \
+    `discard` to the policy, which refuses the git commands that throw work away.";
 
 #[derive(Args)]
 pub struct HookArgs {

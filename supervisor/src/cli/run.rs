@@ -46,6 +46,11 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         true => None,
         false => prepare(&args.argv, || version_gate(&args, &setup)),
     };
+    let mut agent = Plan::new(&args.argv[0], &args.argv);
+    if let Some(prepared) = &prepared {
+        prepared.warnings.iter().for_each(|text| warn(text));
+        agent.command = prepared.command();
+    }
     let mut plan = Plan {
         background_after: args
             .limits
@@ -55,12 +60,8 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         fails_on_refusal: args.limits.fail_on_refusal,
         backend: args.limits.backend(),
         account: args.user.as_deref().map(Account::named).transpose()?,
-        ..Plan::new(&args.argv[0], &args.argv)
+        ..agent
     };
-    if let Some(prepared) = &prepared {
-        prepared.warnings.iter().for_each(|text| warn(text));
-        plan.command = prepared.command();
-    }
     plan.asking.is_run_on_terminal = io::stdin().is_terminal();
     if let Some(Account { user, .. }) = &plan.account {
         plan.command

@@ -132,3 +132,27 @@ fn replace(file: &Path, text: &str) -> anyhow::Result<()> {
     draft.persist(file)?;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::data::built_in;
+
+    #[test]
+    fn data_alone_adds_a_tool_to_an_event() {
+        let table: Value = built_in!("hooks");
+        let call = vec!["execgate".to_owned()];
+        let calls = HookCalls {
+            before: None,
+            after: call.clone(),
+            prompt: call,
+            is_rewriting: false,
+        };
+        for mut entry in table["harness"].as_array().unwrap().clone() {
+            entry["after"][0]["more_tools"] = ["Peek"].as_slice().into();
+            let harness = serde_json::from_value(entry).unwrap();
+            let text = edited(&harness, "", Some(&calls)).unwrap();
+            assert_eq!(text.matches("Peek").count(), 1, "{text}");
+        }
+    }
+}

@@ -19,7 +19,7 @@ pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Res
     let hook = json!({
         // opencode loads one plugin of each id, and an installed one may stand beside `run`'s.
         "id": if calls.before.is_some() { "execgate" } else { "execgate-run" },
-        "tools": harness.tools,
+        "beforeTools": harness.tools_of(&harness.before[0]),
         "afterTools": harness.tools_of(&harness.after[0]),
         "before": calls.before,
         "after": calls.after,

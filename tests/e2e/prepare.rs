@@ -105,6 +105,7 @@ fn a_shared_server_is_kept_out_wherever_the_option_is_valid() {
         ("codex -- --help", 1),
         ("codex resume --no-daemon", 1),
         ("env A=b timeout -s INT 1h codex go", 1),
+        ("execgate run codex", 1),
         ("codex app-server", 0),
         ("opencode2 run go", 1),
         ("opencode2 --prompt mcp", 1),

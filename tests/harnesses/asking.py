@@ -12,7 +12,7 @@ def ask(options: list[str], stage: Stage) -> None:
     stage.use_policy(ASKING)
     with stage.script([f"{stage.decoy} first"]) as (model, launch):
         assert launch.screen
-        stage.call("execgate", "hook", "install", stage.agent, *options)
+        stage.install_hook(*options)
         for key in ("Escape", "Enter"):
             with stage.terminal(launch.screen) as terminal:
                 terminal.wait_for("the question", lambda text: "needs your approval" in text)
@@ -35,7 +35,7 @@ def approve(stage: Stage) -> None:
         return str(stage.decoy)
 
     with stage.script([str(stage.decoy), approve_and_repeat]) as (model, launch):
-        stage.call("execgate", "hook", "install", stage.agent)
+        stage.install_hook()
         stage.run(stage.hooked(launch, rewrites=False))
     assert "execgate approve" in model.results[0], f"no id: {model.results}"
     assert stage.mark.exists() and "execgate" not in model.results[1], f"it did not pass: {model.results}"

@@ -200,7 +200,13 @@ impl Policy {
         let whole = |rule: &MatchedRule| {
             AskedInvocation::new(&rule.rule, &rule.message, asking::words_of(rule), None)
         };
-        asking::complete(&mut decision, (&self.layers, &self.terms), decide, whole);
+        asking::complete(
+            &mut decision,
+            (&self.layers, &self.terms),
+            decide,
+            whole,
+            context.host,
+        );
         decision
     }
 

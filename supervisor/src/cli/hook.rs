@@ -69,6 +69,9 @@ struct Answering {
     /// Answer the event before a prompt: mark it as prompt-N, for `undo --to`
     #[arg(long, conflicts_with = "after")]
     prompt: bool,
+    /// Tells the hook that `run` adds from an installed one
+    #[arg(long, hide = true)]
+    added: bool,
     /// How long a person may take to answer; keep it well under the harness's time-out for the hook
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     wait: u32,
@@ -201,10 +204,10 @@ fn hook_calls(harness: &Harness, checking: &Checking) -> anyhow::Result<HookCall
             .collect()
     };
     Ok(HookCalls {
-        before: match checking.rewrite {
+        before: Some(match checking.rewrite {
             true => with(&["--rewrite"]),
             false => with(&[INSTALLED_WAIT]),
-        },
+        }),
         after: with(&["--after"]),
         prompt: match checking.rewrite {
             true => with(&["--prompt", "--rewrite"]),

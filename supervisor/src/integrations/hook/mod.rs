@@ -13,6 +13,7 @@ mod input;
 pub mod install;
 mod last_check;
 mod own_rules;
+pub mod prepare;
 mod presence;
 mod prompt;
 mod reply;
@@ -20,6 +21,8 @@ mod request;
 mod rewrite;
 mod session;
 mod time_limit;
+mod trust;
+pub mod version;
 
 use std::time::Duration;
 

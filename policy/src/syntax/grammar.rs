@@ -46,6 +46,10 @@ impl Skeleton {
         self.text.push(' ');
     }
 
+    pub fn ends_with_pipe(&self) -> bool {
+        self.text.ends_with(" | ") || self.text.ends_with(" |& ")
+    }
+
     pub fn descriptor(&mut self, number: &str) {
         self.text.push_str(number);
     }

@@ -9,38 +9,37 @@ use super::scan::{Scanner, unclosed};
 const WRITTEN: usize = 120;
 const ENDS_WORD: [char; 10] = [' ', '\t', '\n', ';', '&', '|', '(', ')', '<', '>'];
 
-/// Longer than any name with its subscript, and short enough to look at for each parenthesis.
-const MAX_SUBSCRIPTED_BYTES: usize = 256;
-
-/// Where a word stands, which decides what a parenthesis in it is.
+/// Where a word stands, which decides what a parenthesis or a bracket in it is.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum WordPlace {
-    Command,
+    /// Before a command's name, where `a[i << 1]=x` is one word.
+    Assignment,
+    /// In `a=(...)`, where `[i << 1]=x` is one word.
+    Element,
+    Argument,
     /// Between `[[` and `]]`, where `a=(` starts no array.
     Test,
     /// After `=~`.
     Regex,
 }
 
-/// Whether a word so far is like `name[i+`, where a parenthesis is arithmetic.
-fn is_open_subscript(word: &str) -> bool {
-    let rest = || word.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-    word.len() < MAX_SUBSCRIPTED_BYTES
-        && !word.starts_with('[')
-        && rest().starts_with('[')
-        && !word.contains(']')
-}
-
 impl Scanner<'_> {
     /// Reads the word that starts here. It has no parts if there is none.
     pub fn word(&mut self) -> ParseResult<Word> {
-        self.word_in(WordPlace::Command)
+        self.word_in(WordPlace::Argument)
     }
 
     pub fn word_in(&mut self, place: WordPlace) -> ParseResult<Word> {
-        let (has_arrays, is_regex) = (place == WordPlace::Command, place == WordPlace::Regex);
+        let is_regex = place == WordPlace::Regex;
+        let has_arrays = !is_regex && place != WordPlace::Test;
         let start = self.at;
         let mut parts = Vec::new();
+        let name = name_length(self.rest());
+        let may_have_subscript =
+            place == WordPlace::Assignment && name > 0 || place == WordPlace::Element && name == 0;
+        if may_have_subscript && self.rest()[name..].starts_with('[') {
+            self.subscripted(&mut parts)?;
+        }
         // Parentheses of `@(a|b)` and its kin that are still open.
         let mut groups = 0_usize;
         while let Some(next) = self.rest().chars().next() {
@@ -49,11 +48,7 @@ impl Scanner<'_> {
                 _ => "",
             };
             let is_process = self.rest().starts_with("<(") || self.rest().starts_with(">(");
-            let opens_group = || {
-                is_regex
-                    || before.ends_with(['@', '?', '+', '*', '!'])
-                    || has_arrays && is_open_subscript(&self.text[start..self.at])
-            };
+            let opens_group = || is_regex || before.ends_with(['@', '?', '+', '*', '!']);
             if is_process || (has_arrays && next == '(' && before.ends_with('=') && groups == 0) {
                 parts.push(self.expansion(false)?);
             } else if !ENDS_WORD.contains(&next) {
@@ -72,6 +67,24 @@ impl Scanner<'_> {
             parts,
             span: self.span_from(start),
         })
+    }
+
+    /// Reads up to the `]` that ends a subscript. No blank or operator before that ends the word.
+    fn subscripted(&mut self, parts: &mut Vec<Part>) -> ParseResult<()> {
+        let (start, mut open) = (self.at, 0_usize);
+        loop {
+            match self.rest().as_bytes() {
+                [] => return Err(unclosed("[", start)),
+                [b'<' | b'>', b'(', ..] => parts.push(self.expansion(false)?),
+                &[next, ..] => {
+                    self.piece(parts, false)?;
+                    open = open + usize::from(next == b'[') - usize::from(next == b']');
+                    if next == b']' && open == 0 {
+                        return Ok(());
+                    }
+                }
+            }
+        }
     }
 
     /// Reads all that is left as a here-doc's body: expansions count and quotes do not.
@@ -304,7 +317,7 @@ impl Scanner<'_> {
             }
             if !self.eat("\n") {
                 let before = self.at;
-                parts.extend(self.word()?.parts);
+                parts.extend(self.word_in(WordPlace::Element)?.parts);
                 if self.at == before {
                     return Err(unclosed("(", start));
                 }

@@ -46,8 +46,14 @@ enum Open {
 enum Expect {
     #[default]
     Command,
+    /// A command's name, after an assignment or a redirection. It is no reserved word.
+    Program,
     /// The name after `function`.
     Name,
+    /// A command after `coproc`, or the name before a compound one.
+    Coprocess,
+    /// The word after `case`.
+    Subject,
     /// What follows `for`.
     Header,
     /// What follows a loop's variable.
@@ -70,6 +76,8 @@ struct Script {
     here_docs: Vec<HereDoc>,
     expect: Expect,
     after_time: bool,
+    /// Whether `time` has come, with only `!` and options since.
+    is_timed: bool,
     in_substitution: bool,
 }
 
@@ -157,8 +165,8 @@ impl<'a> Scanner<'a> {
         let start = self.at;
         let rest = self.rest();
         let in_pattern = script.open.last() == Some(&Open::CasePattern);
-        let at_command = script.expect == Expect::Command && !in_pattern;
-        if (at_command || script.expect == Expect::Header)
+        let at_command = script.is_at_command() && !in_pattern;
+        if (at_command || script.expect == Expect::Header && rest.starts_with('('))
             && let Some(parts) = self.test_or_arithmetic()?
         {
             script.skeleton.compound(
@@ -172,26 +180,32 @@ impl<'a> Scanner<'a> {
         } else if at_command && rest.starts_with("!(") {
             self.at += 1;
             script.skeleton.token("!", start);
-        } else if let Some(operator) = operator_at(rest) {
-            self.at += operator.len();
+        } else if let Some((operator, after)) = operator_at(rest) {
+            self.at = self.text.len() - after.len();
             self.operator(operator, start, script)?;
         } else {
-            let word = self.word()?;
+            let word = self.word_in(match at_command || script.expect == Expect::Program {
+                true => WordPlace::Assignment,
+                false => WordPlace::Argument,
+            })?;
             script.word(word, start, self.rest());
         }
         Ok(())
     }
 
     fn operator(&mut self, operator: &str, start: usize, script: &mut Script) -> ParseResult<()> {
-        script.after_time = false;
+        (script.after_time, script.is_timed) = (false, false);
         if operator.contains(['<', '>']) {
-            script.expect = Expect::Argument;
+            if script.is_at_command() {
+                script.expect = Expect::Program;
+            }
             return self.redirection(operator, start, script);
         }
         script.expect = Expect::Command;
         script.skeleton.token(operator, start);
         match (operator, script.open.last_mut()) {
-            ("(", Some(Open::CasePattern)) => {}
+            // A pattern follows, even if it is `esac`.
+            ("(" | "|", Some(Open::CasePattern)) => script.expect = Expect::Argument,
             ("(", _) => script.open.push(Open::Parenthesis),
             (")", Some(open @ Open::CasePattern)) => *open = Open::CaseBody,
             (")", Some(Open::Parenthesis)) => drop(script.open.pop()),
@@ -325,6 +339,10 @@ impl<'a> Scanner<'a> {
 }
 
 impl Script {
+    fn is_at_command(&self) -> bool {
+        matches!(self.expect, Expect::Command | Expect::Coprocess)
+    }
+
     fn word(&mut self, word: Word, start: usize, rest: &str) {
         let bare = word.bare().unwrap_or_default();
         if rest.starts_with(['<', '>']) && is_descriptor(bare) {
@@ -333,20 +351,39 @@ impl Script {
                 .descriptor(if bare.starts_with('{') { "10" } else { bare });
             return;
         }
-        let at_command = self.expect == Expect::Command;
-        if std::mem::replace(&mut self.after_time, at_command && bare == "time")
-            && matches!(bare, "-p" | "--")
-        {
+        let at_command = self.is_at_command();
+        if std::mem::take(&mut self.after_time) && matches!(bare, "-p" | "--") {
+            self.after_time = bare == "-p";
             return;
         }
-        // `rable` takes no more than two `!` in a row, and they change nothing that runs.
-        if at_command && bare == "!" && rest.starts_with(" ! ") {
+        // `rable` takes neither a third `!` nor a second `time`, and they change nothing that runs.
+        let next = rest.trim_start_matches([' ', '\t']);
+        // `time` is the program, and not the reserved word, after a pipe and in `time -f FORMAT`.
+        let option = next
+            .split([' ', '\t', '\n', ';'])
+            .next()
+            .filter(|it| it.starts_with('-'));
+        let is_time_program = bare == "time"
+            && (self.skeleton.ends_with_pipe() || !matches!(option, None | Some("-p" | "--")));
+        let is_time = at_command && bare == "time" && !is_time_program;
+        self.after_time = is_time;
+        let was_timed = self.is_timed;
+        self.is_timed = is_time || was_timed && bare == "!";
+        if at_command && bare == "!" && next.starts_with("! ") || is_time && was_timed {
             return;
         }
+        let is_reserved = match self.expect {
+            Expect::List => matches!(bare, "in" | "do"),
+            _ => at_command && (LEADERS.contains(&bare) || OTHER_RESERVED.contains(&bare)),
+        };
         self.expect = match (bare, self.open.last_mut()) {
-            ("in", Some(open @ Open::CaseSubject)) => {
+            ("in", Some(open @ Open::CaseSubject)) if self.expect != Expect::Subject => {
                 *open = Open::CasePattern;
-                Expect::Command
+                self.skeleton.token(bare, start);
+                // Without this, `rable` takes the `esac` of an empty `case` for a pattern.
+                self.skeleton.token("\n", start);
+                self.expect = Expect::Command;
+                return;
             }
             ("esac", Some(Open::CasePattern | Open::CaseBody)) if at_command => {
                 self.open.pop();
@@ -359,19 +396,15 @@ impl Script {
             }
             ("case", _) if at_command => {
                 self.open.push(Open::CaseSubject);
-                Expect::Argument
+                Expect::Subject
             }
             ("for" | "select", _) if at_command => Expect::Header,
-            _ if self.expect == Expect::Header && !matches!(bare, "do" | "{") => Expect::List,
+            _ if self.expect == Expect::Header => Expect::List,
             ("do", _) if self.expect == Expect::List => Expect::Command,
+            ("coproc", _) if at_command => Expect::Coprocess,
             ("function", _) if at_command => Expect::Name,
             ("fi" | "done" | "}", _) if at_command => Expect::Command,
-            // `time -f FORMAT` is the program, not the reserved word.
-            ("time", _)
-                if rest.starts_with(" -")
-                    && !rest.starts_with(" -p ")
-                    && !rest.starts_with(" -- ") =>
-            {
+            _ if is_time_program => {
                 self.skeleton.word(word, start);
                 self.expect = Expect::Argument;
                 return;
@@ -379,9 +412,13 @@ impl Script {
             _ if self.expect == Expect::Name || (at_command && LEADERS.contains(&bare)) => {
                 Expect::Command
             }
+            _ if (at_command || self.expect == Expect::Program) && word.is_assignment() => {
+                Expect::Program
+            }
+            _ if self.expect == Expect::Coprocess => Expect::Command,
             _ => Expect::Argument,
         };
-        if LEADERS.contains(&bare) || OTHER_RESERVED.contains(&bare) {
+        if is_reserved {
             self.skeleton.token(bare, start);
         } else {
             self.skeleton.word(word, start);
@@ -389,15 +426,18 @@ impl Script {
     }
 }
 
-fn operator_at(text: &str) -> Option<&'static str> {
+/// The operator that `text` starts with, and what follows it. A joined line can lie inside it.
+fn operator_at(text: &str) -> Option<(&'static str, &str)> {
     let is_word = !text.starts_with(['<', '>', '&', '|', ';', '(', ')', '\n']);
     if is_word || text.starts_with("<(") || text.starts_with(">(") {
         return None;
     }
-    OPERATORS
-        .iter()
-        .copied()
-        .find(|operator| text.starts_with(operator))
+    OPERATORS.iter().find_map(|&operator| {
+        let after = operator.chars().try_fold(text, |rest, next| {
+            rest.trim_start_matches("\\\n").strip_prefix(next)
+        });
+        Some((operator, after?))
+    })
 }
 
 fn is_descriptor(word: &str) -> bool {

@@ -289,6 +289,31 @@ fn what_only_run_time_can_tell() {
     );
 }
 
+/// `bash -n` accepts each of these.
+#[test]
+fn the_corners_of_the_grammar() {
+    world(NAMES).checks(
+        r#"
+        allow case a in c|esac) ;; (esac|in) ls;; esac; echo $(case a in c|esac) ;; esac)
+        allow case in in in) ;; esac; if case a in esac then ls; fi
+        allow a=([1<<2]=x [i|1]=y [(i+1)*2]=z [a[0]&1]+=w); declare -A b=([a;b]=x [a #b]=y ["]"]=z)
+        allow a[i<<1]=x b[i > 0 ? 1 : 0]+=y; >f c[a[1]|2]=z ls
+        allow for do in in do; do echo done; done; for [[ in a; do ls; done; function if { ls; }
+        allow coproc a case a in a) ls;; esac; coproc a=1 ls do
+        allow time time -p ! time ls; !  !  !  ls; ls | time ls case
+        allow ls &\⏎& ls |\⏎| ls >\⏎> f; case a in a) ls;\⏎; esac
+        deny [blocked_commands:rm] case a in c|esac) rm x;; esac
+        deny [blocked_commands:rm] a[1<<2]=x⏎rm x
+        deny [blocked_commands:rm] a[1<<2]=x rm x
+        deny [blocked_commands:rm] a=([1|$(rm x)]=y)
+        deny [blocked_commands:rm] echo a[1; rm x; echo ]
+        deny [blocked_commands:rm] ls | time -p rm x
+        syntax a=([1|2=x)
+        syntax case a in esac) ;; esac
+        "#,
+    );
+}
+
 #[test]
 fn syntax_errors() {
     let world = world(NAMES);

@@ -15,6 +15,7 @@ fn main() {
             "probe/race",
             "probe/restart",
             "probe/trace",
+            "probe/transfers",
         ],
     );
 }

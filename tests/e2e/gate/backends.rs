@@ -1,6 +1,6 @@
 //! Choosing a back end on hosts that lack a mechanism.
 
-use execgate_tests::{Backend, Cmd, Scratch, each_user};
+use execgate_tests::{Backend, Cmd, Scratch, each_user, everywhere};
 
 use super::{REFUSAL, ZAP_RULE, by_rule};
 
@@ -23,6 +23,13 @@ fn ptrace_is_chosen_where_notify_is_missing_or_taken_or_on_request() {
             ("", "", "", "126\n"),
             ("probe hold-listener", "", "", "126\ntraced\n"),
             ("probe no-notify", "", "", "126\ntraced\n"),
+            ("probe no-spec-allow", "", "", "126\n"),
+            (
+                "probe no-spec-allow probe no-notify",
+                "",
+                "",
+                "126\ntraced\n",
+            ),
             ("", "--backend ptrace", "", "126\ntraced\n"),
             ("EXECGATE_BACKEND=ptrace", "", "", "126\ntraced\n"),
             ("", "", "[gate]\nbackend = 'ptrace'", "126\ntraced\n"),
@@ -49,6 +56,7 @@ fn nothing_runs_without_the_mechanism() {
             ("probe hold-listener probe no-ptrace", ""),
             ("probe hold-listener", "--backend notify"),
             ("probe no-ptrace", "--backend ptrace"),
+            ("probe no-notify probe no-call-info", ""),
             ("", "--backend other"),
         ] {
             let output = run_on_host(s, host, options).output().expect_code(125);
@@ -75,5 +83,39 @@ fn a_blocked_program_does_not_run_where_only_notify_is_to_be_had() {
             .output()
             .expect_stderr("execgate: ");
         zap.expect_not_run();
+    });
+}
+
+/// Under Docker's default profile, the supervisor cannot borrow a process's stderr.
+#[test]
+fn a_refused_call_gives_its_reason_on_a_socket_or_a_file_without_pidfd_getfd() {
+    everywhere(|s| {
+        s.install_probe();
+        s.policy("version = 1\n[shell]\nmax_retries = 0\n[files]\nprotect = ['vault']");
+        s.write("vault", "kept");
+        s.write(
+            "caller.py",
+            "import os, signal, socket, sys, threading
+ours, theirs = socket.socketpair()
+os.dup2(theirs.fileno() if sys.argv[1] == 'socket' else os.open('log', os.O_WRONLY | os.O_CREAT), 2)
+def remove():
+    try: os.unlink('vault')
+    except PermissionError: print('refused', signal.pthread_sigmask(signal.SIG_BLOCK, []))
+remove()
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+thread = threading.Thread(target=remove); thread.start(); thread.join()
+remove()
+signal.setitimer(signal.ITIMER_REAL, 0)
+print(ours.recv(9999, socket.MSG_DONTWAIT).decode() if sys.argv[1] == 'socket' else open('log').read())",
+        );
+        for stderr in ["socket", "file"] {
+            let call = format!("probe no-getfd execgate run -- python3 caller.py {stderr}");
+            let output = s.bash(&call).output().expect_code(0);
+            for told in ["refused set()\n", &by_rule("protect:vault")] {
+                assert_eq!(output.stdout.matches(told).count(), 3, "{output}");
+            }
+            assert_eq!(s.read("vault"), "kept");
+        }
     });
 }

@@ -1,6 +1,6 @@
 //! A caller that has a tracer cannot be confirmed after loading. It is judged beforehand.
 
-use execgate_tests::{Backend, each_user};
+use execgate_tests::{Backend, Cmd, NOBODY, Scratch, User, each_user};
 
 use super::{ZAP_RULE, expect_allowed, expect_stopped, expect_unable, gated};
 
@@ -84,8 +84,98 @@ fn a_debugger_fails_without_hanging_on_the_ptrace_back_end() {
     });
 }
 
+/// A filter's notification outranks a tracer's stop, so with `--seccomp-bpf` strace misses these.
+#[test]
+fn plain_strace_sees_the_calls_that_the_gate_routes() {
+    each_user(Backend::Notify, |s| {
+        let output = gated(s, "strace -f -e trace=mkdir,mkdirat mkdir made").output();
+        output.expect_code(0).expect_stderr("\"made\"");
+    });
+}
+
+mod needs_root {
+    use super::*;
+
+    /// `ss -p` reads the same links.
+    #[test]
+    fn root_sees_another_users_descriptors_as_that_user_or_with_the_capability() {
+        let s = Scratch::new();
+        let as_nobody = format!("setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups");
+        let start = format!("exec {as_nobody} sh -c 'echo up; read line'");
+        let server = s.bash(&start).open_stdin().start();
+        server.wait_for("up");
+        let look = format!("readlink /proc/{}/fd/1", server.pid());
+        gated(&s, &format!("{as_nobody} {look}"))
+            .output()
+            .expect_stdout("pipe:");
+        s.policy("version = 1\n[gate]\nkeep_ptrace_capability = true");
+        let sees = |call: Cmd| call.output().stdout.contains("pipe:");
+        assert_eq!(sees(gated(&s, &look)), sees(s.bash(&look)));
+    }
+}
+
 mod needs_toolchain {
     use super::*;
+
+    #[test]
+    fn a_debugger_attaches_to_a_server_of_an_earlier_command() {
+        each_user(Backend::Notify, |s| {
+            // Where Yama is on, a process has to allow a debugger that is not its ancestor.
+            let allow = "import ctypes, os, sys
+ctypes.CDLL(None).prctl(0x59616d61, ctypes.c_long(-1), 0, 0, 0)
+os.execvp('node', ['node', 'server.js'])";
+            s.write("start.py", allow);
+            s.write(
+                "server.js",
+                "process.on('SIGUSR2', () => process.exit()); setInterval(() => {}, 20);
+                require('fs').writeFileSync('pid', String(process.pid))",
+            );
+            let start = "rm -f pid; python3 start.py & until [ -s pid ]; do sleep 0.05; done";
+            for (debugger, proof) in [
+                (
+                    "strace -f -p $(cat pid) 2>trace & until grep -qs -e epoll -e attach: trace; do sleep 0.05; done; kill $!; wait; cat trace",
+                    "epoll",
+                ),
+                (
+                    "gdb -nx -batch -readnever -ex 'info threads' -p $(cat pid)",
+                    "detached",
+                ),
+            ] {
+                s.exec(start).output().expect_code(0);
+                let status = s.read(format!("/proc/{}/status", s.read("pid")));
+                assert!(!status.contains("TracerPid:\t0"), "{status}");
+                s.exec(debugger)
+                    .output()
+                    .expect_code(0)
+                    .expect_stdout(proof);
+            }
+        });
+    }
+
+    #[test]
+    fn leak_sanitizer_works_on_the_notify_back_end_and_can_be_left_out_on_the_other() {
+        let source = "#include <signal.h>\n#include <stdlib.h>\nvoid on(int s) {}
+            int main() { sigaction(SIGCHLD, &(struct sigaction){.sa_handler = on}, 0); for (int n = 0; n < 9; n++) malloc(7); }";
+        for (backend, script, code, told) in [
+            (Backend::Notify, "./leaks", 1, "detected memory leaks"),
+            (
+                Backend::Ptrace,
+                "ASAN_OPTIONS=detect_leaks=0 ./leaks",
+                0,
+                "",
+            ),
+        ] {
+            let s = Scratch::with(backend, User::Current);
+            s.write("leaks.c", source);
+            s.bash("cc -w -fno-builtin -fsanitize=address -o leaks leaks.c")
+                .output()
+                .expect_code(0);
+            gated(&s, script)
+                .output()
+                .expect_code(code)
+                .expect_stderr(told);
+        }
+    }
 
     #[test]
     fn gdb_works_and_its_tracee_is_judged() {

@@ -62,6 +62,21 @@ fn it_notices_a_missing_back_end() {
 }
 
 #[test]
+fn it_names_what_the_kernel_lacks_and_does_not_blame_yama() {
+    let s = Scratch::new();
+    s.install_probe();
+    let line = &lines_on(
+        &s,
+        "probe no-notify probe no-call-info",
+        "ptrace      missing",
+    )[0];
+    assert!(
+        line.contains("ptrace_get_syscall_info") && !line.contains("yama"),
+        "{line}"
+    );
+}
+
+#[test]
 fn it_works_inside_a_supervised_tree() {
     execgate_tests::each_backend(|s| {
         s.run(["execgate", "doctor"]).output().expect_code(0);

@@ -1,9 +1,6 @@
 //! Signals interrupt what they would interrupt bare, and nothing else.
-//!
-//! A tracer can restart a call only on x86-64.
-#![cfg(target_arch = "x86_64")]
 
-use execgate_tests::{Backend, each_backend, each_user, everywhere};
+use execgate_tests::{Backend, each_backend, each_user};
 
 use super::{bare, expect_same_as_bare, gated};
 
@@ -22,6 +19,7 @@ fn a_handler_interrupts_no_file_call_and_no_exec() {
                 "probe storm 10 thread",
                 "probe storm 28 self",
                 "probe storm 35 child",
+                "probe storm 1 self",
             ],
         );
     });
@@ -39,8 +37,9 @@ fn opening_a_fifo_can_still_be_interrupted() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn an_ignored_signal_neither_fails_a_wait_nor_keeps_it_from_timing_out() {
-    everywhere(|s| {
+    execgate_tests::everywhere(|s| {
         s.install_probe();
         bare(s, "probe wait-among-exits")
             .output()
@@ -60,19 +59,20 @@ fn an_ignored_signal_neither_fails_a_wait_nor_keeps_it_from_timing_out() {
 }
 
 #[test]
-fn an_ignored_signal_cuts_no_write_short() {
-    each_backend(|s| {
+#[cfg(target_arch = "x86_64")]
+fn an_ignored_signal_cuts_no_transfer_short() {
+    execgate_tests::everywhere(|s| {
         s.install_probe();
-        bare(s, "probe write-among-exits write")
-            .output()
-            .expect_stdout("1048576 read, 0 wrong\n1048576 written");
-        expect_same_as_bare(
-            s,
-            &[
-                "probe write-among-exits write",
-                "probe write-among-exits writev",
-            ],
-        );
+        for call in ["write", "writev", "sendmsg", "sendfile", "recv", "recvmsg"] {
+            for start in [bare, gated] {
+                let output = start(s, &format!("probe among-exits {call}")).output();
+                assert_eq!(output.stdout, "1048576 moved, right\n", "{call}: {output}");
+            }
+        }
+        for start in [bare, gated] {
+            let output = start(s, "probe short-reads").output();
+            output.expect_stdout("0 short, 20000 datagrams");
+        }
     });
 }
 

@@ -35,7 +35,24 @@ static int refusing(int call, unsigned bits, int error, char **argv) {
 
 static int no_notify(char **argv) { return refusing(SYS_seccomp, SECCOMP_FILTER_FLAG_NEW_LISTENER, EINVAL, argv); }
 static int no_ptrace(char **argv) { return refusing(SYS_ptrace, 0, EPERM, argv); }
+static int no_spec_allow(char **argv) { return refusing(SYS_seccomp, SECCOMP_FILTER_FLAG_SPEC_ALLOW, EINVAL, argv); }
+static int no_getfd(char **argv) { return refusing(SYS_pidfd_getfd, 0, EPERM, argv); }
 static int no_landlock(char **argv) { return refusing(SYS_landlock_create_ruleset, 0, ENOSYS, argv); }
+
+/* As gVisor answers PTRACE_GET_SYSCALL_INFO. */
+static int no_call_info(char **argv) {
+    struct sock_filter code[] = {
+        LOAD(nr),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 3),
+        LOAD(args[0]),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PTRACE_GET_SYSCALL_INFO, 0, 1),
+        RETURN(SECCOMP_RET_ERRNO | EIO),
+        RETURN(SECCOMP_RET_ALLOW),
+    };
+    MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    MUST(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){sizeof code / sizeof *code, code}));
+    return execvp(argv[0], argv);
+}
 
 /* An execgate under this cannot tell that another surrounds it. */
 static int no_execveat(char **argv) { return refusing(SYS_execveat, 0, ENOSYS, argv); }
@@ -78,6 +95,9 @@ static int approve_self(char **argv) {
 const struct verb filter_verbs[] = {
     {"no-notify", no_notify},
     {"no-ptrace", no_ptrace},
+    {"no-spec-allow", no_spec_allow},
+    {"no-getfd", no_getfd},
+    {"no-call-info", no_call_info},
     {"no-landlock", no_landlock},
     {"no-execveat", no_execveat},
     {"no-write", no_write},

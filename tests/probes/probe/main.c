@@ -22,7 +22,7 @@ pid_t start(char **argv) {
 }
 
 int main(int argc, char **argv) {
-    const struct verb *tables[] = {exec_verbs, race_verbs, filter_verbs, trace_verbs, restart_verbs, NULL};
+    const struct verb *tables[] = {exec_verbs, race_verbs, filter_verbs, trace_verbs, restart_verbs, transfer_verbs, NULL};
     setbuf(stdout, NULL);
     for (const struct verb **table = tables; argc > 1 && *table; table++)
         for (const struct verb *verb = *table; verb->name; verb++)

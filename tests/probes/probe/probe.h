@@ -21,7 +21,7 @@ struct verb {
 };
 
 /* Each table ends with an empty entry. */
-extern const struct verb exec_verbs[], race_verbs[], filter_verbs[], trace_verbs[], restart_verbs[];
+extern const struct verb exec_verbs[], race_verbs[], filter_verbs[], trace_verbs[], restart_verbs[], transfer_verbs[];
 
 /* Passes a result through, or ends the probe with status 99 if it is negative. */
 #define MUST(call) must((long)(call), #call)

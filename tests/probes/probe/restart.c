@@ -3,7 +3,6 @@
 #include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/time.h>
-#include <sys/uio.h>
 #include <time.h>
 
 static volatile sig_atomic_t ticks;
@@ -79,30 +78,6 @@ static int wait_among_exits(char **args) {
     return 0;
 }
 
-/* write|writev: one blocking call fills a slow pipe while ignored signals come. */
-static int write_among_exits(char **args) {
-    static char text[1 << 20], chunk[1 << 14];
-    size_t got = 0, wrong = 0;
-    int ends[2];
-    pid_t parent = getpid();
-    for (size_t at = 0; at < sizeof text; at++)
-        text[at] = at % 251;
-    handle(SIGUSR1);
-    MUST(pipe(ends));
-    pid_t child = MUST(fork());
-    if (child == 0) {
-        close(ends[1]);
-        for (ssize_t length; (length = MUST(read(ends[0], chunk, sizeof chunk))); kill(parent, SIGCHLD), usleep(500))
-            for (ssize_t at = 0; at < length; at++)
-                wrong += chunk[at] != text[got++ % sizeof text];
-        return printf("%zu read, %zu wrong\n", got, wrong) < 0;
-    }
-    struct iovec parts[] = {{text, 300000}, {text, 0}, {text + 300000, sizeof text - 300000}};
-    long written = strcmp(args[0], "write") ? writev(ends[1], parts, 3) : write(ends[1], text, sizeof text);
-    close(ends[1]);
-    return status_of(child) || printf("%ld written\n", written) < 0;
-}
-
 /* attach|traceme: a child with a handler is traced by its parent. */
 static int trace_handler(char **args) {
     int status, is_attaching = !strcmp(args[0], "attach");
@@ -126,7 +101,6 @@ const struct verb restart_verbs[] = {
     {"storm", storm},
     {"open-fifo", open_fifo},
     {"wait-among-exits", wait_among_exits},
-    {"write-among-exits", write_among_exits},
     {"trace-handler", trace_handler},
     {0},
 };

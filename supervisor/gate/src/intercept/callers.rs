@@ -4,16 +4,19 @@
 
 use std::io;
 
+use nix::errno::Errno;
 use nix::unistd::Pid;
 
 use super::inject;
+use super::telling::{self, Telling};
 use super::tracees::{Attachment, TraceeState, Tracees};
 use crate::proc::image::ExecCall;
-use crate::proc::privileges::Privileges;
+use crate::proc::privileges::{FileIds, Privileges, with_file_ids};
 use crate::proc::process;
+use crate::proc::stderr::ForeignStderr;
 use crate::sys::seccomp::{CallResult, Listener};
 use crate::sys::trace::Harmless;
-use crate::sys::{arch, ptrace};
+use crate::sys::{ERESTARTNOINTR, arch, ptrace};
 
 /// How calls reach the gate.
 pub(crate) enum Intake {
@@ -81,6 +84,7 @@ impl Callers {
         let mut tracees = Tracees::default();
         if matches!(intake, Intake::Ptrace) {
             tracees.seize(main, Attachment::Family)?;
+            ptrace::try_position(main)?;
         }
         Ok(Self {
             intake,
@@ -161,6 +165,52 @@ impl Callers {
         let tracee = self.tracees.stopped(thread);
         (tracee.attachment, tracee.state) = (attachment, TraceeState::Running);
         self.tracees.release(thread, 0);
+    }
+
+    /// Fails a call with `errno`, and puts `line` on the caller's stderr. `ids` are the caller's.
+    pub fn refuse(&mut self, call: HeldCall, errno: Errno, line: &str, ids: Option<FileIds>) {
+        let thread = call.thread;
+        let told = with_file_ids(ids, || ForeignStderr::of(thread).map(|to| to.tell(line)));
+        match told {
+            Ok(told) => told.or_log("telling a process why it was refused"),
+            Err(_) => {
+                let telling = with_file_ids(ids, || Telling::new(thread, line, errno));
+                if telling.is_some_and(|telling| self.have_it_tell(call, telling)) {
+                    return;
+                }
+            }
+        }
+        self.answer(call, CallResult::Fail(errno));
+    }
+
+    /// Returns false if the caller still waits for its answer.
+    fn have_it_tell(&mut self, call: HeldCall, telling: Telling) -> bool {
+        let (thread, state) = (call.thread, TraceeState::Telling(telling.into()));
+        match call.stop {
+            CallStop::Entering => {
+                let tracee = self.tracees.stopped(thread);
+                tracee.state = state;
+                telling::on_syscall_stop(tracee, thread);
+                self.tracees.release(thread, 0);
+            }
+            CallStop::Notified(_) => {
+                let is_attached = self.tracees.attachment(thread).is_some()
+                    || !self.tracees.is_execing(process::of_thread(thread))
+                        && self.tracees.seize(thread, Attachment::Passing).is_ok();
+                if !is_attached {
+                    return false;
+                }
+                // The caller leaves its call, stops, and is then followed into the same call again.
+                // Before Linux 5.19 a signal can have taken it elsewhere already.
+                if self.is_waiting(call) {
+                    self.tracees.stopped(thread).state = state;
+                }
+                nix::sys::ptrace::interrupt(thread).or_log("interrupting a refused call");
+                self.answer(call, CallResult::Return(-ERESTARTNOINTR));
+            }
+            CallStop::Loaded | CallStop::Returning(_) | CallStop::Suspended => return false,
+        }
+        true
     }
 
     /// Ends a call with `result`. A caller whose result cannot be set is left waiting.

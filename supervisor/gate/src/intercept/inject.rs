@@ -1,27 +1,18 @@
 //! Makes a freshly loaded process do something else before its first instruction.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::statfs::{PROC_SUPER_MAGIC, SYSFS_MAGIC, fstatfs};
 use nix::unistd::Pid;
 
 use crate::decide::shells::Substitute;
-use crate::proc::process;
+use crate::proc::stderr::ForeignStderr;
 use crate::routes::{EXECVE, EXIT_GROUP, Numbers, WRITE};
-use crate::sys::process::Handle;
 use crate::sys::ptrace::{self, CodePosition};
 use crate::sys::trace::Harmless;
 use crate::sys::{Convention, arch, exit, signal};
 
-const MAX_WRITE_TIME: Duration = Duration::from_millis(250);
 const POINTER: u64 = 8;
 /// A program may use this many bytes below its stack pointer, so we write further down.
 const RED_ZONE: u64 = 256;
@@ -53,14 +44,15 @@ pub fn refuse(pid: Pid, line: &str) {
     let injected = ptrace::position(pid).and_then(|at| {
         let address = push(pid, at.stack.saturating_sub(RED_ZONE), text.as_bytes())?;
         // SIGPIPE from a closed stderr must not change the exit status.
-        ptrace::block_signal(pid, libc::SIGPIPE)?;
+        ptrace::set_signal_mask(pid, 1 << (libc::SIGPIPE - 1))?;
         let write = (WRITE, [2, address, text.len() as u64]);
         let exit = (EXIT_GROUP, [exit::BLOCKED.into(), 0, 0]);
         make_calls(pid, &at, &[write, exit])
     });
     if let Err(error) = injected {
         tracing::debug!(%pid, ?error, "cannot make a refused process exit by itself");
-        tell(pid, line);
+        let told = ForeignStderr::of(pid).and_then(|stderr| stderr.tell(line));
+        told.or_log("telling a process why it was refused");
         signal::send(pid, libc::SIGKILL).or_log("killing a refused process");
     }
 }
@@ -90,33 +82,4 @@ pub fn substitute(pid: Pid, to: &Substitute) -> io::Result<()> {
     make_calls(pid, &at, &calls)?;
     let pointers: Vec<u8> = pointers.into_iter().flat_map(u64::to_ne_bytes).collect();
     ptrace::poke(pid, new_argv, &pointers)
-}
-
-/// Writes `line` to the stderr of a process that cannot be made to write it, if that is possible
-/// without waiting.
-pub fn tell(pid: Pid, line: &str) {
-    let text = format!(
-        "{}\n",
-        &line[..line.floor_char_boundary(libc::PIPE_BUF - 1)]
-    );
-    let written = match process::reopen_stream(pid, 2) {
-        Ok(mut stream) => stream.write_all(text.as_bytes()),
-        Err(_) => write_shared(pid, text),
-    };
-    written.or_log("telling a process why it was refused");
-}
-
-/// Writes through the process's own descriptor, which containers often withhold.
-fn write_shared(pid: Pid, text: String) -> io::Result<()> {
-    let mut stderr = File::from(Handle::open(process::of_thread(pid))?.descriptor(2)?);
-    // A file in /proc or /sys would act with the supervisor's rights.
-    let is_kernel = [PROC_SUPER_MAGIC, SYSFS_MAGIC].contains(&fstatfs(&stderr)?.filesystem_type());
-    let mut room = [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)];
-    if is_kernel || poll(&mut room, PollTimeout::ZERO) != Ok(1) {
-        return Ok(());
-    }
-    // The descriptor blocks, and a terminal can have less room than `poll` suggests.
-    let (done, written) = mpsc::channel();
-    thread::Builder::new().spawn(move || done.send(stderr.write_all(text.as_bytes())))?;
-    written.recv_timeout(MAX_WRITE_TIME).unwrap_or(Ok(()))
 }

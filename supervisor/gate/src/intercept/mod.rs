@@ -23,6 +23,7 @@ mod pipeline;
 mod receive;
 mod requests;
 mod restart;
+mod telling;
 mod tracees;
 mod unreadable;
 mod workers;
@@ -33,13 +34,17 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
+use crate::decide::Sink;
 use crate::nesting::Tree;
 use crate::proc::privileges::Privileges;
+use crate::sys::ptrace::is_attached;
 use crate::sys::seccomp::{Listener, Notification};
 use callers::Callers;
 pub(crate) use callers::Intake;
 use file_callers::FileCallers;
 use held::HeldCalls;
+use restart::Debuggers;
+pub use restart::LET_GO;
 use workers::Workers;
 
 /// There are few, because each can need tens of megabytes to parse the longest shell text.
@@ -47,7 +52,7 @@ const DECIDING_THREADS: usize = 2;
 /// There are many, because they mostly wait for a disk.
 const KEEPING_THREADS: usize = 64;
 
-const RETRY_EVENTS: Duration = Duration::from_millis(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(5);
 
 /// The supervisor's hold on a tree. Its owner polls the two descriptors and reaps, and calls the
 /// matching `on_` method. None of them waits for a caller.
@@ -57,6 +62,7 @@ pub struct Gate {
     file_callers: FileCallers,
     /// Calls that cannot be served until some tracee has stopped or ended.
     parked: Vec<Notification>,
+    debuggers: Debuggers,
     held: HeldCalls,
     deciding: Workers,
     keeping: Workers,
@@ -75,6 +81,7 @@ impl Gate {
             callers: Callers::new(intake, privileges, main)?,
             file_callers: FileCallers::default(),
             parked: Vec::new(),
+            debuggers: Debuggers::default(),
             held: HeldCalls::new()?,
             deciding: Workers::new(DECIDING_THREADS),
             keeping: Workers::new(KEEPING_THREADS),
@@ -86,13 +93,24 @@ impl Gate {
         self.callers.listener().map(Listener::as_fd)
     }
 
-    /// Sends delayed events and closes idle folders. Returns how soon it should be called again.
-    pub fn tidy(&mut self) -> Option<Duration> {
-        let retry = self.tree.flush_events().then_some(RETRY_EVENTS);
-        retry
+    /// Sends delayed events, tries again what waits for another supervisor, and closes idle folders.
+    /// Returns how soon it should be called again.
+    pub fn tidy(&mut self, sink: &mut dyn Sink) -> Option<Duration> {
+        if self.debuggers.are_waiting() {
+            self.retry_parked(sink);
+        }
+        (self.tree.flush_events() || self.debuggers.are_waiting())
+            .then_some(RETRY_PAUSE)
             .into_iter()
             .chain(self.file_callers.release_folders())
             .min()
+    }
+
+    /// Another supervisor has sent [`LET_GO`] for this thread.
+    pub fn on_let_go_request(&mut self, thread: Pid) {
+        if thread.as_raw() > 0 && is_attached(thread) {
+            self.callers.tracees.let_go(thread);
+        }
     }
 
     /// Readable when [`Self::on_resumed`] is due.

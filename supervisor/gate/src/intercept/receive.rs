@@ -16,7 +16,7 @@ use super::callers::{CallStop, HeldCall, Loading};
 use super::describe::CallSubject;
 use super::pipeline::CallStage;
 use super::tracees::{Attachment, TraceeState};
-use super::{Gate, requests, restart, unreadable};
+use super::{Gate, requests, restart, telling, unreadable};
 use crate::decide::Sink;
 use crate::nesting::{MARKER, Served};
 use crate::proc::image::ExecCall;
@@ -123,9 +123,11 @@ impl Gate {
                 }
                 CallStage::Answered(CallResult::Proceed)
             }
-            Some(Routed::Trace) if is_notified => CallStage::Answered(
-                restart::make_way_for_tracer(&mut self.callers.tracees, call.thread, syscall)?,
-            ),
+            Some(Routed::Trace) if is_notified => CallStage::Answered(self.debuggers.make_way(
+                &mut self.callers.tracees,
+                call.thread,
+                syscall,
+            )?),
             // A filter of the program's own has asked for a tracer. Without execgate there would be
             // none, and the kernel would fail the call like this.
             Some(Routed::SetHandler | Routed::Trace) | None => {
@@ -150,6 +152,7 @@ impl Gate {
                 Ok(Served::Reply(reply)) => CallStage::Replied(Ok(reply)),
                 Ok(Served::Registered(traces_signals)) => {
                     self.file_callers.forget(call.thread);
+                    self.tree.spare_inner_execgate(call.thread);
                     if traces_signals {
                         self.callers.tracees.follow(call.thread, Attachment::Family);
                     }
@@ -183,6 +186,7 @@ impl Gate {
             (libc::PTRACE_EVENT_EXEC, _) => {
                 self.forget_calls(pid);
                 self.callers.tracees.finish_exec(pid);
+                self.callers.tracees.stopped(pid).unblock_signals(pid);
                 let stack = ptrace::position(pid).map_or(0, |at| at.stack);
                 self.on_loaded(pid, stack, true, sink);
             }
@@ -200,6 +204,16 @@ impl Gate {
                 TraceeState::Restarting(_) => {
                     restart::on_syscall_stop(self.callers.tracees.stopped(pid), pid);
                     self.callers.tracees.release(pid, 0);
+                }
+                TraceeState::Telling(_) => {
+                    telling::on_syscall_stop(self.callers.tracees.stopped(pid), pid);
+                    self.callers.tracees.release(pid, 0);
+                }
+                // A signal is kept back until this call has returned.
+                TraceeState::Running
+                    if ptrace::position(pid).is_ok_and(|at| at.entering.is_some()) =>
+                {
+                    self.callers.tracees.release(pid, 0)
                 }
                 TraceeState::Running | TraceeState::Execing(_) => {
                     self.on_return(pid, CallStop::Returning(0), sink)
@@ -232,7 +246,10 @@ impl Gate {
         let exec = self.callers.tracees.end_exec(pid);
         let stage =
             match exec.filter(|_| arch::result(pid).is_ok_and(|result| result == -libc::ENOEXEC)) {
-                Some(exec) => CallStage::Received(CallSubject::FailedExec(exec)),
+                Some(exec) => {
+                    self.callers.tracees.stopped(pid).unblock_signals(pid);
+                    CallStage::Received(CallSubject::FailedExec(exec))
+                }
                 None => {
                     restart::on_return(&mut self.callers, pid, stop);
                     CallStage::Answered(CallResult::Proceed)

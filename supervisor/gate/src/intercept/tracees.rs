@@ -6,10 +6,11 @@ use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
 use super::restart::Restarted;
+use super::telling::Telling;
 use crate::proc::image::ExecCall;
 use crate::proc::process;
 use crate::sys::arch;
-use crate::sys::ptrace::{Resume, is_attached, resume};
+use crate::sys::ptrace::{Resume, is_attached, resume, set_signal_mask, signal_mask};
 use crate::sys::trace::Harmless;
 
 /// How long the supervisor stays attached.
@@ -55,6 +56,8 @@ pub enum TraceeState {
     },
     /// In a call that `restart` has made it repeat.
     Restarting(Restarted),
+    /// It is printing why its call is refused; see `telling.rs`.
+    Telling(Box<Telling>),
 }
 
 pub struct Tracee {
@@ -62,6 +65,29 @@ pub struct Tracee {
     /// The attachment whose options are set, if known. They can only be changed at a stop.
     applied: Option<Attachment>,
     pub state: TraceeState,
+    /// The signals that it blocks itself, while we have it block more.
+    own_signal_mask: Option<u64>,
+}
+
+impl Tracee {
+    /// Keeps `signals` pending until [`Self::unblock_signals`]. One that it has stopped for is put back.
+    pub fn block_signals(&mut self, pid: Pid, signals: u64) {
+        let blocked = signal_mask(pid).and_then(|mask| {
+            self.own_signal_mask.get_or_insert(mask);
+            set_signal_mask(pid, mask | signals)
+        });
+        blocked.or_log("keeping signals back");
+    }
+
+    pub fn unblock_signals(&mut self, pid: Pid) {
+        if let Some(mask) = self.own_signal_mask.take() {
+            set_signal_mask(pid, mask).or_log("restoring a signal mask");
+        }
+    }
+
+    pub fn has_blocked_signals(&self) -> bool {
+        self.own_signal_mask.is_some()
+    }
 }
 
 #[derive(Default)]
@@ -122,6 +148,7 @@ impl Tracees {
             attachment,
             applied: is_applied.then_some(attachment),
             state: TraceeState::Running,
+            own_signal_mask: None,
         };
         self.all.insert(thread, tracee);
     }
@@ -218,12 +245,15 @@ impl Tracees {
 
     /// Lets a stopped tracee go on as its state and attachment require, delivering `signal` unless 0.
     pub fn release(&mut self, thread: Pid, signal: i32) {
-        let how = match self.stopped(thread).state {
-            TraceeState::Running => Resume::Run,
-            TraceeState::Execing(_)
+        let tracee = self.stopped(thread);
+        let how = match tracee.state {
+            TraceeState::Running if !tracee.has_blocked_signals() => Resume::Run,
+            TraceeState::Running
+            | TraceeState::Execing(_)
             | TraceeState::Unreadable { .. }
             | TraceeState::Revealing { .. }
-            | TraceeState::Restarting(_) => Resume::ToSyscall,
+            | TraceeState::Restarting(_)
+            | TraceeState::Telling(_) => Resume::ToSyscall,
         };
         self.go_on(thread, how, signal);
     }
@@ -236,7 +266,7 @@ impl Tracees {
     fn go_on(&mut self, thread: Pid, how: Resume, signal: i32) {
         let tracee = self.stopped(thread);
         let attachment = tracee.attachment;
-        let is_idle = matches!(tracee.state, TraceeState::Running);
+        let is_idle = matches!(tracee.state, TraceeState::Running) && !tracee.has_blocked_signals();
         if is_idle && attachment == Attachment::Passing {
             self.forget(thread);
             return resume(thread, Resume::Detach, signal);

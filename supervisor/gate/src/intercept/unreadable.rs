@@ -21,7 +21,7 @@ pub fn reveal(tracee: &mut Tracee, pid: Pid) -> Option<u64> {
                 None => TraceeState::Unreadable { stack },
                 Some(call) if call.audit_arch != arch::AUDIT_ARCH_NATIVE => return Some(stack),
                 Some(_) => {
-                    let reveal = [libc::PR_SET_DUMPABLE.unsigned_abs().into(), 1];
+                    let reveal = [libc::PR_SET_DUMPABLE.unsigned_abs().into(), 1, 0, 0, 0, 0];
                     let Ok(own_call) = arch::Interposed::begin(pid, libc::SYS_prctl, reveal) else {
                         return Some(stack);
                     };
@@ -38,9 +38,10 @@ pub fn reveal(tracee: &mut Tracee, pid: Pid) -> Option<u64> {
                 .or_log("giving a process its own call back");
             return Some(stack);
         }
-        state @ (TraceeState::Running | TraceeState::Execing(_) | TraceeState::Restarting(_)) => {
-            state
-        }
+        state @ (TraceeState::Running
+        | TraceeState::Execing(_)
+        | TraceeState::Restarting(_)
+        | TraceeState::Telling(_)) => state,
     };
     None
 }

@@ -16,15 +16,20 @@ pub const POLL_CALLS: &[libc::c_long] = &[libc::SYS_ppoll];
 pub const EPOLL_CALLS: &[libc::c_long] = &[libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2];
 
 pub const TIMED_WAITS: &[libc::c_long] = &[libc::SYS_epoll_pwait];
-/// See [`interrupted`].
-pub const CAN_RESTART: bool = false;
 
 const NT_ARM_SYSTEM_CALL: usize = 0x404;
+/// The instruction that makes a system call.
+const SVC: u32 = 0xd400_0001;
 
 /// The result of the system call that a stopped tracee is returning from.
 pub fn result(pid: Pid) -> io::Result<i32> {
-    let [a, b, c, d, ..] = ptrace::getregs(pid)?.regs[0].to_le_bytes();
+    let [a, b, c, d, ..] = wide_result(pid)?.to_le_bytes();
     Ok(i32::from_le_bytes([a, b, c, d]))
+}
+
+/// The same for a native call, whose result can be an address.
+pub fn wide_result(pid: Pid) -> io::Result<i64> {
+    Ok(ptrace::getregs(pid)?.regs[0].cast_signed())
 }
 
 fn set_call_number(pid: Pid, mut number: i32) -> io::Result<()> {
@@ -52,8 +57,23 @@ pub fn set_result(pid: Pid, result: i64) -> io::Result<()> {
     set_call_number(pid, -1)
 }
 
-/// Always None. On aarch64 the kernel copies the call's result before the tracer runs, and chooses
-/// between a restart and EINTR from that copy. So a tracer cannot change its choice.
+/// At a signal's stop, the call that the tracee makes next if no handler runs. The kernel has wound a
+/// call back like this if the signal has cut it short.
+pub fn wound_back(pid: Pid) -> Option<Syscall> {
+    let at = super::ptrace::position(pid).ok()?;
+    let word = ptrace::read(pid, at.instruction as ptrace::AddressType).ok()?;
+    if at.audit_arch != AUDIT_ARCH_NATIVE || !word.to_le_bytes().starts_with(&SVC.to_le_bytes()) {
+        return None;
+    }
+    let registers = ptrace::getregs(pid).ok()?.regs;
+    Some(Syscall {
+        audit_arch: at.audit_arch,
+        number: i32::try_from(registers[8]).ok()?,
+        args: *registers.first_chunk()?,
+    })
+}
+
+/// Always None. A call that has failed with EINTR has lost its first argument to that result.
 pub fn interrupted(_pid: Pid) -> Option<(Syscall, Interruption)> {
     None
 }
@@ -80,7 +100,7 @@ impl Returned {
         match *self {}
     }
 
-    pub fn call_again(&self, _pid: Pid, _number: libc::c_long, _args: [u64; 2]) -> io::Result<()> {
+    pub fn call_again(&self, _pid: Pid, _number: libc::c_long, _args: [u64; 6]) -> io::Result<()> {
         match *self {}
     }
 
@@ -93,7 +113,6 @@ impl Returned {
 pub fn encode_call(audit_arch: u32, number: i32, args: [u64; 3]) -> Option<Vec<u8>> {
     const MOVZ: u32 = 0xd280_0000;
     const MOVK: u32 = 0xf280_0000;
-    const SVC: u32 = 0xd400_0001;
     if audit_arch != AUDIT_ARCH_NATIVE {
         return None;
     }
@@ -113,10 +132,10 @@ pub struct Interposed(libc::user_regs_struct);
 
 impl Interposed {
     /// At an entry stop, makes the tracee call `number` in place of its own call.
-    pub fn begin(pid: Pid, number: libc::c_long, args: [u64; 2]) -> io::Result<Self> {
+    pub fn begin(pid: Pid, number: libc::c_long, args: [u64; 6]) -> io::Result<Self> {
         let own = ptrace::getregs(pid)?;
         let mut registers = own;
-        registers.regs[..2].copy_from_slice(&args);
+        registers.regs[..6].copy_from_slice(&args);
         ptrace::setregs(pid, registers)?;
         set_call_number(pid, i32::try_from(number).map_err(io::Error::other)?)?;
         Ok(Self(own))
@@ -126,6 +145,13 @@ impl Interposed {
     pub fn end(&self, pid: Pid) -> io::Result<()> {
         let mut registers = self.0;
         registers.pc -= 4;
+        Ok(ptrace::setregs(pid, registers)?)
+    }
+
+    /// At the exit stop, has the tracee's own call return `result` without being made.
+    pub fn skip(&self, pid: Pid, result: i64) -> io::Result<()> {
+        let mut registers = self.0;
+        registers.regs[0] = result.cast_unsigned();
         Ok(ptrace::setregs(pid, registers)?)
     }
 }

@@ -17,3 +17,11 @@ pub const NOT_FOUND: u8 = 127;
 pub fn signalled(signal: i32) -> u8 {
     u8::try_from(128 + signal).unwrap_or(u8::MAX)
 }
+
+/// The status that a shell reports for what `wait` has given.
+pub fn of_wait_status(status: i32) -> u8 {
+    match libc::WIFSIGNALED(status) {
+        true => signalled(libc::WTERMSIG(status)),
+        false => libc::WEXITSTATUS(status).to_le_bytes()[0],
+    }
+}

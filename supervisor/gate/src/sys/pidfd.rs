@@ -2,8 +2,6 @@
 
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 
 use super::{check, exit};
 
@@ -26,11 +24,9 @@ pub fn exit_report(pidfd: BorrowedFd) -> ExitReport {
         let result = libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info);
         (check(result), info)
     };
-    let status = ExitStatus::from_raw(info.exit_code);
-    match (result, status.signal()) {
-        (Err(_), _) => ExitReport::Unknown,
-        _ if info.mask & wanted == 0 => ExitReport::NotReaped,
-        (_, Some(signal)) => ExitReport::Status(exit::signalled(signal)),
-        (_, None) => ExitReport::Status(libc::WEXITSTATUS(info.exit_code).to_le_bytes()[0]),
+    match result {
+        Err(_) => ExitReport::Unknown,
+        Ok(_) if info.mask & wanted == 0 => ExitReport::NotReaped,
+        Ok(_) => ExitReport::Status(exit::of_wait_status(info.exit_code)),
     }
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
+use std::time::Duration;
 use std::{fs, io, ptr};
 
 use nix::sys::signal::SigSet;
@@ -46,6 +47,10 @@ pub struct Exit {
     /// As a shell would report it.
     pub status: u8,
     pub signal: Option<i32>,
+    /// The most that it, or any descendant that was waited for, had in memory.
+    pub peak_bytes: u64,
+    /// With that of those descendants.
+    pub processor_time: Duration,
 }
 
 /// What happened to a child or a tracee.
@@ -66,28 +71,48 @@ pub enum ChildChange {
 pub fn next_change() -> io::Result<Option<(Pid, ChildChange)>> {
     let flags = libc::WEXITED | libc::WSTOPPED | libc::WCONTINUED | libc::WNOHANG | libc::__WALL;
     let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
-    // SAFETY: `info` is valid when zeroed, and `waitid` fills in the fields that are read.
-    let (pid, code, status) = unsafe {
-        check(libc::waitid(libc::P_ALL, 0, info.as_mut_ptr(), flags))?;
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: both are valid when zeroed, and the call fills in the fields that are read. The C
+    // library's `waitid` lacks the last argument.
+    let (pid, code, status, usage) = unsafe {
+        let (found, used) = (info.as_mut_ptr(), usage.as_mut_ptr());
+        check(libc::syscall(
+            libc::SYS_waitid,
+            libc::P_ALL,
+            0,
+            found,
+            flags,
+            used,
+        ))?;
         let info = info.assume_init();
-        (info.si_pid(), info.si_code, info.si_status())
+        (
+            info.si_pid(),
+            info.si_code,
+            info.si_status(),
+            usage.assume_init(),
+        )
+    };
+    let time = |time: libc::timeval| {
+        Duration::from_micros((time.tv_sec * 1_000_000 + time.tv_usec).unsigned_abs())
+    };
+    let ended = |status, signal| {
+        ChildChange::Ended(Exit {
+            status,
+            signal,
+            peak_bytes: usage.ru_maxrss.unsigned_abs() << 10,
+            processor_time: time(usage.ru_utime) + time(usage.ru_stime),
+        })
     };
     let change = match code {
         _ if pid == 0 => return Ok(None),
-        libc::CLD_EXITED => ChildChange::Ended(Exit {
-            status: status.to_le_bytes()[0],
-            signal: None,
-        }),
+        libc::CLD_EXITED => ended(status.to_le_bytes()[0], None),
         libc::CLD_STOPPED => ChildChange::Stopped(status),
         libc::CLD_CONTINUED => ChildChange::Continued,
         libc::CLD_TRAPPED => ChildChange::Trapped {
             event: status >> 8,
             signal: status & 0xff,
         },
-        _ => ChildChange::Ended(Exit {
-            status: exit::signalled(status),
-            signal: Some(status),
-        }),
+        _ => ended(exit::signalled(status), Some(status)),
     };
     Ok(Some((Pid::from_raw(pid), change)))
 }

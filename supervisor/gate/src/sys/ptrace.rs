@@ -78,6 +78,20 @@ pub fn position(pid: Pid) -> io::Result<CodePosition> {
     })
 }
 
+/// Stops a running tracee for a moment, to see that [`position`] works. It does not under gVisor.
+pub fn try_position(pid: Pid) -> io::Result<()> {
+    nix::sys::ptrace::interrupt(pid)?;
+    // The stop is left for the supervisor's loop, which lets the tracee go on.
+    let stop = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+    waitid(Id::Pid(pid), stop).or_log("waiting for a tracee to stop");
+    match position(pid) {
+        Err(error) if error.raw_os_error() == Some(libc::EIO) => Err(io::Error::other(
+            "this kernel lacks PTRACE_GET_SYSCALL_INFO, as gVisor does",
+        )),
+        Ok(_) | Err(_) => Ok(()),
+    }
+}
+
 /// Writes into a stopped tracee, read-only code included, padding to a whole word.
 pub fn poke(pid: Pid, address: u64, bytes: &[u8]) -> io::Result<()> {
     for (at, chunk) in (address..).step_by(8).zip(bytes.chunks(8)) {
@@ -90,19 +104,18 @@ pub fn poke(pid: Pid, address: u64, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes `signal` the one signal that a stopped tracee blocks.
-pub fn block_signal(pid: Pid, signal: i32) -> io::Result<()> {
-    let mask = 1u64 << (signal - 1);
+/// The signals that a stopped tracee blocks, with signal 1 in the lowest bit.
+pub fn signal_mask(pid: Pid) -> io::Result<u64> {
+    let (request, mut mask) = (libc::PTRACE_GETSIGMASK, 0u64);
+    // SAFETY: the kernel writes the given number of bytes to `mask`.
+    check(unsafe { libc::ptrace(request, pid.as_raw(), size_of::<u64>(), &raw mut mask) })?;
+    Ok(mask)
+}
+
+pub fn set_signal_mask(pid: Pid, mask: u64) -> io::Result<()> {
+    let request = libc::PTRACE_SETSIGMASK;
     // SAFETY: the kernel reads the given number of bytes from `mask`.
-    check(unsafe {
-        libc::ptrace(
-            libc::PTRACE_SETSIGMASK,
-            pid.as_raw(),
-            size_of_val(&mask),
-            &mask,
-        )
-    })?;
-    Ok(())
+    check(unsafe { libc::ptrace(request, pid.as_raw(), size_of::<u64>(), &mask) }).map(drop)
 }
 
 #[cfg(test)]

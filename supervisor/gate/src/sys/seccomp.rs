@@ -23,16 +23,20 @@ fn install(program: &[libc::sock_filter], flags: libc::c_ulong) -> libc::c_long 
         len: u16::try_from(program.len()).unwrap_or(0),
         filter: program.as_ptr().cast_mut(),
     };
-    // Without SPEC_ALLOW, older kernels slow every filtered process with a speculation barrier.
-    let flags = flags | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // SAFETY: the kernel only reads `program`, whose length is that of the slice.
-    unsafe {
+    let with = |flags: libc::c_ulong| unsafe {
         libc::syscall(
             libc::SYS_seccomp,
             libc::SECCOMP_SET_MODE_FILTER,
             flags,
             &program,
         )
+    };
+    // Without SPEC_ALLOW, older kernels slow every filtered process with a speculation barrier.
+    // gVisor rejects the flag.
+    match with(flags | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW) {
+        -1 if Errno::last() == Errno::EINVAL => with(flags),
+        result => result,
     }
 }
 

@@ -26,6 +26,13 @@ pub fn send(target: Pid, signal: i32) -> io::Result<()> {
     check(unsafe { libc::kill(target.as_raw(), signal) }).map(drop)
 }
 
+/// Sends `signal` to a process, with a number for it to read.
+pub fn send_with_value(target: Pid, signal: i32, value: u32) -> io::Result<()> {
+    let sival_ptr = std::ptr::without_provenance_mut(value as usize);
+    // SAFETY: the value is passed on as it is, and is never used as a pointer.
+    check(unsafe { libc::sigqueue(target.as_raw(), signal, libc::sigval { sival_ptr }) }).map(drop)
+}
+
 /// Lets `signal` do to this process what it does by default: end it, or stop it until it is
 /// continued.
 pub fn take_default_action(signal: i32) {

@@ -21,8 +21,6 @@ pub const EPOLL_CALLS: &[libc::c_long] = &[
 
 /// The waits whose fourth argument is a time-out in milliseconds.
 pub const TIMED_WAITS: &[libc::c_long] = &[libc::SYS_epoll_wait, libc::SYS_epoll_pwait];
-/// Whether a tracer can make an interrupted call start again.
-pub const CAN_RESTART: bool = true;
 
 /// Kernel-internal results, visible only to a tracer: restart unless a handler without
 /// `SA_RESTART` runs, and restart unless any handler runs.
@@ -31,8 +29,13 @@ const ERESTARTNOHAND: i64 = 514;
 
 /// The result of the system call that a stopped tracee is returning from.
 pub fn result(pid: Pid) -> io::Result<i32> {
-    let [a, b, c, d, ..] = ptrace::getregs(pid)?.rax.to_le_bytes();
+    let [a, b, c, d, ..] = wide_result(pid)?.to_le_bytes();
     Ok(i32::from_le_bytes([a, b, c, d]))
+}
+
+/// The same for a native call, whose result can be an address.
+pub fn wide_result(pid: Pid) -> io::Result<i64> {
+    Ok(ptrace::getregs(pid)?.rax.cast_signed())
 }
 
 /// Sets that result. At a seccomp stop, the call itself is skipped.
@@ -63,6 +66,11 @@ pub fn interrupted(pid: Pid) -> Option<(Syscall, Interruption)> {
     Some((call, how))
 }
 
+/// Always None, since this kernel winds a call back only after the tracer's stop.
+pub fn wound_back(_pid: Pid) -> Option<Syscall> {
+    None
+}
+
 /// Makes that call start again: after any handler, or with `even_if_handled` false only if none runs.
 pub fn restart(pid: Pid, even_if_handled: bool) -> io::Result<()> {
     let mut registers = ptrace::getregs(pid)?;
@@ -80,6 +88,10 @@ pub fn set_fourth_argument(pid: Pid, value: u64) -> io::Result<()> {
     let mut registers = ptrace::getregs(pid)?;
     registers.r10 = value;
     Ok(ptrace::setregs(pid, registers)?)
+}
+
+fn set_arguments(r: &mut libc::user_regs_struct, args: [u64; 6]) {
+    [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9] = args;
 }
 
 /// The registers of a tracee that has just returned from a native system call.
@@ -105,11 +117,11 @@ impl Returned {
         }
     }
 
-    /// Winds the tracee back to make the call `number`, with another second and third argument.
-    pub fn call_again(&self, pid: Pid, number: libc::c_long, args: [u64; 2]) -> io::Result<()> {
+    /// Winds the tracee back to make the call `number`, with these arguments.
+    pub fn call_again(&self, pid: Pid, number: libc::c_long, args: [u64; 6]) -> io::Result<()> {
         let mut registers = self.0;
         (registers.rip, registers.rax) = (registers.rip - 2, number.cast_unsigned());
-        [registers.rsi, registers.rdx] = args;
+        set_arguments(&mut registers, args);
         Ok(ptrace::setregs(pid, registers)?)
     }
 
@@ -152,11 +164,11 @@ pub struct Interposed(libc::user_regs_struct);
 
 impl Interposed {
     /// At an entry stop, makes the tracee call `number` in place of its own call.
-    pub fn begin(pid: Pid, number: libc::c_long, args: [u64; 2]) -> io::Result<Self> {
+    pub fn begin(pid: Pid, number: libc::c_long, args: [u64; 6]) -> io::Result<Self> {
         let own = ptrace::getregs(pid)?;
         let mut registers = own;
         registers.orig_rax = number.cast_unsigned();
-        [registers.rdi, registers.rsi] = args;
+        set_arguments(&mut registers, args);
         ptrace::setregs(pid, registers)?;
         Ok(Self(own))
     }
@@ -166,6 +178,13 @@ impl Interposed {
         let mut registers = self.0;
         registers.rip -= 2;
         registers.rax = registers.orig_rax;
+        Ok(ptrace::setregs(pid, registers)?)
+    }
+
+    /// At the exit stop, has the tracee's own call return `result` without being made.
+    pub fn skip(&self, pid: Pid, result: i64) -> io::Result<()> {
+        let mut registers = self.0;
+        registers.rax = result.cast_unsigned();
         Ok(ptrace::setregs(pid, registers)?)
     }
 }

@@ -3,16 +3,19 @@
 //! Say that dash calls `unlink`, and a child exits before the supervisor has received the call.
 //! dash's SIGCHLD handler lacks `SA_RESTART`, so the kernel fails the call with EINTR. Bare, that is
 //! without execgate, `unlink` never fails that way. So the gate stays attached to a process that sets
-//! such a handler, and starts the call again when the signal is delivered.
+//! such a handler, and starts the call again when the signal is delivered. On aarch64 a tracer cannot ask
+//! for that, but a call starts again if no handler runs. So there the signal is kept back until the
+//! call has returned.
 //!
 //! Being traced has side effects of its own, and each has a file here that takes it back:
 //!
 //! - `waits.rs`: an ignored signal wakes a traced process, and fails its `epoll_wait`.
-//! - `short_writes.rs`: the same signal ends a blocked `write` early.
+//! - `short_transfers.rs`: the same signal ends a blocked `write` or `recv` early.
 //! - `debuggers.rs`: no debugger can attach to a traced process.
 
 mod debuggers;
-mod short_writes;
+mod short_transfers;
+mod transfers;
 mod waits;
 
 use std::fs::File;
@@ -27,12 +30,12 @@ use crate::proc::{memory, process};
 use crate::routes::{self, Routed};
 use crate::sys::trace::Harmless;
 use crate::sys::{Interruption, Syscall, arch};
-pub use debuggers::make_way_for_tracer;
+pub use debuggers::{Debuggers, LET_GO};
 
 /// A call that a tracee is repeating for us, and that has to be followed to its end.
 pub enum Restarted {
     Wait(waits::TimedWait),
-    Write(Box<short_writes::UnfinishedWrite>),
+    Transfer(Box<short_transfers::UnfinishedTransfer>),
 }
 
 /// Whether the handler that this `rt_sigaction` sets could fail a call with EINTR. If the
@@ -56,9 +59,20 @@ pub fn can_interrupt(privileges: Privileges, thread: Pid, call: &Syscall) -> boo
 pub fn on_return(callers: &mut Callers, pid: Pid, stop: CallStop) {
     let (is_notified, privileges) = (callers.listener().is_some(), callers.privileges);
     let tracee = callers.tracees.stopped(pid);
-    short_writes::abandon(tracee, pid);
+    if let TraceeState::Telling(_) = tracee.state {
+        return tracee.block_signals(pid, u64::MAX);
+    }
+    if let CallStop::Returning(signal @ 1..) = stop
+        && is_notified
+        && arch::wound_back(pid).is_some_and(|call| never_waits(privileges, pid, &call))
+        && process::status(pid).is_some_and(|status| status.sigcgt >> (signal - 1) & 1 == 1)
+    {
+        return tracee.block_signals(pid, 1 << (signal - 1));
+    }
+    tracee.unblock_signals(pid);
+    short_transfers::abandon(tracee, pid);
     if let CallStop::Returning(signal @ 1..) = stop {
-        short_writes::finish(tracee, pid, signal);
+        short_transfers::finish(tracee, pid, signal);
     }
     match arch::interrupted(pid) {
         Some((call, Interruption::IfHandlerAsks))
@@ -76,7 +90,7 @@ pub fn on_syscall_stop(tracee: &mut Tracee, pid: Pid) {
     if let TraceeState::Restarting(restarted) = &tracee.state {
         match restarted {
             Restarted::Wait(wait) => wait.on_syscall_stop(tracee, pid),
-            Restarted::Write(write) => write.on_syscall_stop(tracee, pid),
+            Restarted::Transfer(transfer) => transfer.on_syscall_stop(tracee, pid),
         }
     }
 }

@@ -58,6 +58,8 @@ pub struct GateSettings {
     pub keep_setuid: bool,
     /// Leave the tree `CAP_SYS_PTRACE`, with which it can take over the supervisor.
     pub keep_ptrace_capability: bool,
+    /// Leave commands the agent's `oom_score_adj`, so that the kernel does not end them first.
+    pub keep_oom_score: bool,
 }
 
 /// The `[confine]` table.

@@ -29,6 +29,8 @@ pub enum Request {
     Answer(AnswererReply),
     /// The sender's command has ended, or has become a job.
     CommandEnded(CommandEnd),
+    /// A hook asks for the line about a command that ran out of memory, if the agent has yet to get it.
+    MemoryNews,
     /// A hook has refused the command with this key, so the gate will never see it.
     HookRefused(String, Box<RuleMatch>),
     Steps(StepRequest),

@@ -9,6 +9,7 @@ use execgate_policy::Decision;
 use jiff::Timestamp;
 
 use super::exits::ExitWatch;
+use super::meters::Meters;
 use super::plan::Plan;
 use crate::config::setup::Setup;
 use crate::outermost::{self, Request};
@@ -30,6 +31,7 @@ pub struct TreeHistory {
     /// The key of the one command, or of the agent.
     main_key: Option<String>,
     exits: ExitWatch<String>,
+    pub meters: Meters,
     /// The command that a rule last matched in, and how often.
     matches: (String, usize),
 }
@@ -43,6 +45,7 @@ impl TreeHistory {
             is_one_command: plan.is_command,
             main_key: None,
             exits: ExitWatch::with_statuses(),
+            meters: Meters::new(plan.is_command),
             matches: (String::new(), 0),
         };
         if let Some(writer) = history.writer.as_ref().filter(|_| !plan.is_command) {
@@ -70,8 +73,8 @@ impl TreeHistory {
         let Some(writer) = &self.writer else { return };
         if self.is_one_command {
             self.main_key = Some(command.key.clone());
-        } else {
-            self.exits.watch(command.pid, command.key.clone());
+        } else if self.exits.watch(command.pid, command.key.clone()) {
+            self.meters.on_start(command.key.clone(), command.pid);
         }
         let start = CommandStart {
             command: for_people(&command.text),
@@ -113,9 +116,11 @@ impl TreeHistory {
             let end = CommandEnd {
                 status: JobStatus::Completed,
                 exit_code: exit.status,
+                usage: self.meters.on_end(&exit.key, exit.status),
             };
             self.add_end(exit.time, &exit.key, end);
         }
+        self.meters.notice_exits();
     }
 
     fn add_end(&self, time: Timestamp, key: &str, end: CommandEnd) {
@@ -130,6 +135,7 @@ impl TreeHistory {
         self.end_main(CommandEnd {
             status: record.status,
             exit_code: record.exit_code,
+            usage: self.meters.of_tree(),
         });
     }
 
@@ -148,6 +154,7 @@ impl TreeHistory {
     pub fn on_inner_end(&mut self, end: CommandEnd, author: &Author) {
         if let Some(command) = author.command.as_ref().filter(|_| !self.is_one_command) {
             self.exits.unwatch(&command.key);
+            self.meters.forget(&command.key);
             self.add_end(Timestamp::now(), &command.key, end);
         }
     }
@@ -165,6 +172,7 @@ impl Drop for TreeHistory {
         self.end_main(CommandEnd {
             status: JobStatus::Completed,
             exit_code: Some(exit::FAILED),
+            usage: self.meters.of_tree(),
         });
     }
 }

@@ -12,6 +12,7 @@ use nix::unistd::{Pid, setsid};
 use super::capture::CaptureNote;
 use super::ending::Ending;
 use super::foreground_link::SupervisorMessage;
+use super::meters::memory_news;
 use super::plan::Io;
 use super::supervisor::Supervisor;
 use crate::config::callback;
@@ -82,6 +83,7 @@ impl Supervisor {
         let others = [
             self.timeout_at,
             self.sink.asker.next_look(),
+            self.sink.history.meters.next_look(),
             progress.save_at,
             self.foreground
                 .as_ref()
@@ -103,7 +105,7 @@ impl Supervisor {
         let now = Instant::now();
         let take_due = |at: &mut Option<Instant>| at.take_if(|at| *at <= now).is_some();
         self.follow_questions();
-
+        self.sink.history.meters.look(now, &self.sink.callbacks);
         self.follow_sink(now);
         if take_due(&mut self.timeout_at) {
             self.end(JobStatus::Timeout, Some(libc::SIGTERM));
@@ -405,7 +407,8 @@ impl Supervisor {
         }
         let changed = &mut self.sink.steps.changed;
         let held = changed.held_notice().filter(|_| self.io != Io::Inherit);
-        for notice in changed.warnings.drain(..).chain(held) {
+        let memory = memory_news(self.sink.history.meters.of_tree());
+        for notice in changed.warnings.drain(..).chain(held).chain(memory) {
             let earlier = self
                 .record
                 .message

@@ -10,6 +10,7 @@ mod foreground_link;
 mod history;
 mod keeping;
 mod lifecycle;
+mod meters;
 mod output_log;
 mod plan;
 mod prompt;

@@ -229,6 +229,7 @@ impl Sink for SessionSink {
                 self.history.on_inner_end(end, author);
                 send_reply(reply, Ok(()));
             }
+            Request::MemoryNews => send_reply(reply, Ok(self.history.meters.untold.take())),
             Request::HookRefused(key, matched) => {
                 self.history.on_hook_refusal(&key, *matched);
                 send_reply(reply, Ok(()));

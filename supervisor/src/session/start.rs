@@ -11,6 +11,7 @@ use execgate_gate::launch::Launcher;
 use execgate_gate::launch::confine::Account;
 use execgate_gate::proc::privileges::Privileges;
 use execgate_gate::proc::process::Snapshot;
+use execgate_gate::proc::usage::SUPERVISOR_NAME;
 use execgate_gate::sys::inherited::Descriptors;
 use execgate_gate::sys::trace::Harmless;
 use jiff::Timestamp;
@@ -45,9 +46,8 @@ pub fn start(
     foreground: &File,
     inherited: &mut Descriptors,
 ) -> Result<Started> {
-    prctl::set_child_subreaper(true)?;
-    // `pkill execgate` is meant for the foreground process, which passes the signal on.
-    prctl::set_name(c"gate-supervisor")?;
+    prctl::set_child_subreaper(true).context("this kernel has no PR_SET_CHILD_SUBREAPER")?;
+    prctl::set_name(SUPERVISOR_NAME)?;
     let callers_session = unistd::getsid(None)?;
     if plan.io != Io::Inherit {
         unistd::setsid()?;

@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use execgate_gate::intercept::LET_GO;
 use execgate_gate::launch::MainProcess;
 use execgate_gate::proc::privileges::Privileges;
 use execgate_gate::sys::inherited::{self, Descriptors};
@@ -112,7 +113,10 @@ impl Supervisor {
     fn run(&mut self, signals: &SignalFd) {
         let (mut listener_is_done, mut has_more_changes) = (false, false);
         while !self.progress.is_finished {
-            let untidy = self.enforcer.gate().and_then(|gate| gate.tidy());
+            let untidy = self
+                .enforcer
+                .gate()
+                .and_then(|gate| gate.tidy(&mut self.sink));
             let until = self
                 .next_deadline()
                 .map(|at| at.saturating_duration_since(Instant::now()));
@@ -241,6 +245,7 @@ impl Supervisor {
                 self.progress.on_exit(pid, exit.status, is_main);
                 if is_main {
                     self.record.signal = exit.signal;
+                    self.sink.history.meters.on_main_exit(exit);
                 }
                 None
             }
@@ -263,7 +268,11 @@ impl Supervisor {
     fn on_signal(&mut self, signals: &SignalFd) -> Option<i32> {
         let caught = signals.read_signal().ok()??;
         let signal = caught.ssi_signo.cast_signed();
-        if self.io == Io::Inherit && self.foreground.is_some() {
+        if let (LET_GO, libc::SI_QUEUE, Some(gate)) =
+            (signal, caught.ssi_code, self.enforcer.gate())
+        {
+            gate.on_let_go_request(Pid::from_raw(caught.ssi_int));
+        } else if self.io == Io::Inherit && self.foreground.is_some() {
             if signal != libc::SIGCHLD {
                 self.witnessed.insert(signal, caught.ssi_pid);
             }

@@ -2,6 +2,7 @@
 
 mod history;
 mod lost;
+mod memory;
 mod page;
 mod tasks;
 

@@ -16,5 +16,7 @@ pub mod privileges;
 pub mod process;
 pub mod rights;
 pub mod roles;
+pub mod stderr;
 mod subvolumes;
+pub mod usage;
 pub mod view;

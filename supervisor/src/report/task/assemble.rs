@@ -104,6 +104,7 @@ impl StoryDraft {
             let seconds = time.duration_since(told.time).as_secs_f64().max(0.0);
             told.seconds = end.status.is_over().then(|| (seconds * 1e3).round() / 1e3);
             (told.outcome, told.exit_code) = (end.status.into(), end.exit_code);
+            told.usage = end.usage;
         }
     }
 

@@ -9,7 +9,7 @@ use execgate_undo::verbs::StepSummary;
 
 use super::losses::{self, LossGroup};
 use super::story::{
-    CommandOutcome, StoryAnswer, StoryApproval, StoryMatch, TaskStory, TimelineItem,
+    CommandOutcome, StoryAnswer, StoryApproval, StoryCommand, StoryMatch, TaskStory, TimelineItem,
 };
 use super::wording;
 use crate::output::text::{plural, quote_words, relative};
@@ -73,14 +73,19 @@ pub fn as_text(story: &TaskStory, here: &str, is_whole: bool) -> String {
 
 impl Screen {
     fn line(&mut self, text: &str) {
+        self.line_ending_in(text, "");
+    }
+
+    /// Where the line is too long, `text` is cut and `tail` is not.
+    fn line_ending_in(&mut self, text: &str, tail: &str) {
         let safe = printable(text.trim_end());
-        let mut rest = safe.char_indices().skip(COLUMNS - 3);
+        let mut rest = safe.char_indices().skip(COLUMNS - 3 - tail.len());
         match rest
             .next()
             .filter(|_| !self.is_whole && rest.nth(2).is_some())
         {
-            Some((end, _)) => self.text.extend([&safe[..end], "...\n"]),
-            None => self.text.extend([&safe, "\n"]),
+            Some((end, _)) => self.text.extend([&safe[..end], "...", tail, "\n"]),
+            None => self.text.extend([&safe, tail, "\n"]),
         }
     }
 
@@ -185,22 +190,35 @@ impl Screen {
                 self.line(&format!("  {}  -- {} --", clock(mark.time), mark.name));
                 heading = Some(mark);
             }
-            let (outcome, seconds, text) = match item {
-                TimelineItem::Command(one) => (wording::outcome(one), one.seconds, &*one.command),
-                TimelineItem::Step(step) => (String::new(), None, wording::author(step)),
-            };
-            let (time, length) = (clock(item.time()), seconds.map(wording::duration));
-            let length = length.unwrap_or_default();
-            self.line(&format!(
-                "  {time}  {outcome:<8} {length:>7}  {}",
-                text.trim()
-            ));
+            let time = clock(item.time());
+            match item {
+                TimelineItem::Command(one) => self.command(&time, one),
+                TimelineItem::Step(step) => {
+                    self.line(&format!("  {time}  {:18}{}", "", wording::author(step)));
+                }
+            }
             for step in story.steps_of(item) {
                 let (id, changed) = (&step.step, wording::changed(story, step));
                 let names = names(step);
                 let colon = if names.is_empty() { "" } else { ":" };
                 self.line(&format!("            step {id}  {changed}{colon} {names}"));
             }
+        }
+    }
+
+    fn command(&mut self, time: &str, command: &StoryCommand) {
+        let (outcome, length) = (
+            wording::outcome(command),
+            command.seconds.map(wording::duration),
+        );
+        let (length, text) = (length.unwrap_or_default(), command.command.trim());
+        let start = format!("  {time}  {outcome:<8} {length:>7}  {text}");
+        match wording::usage(command) {
+            usage if usage.is_empty() => self.line(&start),
+            usage => self.line_ending_in(&start, &format!("  ({usage})")),
+        }
+        if command.usage.out_of_memory {
+            self.line(&format!("            {}", wording::OUT_OF_MEMORY));
         }
     }
 

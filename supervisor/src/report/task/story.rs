@@ -6,6 +6,7 @@ use execgate_undo::verbs::{Commit, Lost, NetChange, StepSummary};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::store::history::Usage;
 use crate::store::jobs::JobStatus;
 
 #[derive(Default, Serialize)]
@@ -48,6 +49,8 @@ pub struct StoryCommand {
     pub seconds: Option<f64>,
     pub exit_code: Option<u8>,
     pub outcome: CommandOutcome,
+    #[serde(flatten)]
+    pub usage: Usage,
     /// The last of its steps.
     pub step: Option<String>,
     /// Its places in the story's `changes`, `refusals` and `warnings`.
@@ -179,6 +182,7 @@ impl StoryCommand {
             seconds: None,
             exit_code: None,
             outcome,
+            usage: Usage::default(),
             step: None,
             steps: Vec::new(),
             refusals: Vec::new(),
@@ -188,7 +192,8 @@ impl StoryCommand {
 
     /// Whether it ran and did not succeed.
     pub fn has_failed(&self) -> bool {
-        self.outcome != CommandOutcome::Refused && self.exit_code.is_some_and(|code| code != 0)
+        let has_bad_status = self.exit_code.is_some_and(|code| code != 0);
+        self.outcome != CommandOutcome::Refused && has_bad_status || self.usage.out_of_memory
     }
 }
 

@@ -9,7 +9,7 @@ use execgate_undo::verbs::{ChangedFile, ChangedRef, Commit, Lost, LostKind, Step
 use super::story::{
     CommandOutcome, StoryAnswer, StoryApproval, StoryCommand, StoryMatch, TaskStory,
 };
-use crate::output::text::{clip, plural, quote_words, relative};
+use crate::output::text::{clip, plural, quote_words, relative, size};
 use crate::output::time::clock;
 use crate::report::changes::{HARNESS, describe_counts, describe_ref};
 
@@ -17,6 +17,7 @@ const SHORT_ID: usize = 7;
 /// Up to so many files of one folder are each named.
 const NAMED_IN_FOLDER: usize = 3;
 
+pub const OUT_OF_MEMORY: &str = "Out of memory: the kernel killed one of its processes.";
 pub const NOTHING: &str = "No commands are recorded for this folder.";
 
 pub fn title(story: &TaskStory) -> String {
@@ -148,6 +149,13 @@ pub fn outcome(command: &StoryCommand) -> String {
         (CommandOutcome::Unknown, _) => "unknown",
     }
     .to_owned()
+}
+
+/// Such as "412.0 MB, 1.2 s CPU". It is empty for a command that was not measured.
+pub fn usage(command: &StoryCommand) -> String {
+    let figures = command.usage.peak_bytes.zip(command.usage.cpu_seconds);
+    let words = |(bytes, seconds)| format!("{}, {} CPU", size(bytes), duration(seconds));
+    figures.map(words).unwrap_or_default()
 }
 
 /// Who made a step.

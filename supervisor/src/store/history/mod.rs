@@ -14,7 +14,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 pub use reader::{HistoryReader, RecordHead};
-pub use record::{CommandEnd, CommandStart, Happening, HistoryRecord, QuestionNote, RuleMatch};
+pub use record::{
+    CommandEnd, CommandStart, Happening, HistoryRecord, QuestionNote, RuleMatch, Usage,
+};
 pub use tasks::TaskActivity;
 pub use writer::HistoryWriter;
 

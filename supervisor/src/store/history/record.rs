@@ -1,5 +1,7 @@
 //! One line of the history. `docs/report.md` describes the fields.
 
+use std::time::Duration;
+
 use execgate_gate::decide::{DecidedAt, Incident, Relative, abridged};
 use execgate_policy::{Decision, is_harness};
 use jiff::Timestamp;
@@ -48,6 +50,28 @@ pub struct CommandStart {
 pub struct CommandEnd {
     pub status: JobStatus,
     pub exit_code: Option<u8>,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+/// What a command has taken of the machine. The figures are None where it was not measured.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Usage {
+    /// The most that one of its processes had in memory.
+    pub peak_bytes: Option<u64>,
+    pub cpu_seconds: Option<f64>,
+    /// Whether the kernel ended one of its processes for memory.
+    pub out_of_memory: bool,
+}
+
+impl Usage {
+    /// Takes in one more measurement. None of them is too high, so the highest counts.
+    pub fn include(&mut self, peak_bytes: u64, processor_time: Duration) {
+        let seconds = (processor_time.as_secs_f64() * 1e3).round() / 1e3;
+        self.peak_bytes = self.peak_bytes.max(Some(peak_bytes));
+        self.cpu_seconds = Some(self.cpu_seconds.map_or(seconds, |old| old.max(seconds)));
+    }
 }
 
 /// A refusal, or a rule that only warned.

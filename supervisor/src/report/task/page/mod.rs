@@ -183,10 +183,12 @@ fn timeline(story: &TaskStory, items: &[TimelineItem]) -> Markup {
                             pre.command { (visible(text.trim())) }
                             @if let TimelineItem::Command(one) = item {
                                 @if let Some(seconds) = one.seconds { span.quiet { (wording::duration(seconds)) } }
+                                @if one.usage.peak_bytes.is_some() { span.quiet { (wording::usage(one)) } }
                                 span.badge.(class) { (wording::outcome(one)) }
                             }
                         }
                         @if let TimelineItem::Command(one) = item {
+                            @if one.usage.out_of_memory { p.loss { (wording::OUT_OF_MEMORY) } }
                             @for (refusal, count) in wording::distinct(one.refusals.iter().map(|&at| &story.refusals[at])) {
                                 p.loss { "Refused by " (visible(&refusal.rule)) ": " code { (visible(&wording::invocation(refusal, count))) } }
                             }

@@ -88,7 +88,7 @@ fn the_report_has_a_commands_peak_memory_and_processor_time() {
         let figure = |name: &str| told[name].as_f64().unwrap_or_default();
         assert!((60e6..120e6).contains(&figure("peak_bytes")), "{told}");
         assert!((0.3..1.2).contains(&figure("cpu_seconds")), "{told}");
-        assert_eq!(told["out_of_memory"], false);
+        assert_eq!(told["out_of_memory"], Value::Null);
         for form in [&[][..], &["--html"]] {
             let text = printed(&s, form);
             assert!(text.contains(" MB, ") && text.contains("s CPU"), "{text}");

@@ -9,7 +9,7 @@ use execgate_gate::sys::process::Exit;
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::Pid;
 
-use super::oom_kills;
+use super::oom_kills::{self, KillCounts};
 use crate::store::history::Usage;
 
 /// The pause between two looks is this part of the command's age, within the bounds below.
@@ -28,9 +28,9 @@ pub struct Meter {
     /// None once it has ended.
     pub next_look: Option<Instant>,
     started: Instant,
-    /// Its processes, and the machine's number of kills for memory, at the last look.
+    /// Its processes, at the last look, and the kills for memory just before that.
     seen: Vec<ProcessUsage>,
-    kills: Option<u64>,
+    kills: KillCounts,
     /// The counter of its largest process's cgroup, which need not be ours.
     cgroup: Option<String>,
     /// Its processes that have gone at the same time as such a kill, if the last look found any.
@@ -46,7 +46,7 @@ impl Meter {
             next_look: Some(started + SHORTEST_PAUSE),
             started,
             seen: Vec::new(),
-            kills: oom_kills::count(),
+            kills: KillCounts::now(None),
             cgroup: None,
             suspects: Vec::new(),
         }
@@ -60,10 +60,10 @@ impl Meter {
     /// `callbacks` are the supervisor's children that are no part of its tree.
     pub fn look(&mut self, callbacks: &[Pid]) {
         let began = own_processor_time();
-        // The kernel counts a kill just before it makes it, so the count is read first.
-        let kills = oom_kills::count();
+        let kills = KillCounts::now(self.cgroup.as_deref());
         let now = self.processes(callbacks);
-        self.judge(kills, &now, false, 0);
+        self.judge(&now, false, 0);
+        self.kills = kills;
         let peak = now.iter().map(|process| process.peak_bytes).max();
         let time = now.iter().map(|process| process.processor_time).sum();
         if let Some(peak @ 1..) = peak {
@@ -103,10 +103,9 @@ impl Meter {
         let is_killed = status == Some(exit::signalled(libc::SIGKILL));
         // Most commands end before the first look, and need no second count.
         if is_killed || !self.seen.is_empty() {
-            let kills = oom_kills::count();
             let known = self.seen.iter().map(|process| process.pid);
             let now: Vec<_> = known.filter_map(ProcessUsage::of).collect();
-            self.judge(kills, &now, is_killed, peak_bytes);
+            self.judge(&now, is_killed, peak_bytes);
         }
     }
 
@@ -120,8 +119,9 @@ impl Meter {
 
     /// The kernel does not tell a parent why its child was killed. So a kill for memory is put down to
     /// this command if it falls between the same two looks as the end of one of its processes.
-    fn judge(&mut self, kills: Option<u64>, now: &[ProcessUsage], is_killed: bool, peak: u64) {
-        let has_risen = std::mem::replace(&mut self.kills, kills) < kills;
+    fn judge(&mut self, now: &[ProcessUsage], is_killed: bool, peak: u64) {
+        // A kill can come in the middle of a look, so the counts are from before one and after the next.
+        let has_risen = KillCounts::now(self.cgroup.as_deref()).exceed(&self.kills);
         let mut suspects = std::mem::take(&mut self.suspects);
         if has_risen {
             let lives = |pid| now.iter().any(|it| it.pid == pid && !it.is_ending);
@@ -129,9 +129,6 @@ impl Meter {
             self.suspects.extend(gone);
             suspects.extend(&self.suspects);
         } else if suspects.is_empty() {
-            return;
-        }
-        if self.cgroup.as_deref().and_then(oom_kills::count_in) == Some(0) {
             return;
         }
         let largest = self.seen.iter().map(|process| process.peak_bytes).max();

@@ -12,12 +12,29 @@ const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 /// More than `/proc/vmstat` holds, and than one record of the log.
 const READ_BYTES: usize = 16 << 10;
 
-/// How many there have been on this machine.
-pub fn count() -> Option<u64> {
-    count_in("/proc/vmstat")
+/// How many there have been.
+pub struct KillCounts {
+    machine: Option<u64>,
+    /// With the file that it was read from.
+    cgroup: Option<(String, u64)>,
 }
 
-pub fn count_in(counter: &str) -> Option<u64> {
+impl KillCounts {
+    /// `counter` is a [`cgroup_counter`].
+    pub fn now(counter: Option<&str>) -> Self {
+        Self {
+            machine: count_in("/proc/vmstat"),
+            cgroup: counter.and_then(|file| Some((file.to_owned(), count_in(file)?))),
+        }
+    }
+
+    /// Whether there has been one since `earlier` that can have been in the cgroup.
+    pub fn exceed(&self, earlier: &Self) -> bool {
+        self.machine > earlier.machine && (self.cgroup.is_none() || self.cgroup != earlier.cgroup)
+    }
+}
+
+fn count_in(counter: &str) -> Option<u64> {
     let mut text = String::with_capacity(READ_BYTES);
     File::open(counter).ok()?.read_to_string(&mut text).ok()?;
     let mut lines = text.lines();

@@ -59,9 +59,12 @@ pub struct CommandEnd {
 #[serde(default)]
 pub struct Usage {
     /// The most that one of its processes had in memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_seconds: Option<f64>,
     /// Whether the kernel ended one of its processes for memory.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub out_of_memory: bool,
 }
 

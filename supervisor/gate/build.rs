@@ -64,8 +64,8 @@ fn write_filters(code: &mut String) -> Result<()> {
 
 /// The filter that the outermost supervisor puts on its tree.
 fn tree_filter(backend: Backend, every_kill: bool, id_changes: bool) -> Result<Filter> {
-    // Only a notification can fail with EINTR, and only on x86-64 can a tracer cure that.
-    let cures_eintr = backend == Backend::Notify && target()? == "x86_64";
+    // Only a notification can fail with EINTR.
+    let cures_eintr = backend == Backend::Notify;
     let mut filter = Filter::new(backend)?;
     for route in ROUTES {
         match route.routed {

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `needs_root` | root, with a default container's capabilities |
 //! | `needs_namespaces` | user, mount and pid namespaces |
+//! | `needs_cgroups` | root, and the right to make a memory cgroup |
 //! | `needs_landlock` | Landlock |
 //! | `needs_toolchain` | cc, autoconf, automake, cargo, node, gdb, chromium, faketime, git 2.46, PostgreSQL, Redis, and 17 GiB of free disk |
 

@@ -105,6 +105,7 @@ pub(crate) struct GateTable {
     pub refuse_unverified: bool,
     pub keep_setuid: Option<bool>,
     pub keep_ptrace_capability: Option<bool>,
+    pub keep_oom_score: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]

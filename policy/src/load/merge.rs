@@ -27,6 +27,7 @@ pub(crate) fn settings(files: &[(PolicyFile, Lines)]) -> Result<Settings, LoadEr
     };
     merged.gate.keep_setuid = is_granted(|gate| gate.keep_setuid);
     merged.gate.keep_ptrace_capability = is_granted(|gate| gate.keep_ptrace_capability);
+    merged.gate.keep_oom_score = is_granted(|gate| gate.keep_oom_score);
     for (file, lines) in files {
         shell(&mut merged, file, lines)?;
         tables(&mut merged, file, lines)?;

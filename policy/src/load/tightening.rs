@@ -77,9 +77,10 @@ fn repair(path: &str, value: &DeValue, has_allowlist: bool) -> Option<String> {
         ),
         "shell.mode" => unless(has_allowlist, MOVE),
         // Not `use_shell = false`: the check would then read as words what a harness gives a shell.
-        "shell.enabled" | "gate.keep_setuid" | "gate.keep_ptrace_capability" => {
-            unless(value.as_bool() == Some(false), MOVE)
-        }
+        "shell.enabled"
+        | "gate.keep_setuid"
+        | "gate.keep_ptrace_capability"
+        | "gate.keep_oom_score" => unless(value.as_bool() == Some(false), MOVE),
         "shell.refuse_deferred"
         | "gate.refuse_unverified"
         | "confine.limit_writes"

@@ -56,7 +56,7 @@ pub fn main(args: DoctorArgs) -> Result<u8> {
         )]
     } else {
         let notify = "It needs Linux 5.5 and no other listener above execgate.";
-        let ptrace = "It needs the ptrace call, and Yama's scope below 2.";
+        let ptrace = "It needs Linux 5.5, seccomp filters and the ptrace call.";
         vec![
             ("notify", gate("notify", notify)),
             ("ptrace", gate("ptrace", ptrace)),

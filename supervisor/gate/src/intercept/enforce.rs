@@ -6,7 +6,6 @@ use super::callers::{CallStop, Callers, HeldCall};
 use super::{inject, requests};
 use crate::decide::{DescribedAction, Judgement};
 use crate::nesting::Enforcement;
-use crate::proc::privileges::with_file_ids;
 use crate::sys::seccomp::CallResult;
 use crate::sys::trace::Harmless;
 
@@ -44,10 +43,7 @@ pub fn enforce(
         Enforcement::Allow | Enforcement::Substitute(_) => {
             callers.answer(call, CallResult::Proceed)
         }
-        Enforcement::Refuse(line) => {
-            with_file_ids(judgement.ids, || inject::tell(call.thread, &line));
-            callers.answer(call, CallResult::Fail(errno));
-        }
+        Enforcement::Refuse(line) => callers.refuse(call, errno, &line, judgement.ids),
         Enforcement::Halt => {}
     }
 }

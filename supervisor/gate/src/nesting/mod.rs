@@ -7,6 +7,7 @@
 //! its ancestors. It applies both policies, and sends a refusal to the shim so that it can reply.
 
 mod commands;
+mod oom_scores;
 mod protocol;
 mod requests;
 mod scopes;

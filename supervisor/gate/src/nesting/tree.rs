@@ -273,6 +273,7 @@ impl Tree {
             }
             _ => None,
         };
+        self.set_oom_score(pid, role);
         if let Some(role) = role {
             self.roles
                 .lock()

@@ -236,6 +236,7 @@ const RECURRING_SIGNALS: &[i32] = &[
     libc::SIGWINCH,
     libc::SIGUSR1,
     libc::SIGUSR2,
+    libc::SIGHUP,
     FIRST_REAL_TIME,
     FIRST_REAL_TIME + 1,
 ];

@@ -78,9 +78,7 @@ fn expected(action: u32, extras: Extras, name: Option<&str>, call: &Syscall) -> 
     match (classify(call), name) {
         (Some(Routed::Kill), _) if !extras.every_kill && call.int(0) != -1 => SECCOMP_RET_ALLOW,
         (Some(Routed::ChangeIds), _) if !extras.id_changes => SECCOMP_RET_ALLOW,
-        (Some(Routed::SetHandler | Routed::Trace), _) if is_traced || !arch::CAN_RESTART => {
-            SECCOMP_RET_ALLOW
-        }
+        (Some(Routed::SetHandler | Routed::Trace), _) if is_traced => SECCOMP_RET_ALLOW,
         (Some(_), _) => action,
         (None, Some("seccomp")) if call.args[1] & libc::SECCOMP_FILTER_FLAG_NEW_LISTENER != 0 => {
             failure(libc::EBUSY)

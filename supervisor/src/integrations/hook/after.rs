@@ -15,6 +15,7 @@ use super::request::HookRequest;
 use crate::changes;
 use crate::config::setup::{self, CommonOptions};
 use crate::config::this_program;
+use crate::outermost::{self, Request};
 use crate::output::text::clip;
 use crate::report::changes::describe_counts;
 use crate::store::files::create_private_folder;
@@ -45,6 +46,7 @@ pub fn news(request: &HookRequest, options: &CommonOptions) -> Result<Option<Str
     let lines: Vec<_> = steps
         .filter(|step| is_worth_telling(step) && mark_as_told(&state_dir, step))
         .map(describe)
+        .chain(outermost::try_ask(&Request::MemoryNews).flatten())
         .collect();
     Ok((!lines.is_empty()).then(|| lines.join("\n")))
 }

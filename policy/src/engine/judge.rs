@@ -1,5 +1,6 @@
 //! Judges one invocation against every layer. The static check and the gate both end here.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use execgate_rule_keys::Severity;
@@ -32,6 +33,8 @@ pub(crate) struct Judge<'a> {
     pub only_rule: Option<&'a Rule>,
     ancestry: Ancestry<'a>,
     text_names_temp: bool,
+    /// The text that is being walked.
+    script: Cow<'a, str>,
 }
 
 /// A pattern that matched, with its position in its layer.
@@ -48,18 +51,18 @@ impl<'a> Judge<'a> {
             context,
             only_rule: None,
             text_names_temp: false,
+            script: Cow::default(),
             ancestry: Ancestry::new(context.host, None),
         }
     }
 
     /// A judge of what `exec` would start.
     pub fn inside(exec: &'a Executable<'a>, layers: &'a [Layer], context: &'a Context<'a>) -> Self {
+        let words: Vec<_> = exec.argv.iter().map(|it| it.to_string_lossy()).collect();
         Self {
             ancestry: Ancestry::new(context.host, Some(exec)),
-            text_names_temp: exec
-                .argv
-                .iter()
-                .any(|word| names_temp(&word.to_string_lossy())),
+            text_names_temp: words.iter().any(|word| names_temp(word)),
+            script: words.join("\n").into(),
             ..Self::new(layers, context)
         }
     }
@@ -69,6 +72,7 @@ impl<'a> Judge<'a> {
         Self {
             ancestry: Ancestry::of_submitted(context.host, command),
             text_names_temp: names_temp(command),
+            script: command.into(),
             ..Self::new(layers, context)
         }
     }
@@ -187,13 +191,9 @@ impl<'a> Judge<'a> {
 
     fn trial<'t>(&'t self, name: &'t str, invocation: &'t Invocation<'t>) -> Trial<'t> {
         Trial {
-            invocation,
-            ancestry: &self.ancestry,
-            name,
-            taken: 0,
-            is_exception: false,
-            is_program_named: false,
             may_be_in_temp: self.text_names_temp,
+            script: &self.script,
+            ..Trial::new(invocation, &self.ancestry, name)
         }
     }
 
@@ -213,6 +213,9 @@ impl<'a> Judge<'a> {
             if strictest.is_final() {
                 return;
             }
+            if self.is_left_to_gate(layer, rule, invocation) {
+                continue;
+            }
             let severity = || layer.severity(&rule.reason);
             // Examples are about the conditions, whatever the action.
             let asks = || self.only_rule.is_none() && severity() == Severity::Ask;
@@ -226,6 +229,14 @@ impl<'a> Judge<'a> {
                 Truth::Maybe => strictest.is_unsure |= !(layer.asks_can_pass && asks()),
             }
         }
+    }
+
+    /// A gate judges each signal by whom it hits, which `pkill`'s words can only suggest.
+    fn is_left_to_gate(&self, layer: &Layer, rule: &Rule, invocation: &Invocation) -> bool {
+        rule.is_builtin
+            && rule.reason.id == ids::SIGNAL
+            && self.only_rule.is_none()
+            && (invocation.is_remote || !layer.is_ungated)
     }
 
     /// Whether a blocklist entry or a rule names this program.

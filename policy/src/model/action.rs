@@ -15,8 +15,34 @@ pub enum Action<'a> {
         /// The pid, as given to `kill(2)`.
         target: i32,
     },
+    /// Any program sends a signal that would end or stop processes that are not the agent's.
+    HarmfulSignal(&'a HarmfulSignal),
     /// A file is about to be written, moved or removed.
     FileChange(&'a FileChange<'a>),
+}
+
+/// A signal, and the processes that it would end or stop although they are not the agent's.
+#[derive(Clone, Debug)]
+pub struct HarmfulSignal {
+    /// The signal's number.
+    pub number: i32,
+    /// The process, or the negated group, that this call is for.
+    pub target: i32,
+    /// Those of this call, and those that the same command is likely to signal next.
+    pub victims: Vec<Victim>,
+    /// Whether they are the supervisor, the harness or what these run under. Nobody can allow that.
+    pub hits_guard: bool,
+}
+
+/// A process as a question names it.
+#[derive(Clone, Debug)]
+pub struct Victim {
+    /// Its id.
+    pub pid: i32,
+    /// Its name, and that of the script that it runs.
+    pub name: String,
+    /// Whether it is named only because it is akin to another victim.
+    pub is_guess: bool,
 }
 
 /// A program that the kernel has loaded and not yet started, with its words as bytes.

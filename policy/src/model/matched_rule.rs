@@ -9,13 +9,14 @@ use super::bytes;
 use super::paths::base_name;
 use super::text::{printable, quote};
 
-/// The ids of the refusals that no list entry or rule makes.
+/// The ids of the refusals that the engine makes itself, and no conditions.
 pub(crate) mod ids {
     pub const ALLOWLIST: &str = "allowlist";
     pub const DEFERRED: &str = "deferred";
     pub const DISABLED: &str = "disabled";
     pub const LIMIT: &str = "limit";
     pub const OWN_FILES: &str = "core.execgate";
+    pub const SIGNAL: &str = "host.signal";
     pub const SYNTAX: &str = "syntax";
 }
 

@@ -7,7 +7,7 @@ use execgate_rule_keys::Outline;
 use super::rule::{Rule, WrittenRule};
 use crate::model::data;
 
-pub(crate) const PACKS: [(&str, &str); 9] = [
+pub(crate) const PACKS: [(&str, &str); 10] = [
     ("core", data::digest!("core")),
     ("workspace", data::digest!("workspace")),
     ("privilege", data::digest!("privilege")),
@@ -16,6 +16,7 @@ pub(crate) const PACKS: [(&str, &str); 9] = [
     ("cloud", data::digest!("cloud")),
     ("database", data::digest!("database")),
     ("remote", data::digest!("remote")),
+    ("host", data::digest!("host")),
     ("discard", data::digest!("discard")),
 ];
 

@@ -1,6 +1,7 @@
 //! An invocation as a rule meets it, and the files that its operands lead to.
 
 use super::ancestry::Ancestry;
+use super::patterns::Pattern;
 use super::places::{self, NamedPlace, Reach};
 use super::truth::Truth;
 use crate::model::pace::while_in_time;
@@ -23,9 +24,30 @@ pub(crate) struct Trial<'a> {
     pub is_program_named: bool,
     /// The text speaks of a temp folder, so a folder that is not known yet may be one.
     pub may_be_in_temp: bool,
+    /// The shell text that it was found in.
+    pub script: &'a str,
 }
 
-impl Trial<'_> {
+impl<'a> Trial<'a> {
+    pub fn new(invocation: &'a Invocation<'a>, ancestry: &'a Ancestry<'a>, name: &'a str) -> Self {
+        Self {
+            invocation,
+            ancestry,
+            name,
+            taken: 0,
+            is_exception: false,
+            is_program_named: false,
+            may_be_in_temp: false,
+            script: "",
+        }
+    }
+
+    /// Whether the shell text around it matches. An exec comes to the gate without any.
+    pub(super) fn is_in_script(&self, pattern: &Pattern) -> bool {
+        let found = || pattern.search(self.script, 0, self.invocation.context.host);
+        self.invocation.input.is_some() && found().map_or(!self.is_exception, |at| at.is_some())
+    }
+
     /// The operands after the subcommand, with the words of a carried command.
     pub(super) fn operands(&self) -> impl Iterator<Item = &Arg> {
         let (args, parsed) = (self.invocation.args, self.invocation.parsed());

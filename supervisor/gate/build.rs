@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use libseccomp::{
     ScmpAction, ScmpArch, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext, ScmpSyscall,
 };
-use table::{ALL_BITS, ArgumentTest, ROUTES, Route, Routed};
+use table::{ALL_BITS, ArgumentTest, HARMFUL_BY_SECOND, ROUTES, Route, Routed, SignalSyscall};
 
 const X32_BIT: u32 = 0x4000_0000;
 const TO_EVERYONE: &[ArgumentTest] = &[ArgumentTest::OneOf(0, ALL_BITS, &[-1])];
@@ -69,11 +69,14 @@ fn tree_filter(backend: Backend, every_kill: bool, id_changes: bool) -> Result<F
     let mut filter = Filter::new(backend)?;
     for route in ROUTES {
         match route.routed {
-            Routed::Kill if !every_kill => filter.route(route, TO_EVERYONE)?,
+            Routed::Signal(SignalSyscall::Kill) if !every_kill => {
+                filter.route(route, TO_EVERYONE)?;
+                filter.route(route, HARMFUL_BY_SECOND)?;
+            }
             Routed::ChangeIds if !id_changes => {}
             Routed::SetHandler | Routed::Trace if !cures_eintr => {}
             Routed::Exec { .. }
-            | Routed::Kill
+            | Routed::Signal(_)
             | Routed::File(_)
             | Routed::ChangeRoot
             | Routed::Unmount
@@ -218,9 +221,26 @@ fn alternatives(test: ArgumentTest) -> Vec<ScmpArgCompare> {
             .filter(|bit| bits.cast_unsigned() & bit != 0)
             .map(|bit| masked(at, bit, bit))
             .collect(),
+        ArgumentTest::SignalIn(at, set) => blocks(set, 0, 128)
+            .into_iter()
+            .map(|(first, size)| masked(at, !(size - 1), first))
+            .collect(),
         ArgumentTest::NotNull(at) => {
             vec![ScmpArgCompare::new(at.into(), ScmpCompareOp::NotEqual, 0)]
         }
+    }
+}
+
+/// The signals of `set` among the `size` numbers from `first` on, as aligned blocks. One comparison
+/// tests a whole block, and a short filter is quick to load.
+fn blocks(set: u64, first: u32, size: u32) -> Vec<(u32, u32)> {
+    let half = size / 2;
+    if (first..first + size).all(|signal| table::is_in_set(signal.cast_signed(), set)) {
+        vec![(first, size)]
+    } else if half == 0 {
+        Vec::new()
+    } else {
+        [blocks(set, first, half), blocks(set, first + half, half)].concat()
     }
 }
 

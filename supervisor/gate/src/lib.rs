@@ -5,7 +5,7 @@
 //! `intercept/pipeline.rs` shows the whole way of a call. This crate is internal to the `execgate`
 //! program, and its items change with it.
 //!
-//! Layers: sys routes proc identity decide nesting intercept launch
+//! Layers: sys routes proc identity decide nesting signals intercept launch
 
 pub mod decide;
 mod identity;
@@ -14,5 +14,6 @@ pub mod launch;
 pub mod nesting;
 pub mod proc;
 mod routes;
+mod signals;
 #[allow(unsafe_code)]
 pub mod sys;

@@ -10,6 +10,7 @@ mod differential;
 mod doctor;
 mod faults;
 mod hidden;
+mod host;
 mod identity;
 mod kill;
 mod load;

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use execgate_policy::{Action, Decision, Executable, Host, MatchedRule};
+use execgate_policy::{Action, Decision, Executable, HarmfulSignal, Host, MatchedRule};
 use nix::unistd::Pid;
 
 use super::active::ActivePolicy;
@@ -31,16 +31,39 @@ const MAX_QUICK_BYTES: usize = 16 << 10;
 /// An action, with all that has been read of it from its caller.
 pub enum DescribedAction {
     Exec(LoadedImage),
-    /// A shell's `kill` builtin.
     Signal {
         target: i32,
         signal: i32,
+        /// Whether it is a shell's `kill` builtin, which rules see as the program `kill`.
+        is_builtin: bool,
+        harm: Option<Box<Harm>>,
     },
     /// Shell text that was submitted to an execgate.
     Command(String),
     File(FileCall),
     /// An exec whose caller could not be read.
     Unreadable(io::Error),
+}
+
+impl DescribedAction {
+    pub fn harm(&self) -> Option<&Harm> {
+        match self {
+            Self::Signal { harm, .. } => harm.as_deref(),
+            Self::Exec(_) | Self::Command(_) | Self::File(_) | Self::Unreadable(_) => None,
+        }
+    }
+}
+
+/// What a signal would do to processes that are not the agent's.
+#[derive(Clone)]
+pub struct Harm {
+    pub signal: HarmfulSignal,
+    /// The victims of this one call.
+    pub reached: Vec<Snapshot>,
+    /// All those that `signal` names.
+    pub named: Vec<Snapshot>,
+    /// The key of the sender's agent command.
+    pub command: String,
 }
 
 /// A decision, and what was learnt on the way to it.
@@ -179,6 +202,11 @@ impl Decider {
             if is_final {
                 break;
             }
+            if let Some(harm) = judgement.action.harm() {
+                let action = Action::HarmfulSignal(&harm.signal);
+                let decision = active.policy.decide(&action, &active.context(view));
+                decisions.push((decision, active.inner));
+            }
         }
         let agent = self.policies.first().and_then(|(_, agent)| *agent);
         let is_reported = decisions
@@ -229,7 +257,10 @@ impl Decider {
                     _ => decision,
                 }
             }
-            &DescribedAction::Signal { target, signal } => {
+            DescribedAction::Signal {
+                is_builtin: false, ..
+            } => Decision::Allow,
+            &DescribedAction::Signal { target, signal, .. } => {
                 *programs = vec![kill_program(target, signal)];
                 policy.decide(&Action::Signal { signal, target }, context)
             }
@@ -289,7 +320,11 @@ fn origin_of(
     let mut origin = origin(view);
     match action {
         DescribedAction::Command(text) => origin.command = Some(text.clone()),
-        DescribedAction::File(_) | DescribedAction::Unreadable(_) => {
+        DescribedAction::Signal {
+            is_builtin: false, ..
+        }
+        | DescribedAction::File(_)
+        | DescribedAction::Unreadable(_) => {
             origin.program = process::image(view.pid).map(lossy);
         }
         DescribedAction::Exec(_) | DescribedAction::Signal { .. } => {

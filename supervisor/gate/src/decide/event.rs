@@ -53,7 +53,7 @@ pub struct Incident {
 pub enum DecidedAt {
     /// The check of shell text.
     Static,
-    /// The gate, at an exec or a shell's signal.
+    /// The gate, at an exec or a signal.
     Exec,
     /// The gate, at a change to a file.
     File,

@@ -14,7 +14,7 @@ pub(crate) mod shells;
 mod sink;
 
 pub use active::ActivePolicy;
-pub(crate) use decider::{Decider, DescribedAction, Judgement, contained};
+pub(crate) use decider::{Decider, DescribedAction, Harm, Judgement, contained};
 pub use decider::{UNREADABLE_RULE, is_contained};
 pub use event::{
     AgentCommand, DecidedAt, Event, ExecFacts, Incident, Origin, Relative, abridged,

@@ -1,6 +1,6 @@
 //! All that the gate needs from the program around it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::unistd::Pid;
@@ -28,6 +28,10 @@ pub trait Sink {
     /// Keeps what `call` is about to destroy. It is told of creations too. A thread has the same
     /// `author` until it execs.
     fn keep(&mut self, call: &FileCall, author: &Arc<Author>) -> Keeping;
+
+    /// What still runs of the jobs that were started in `workspace`, even if their supervisors are
+    /// gone. It is asked only when a signal is about to hit a process that the gate cannot place.
+    fn job_processes(&self, workspace: &Path) -> Vec<Snapshot>;
 
     /// Answers a [`crate::nesting::call`], whose caller is held until then.
     fn serve(&mut self, request: String, author: &Author, reply: Responder<String>);

@@ -3,11 +3,11 @@
 use nix::unistd::Pid;
 
 use super::pipeline::CallStage;
-use crate::decide::{Decider, DescribedAction, shells};
+use crate::decide::{Decider, DescribedAction};
 use crate::proc::image::{ExecCall, LoadedImage};
 use crate::proc::memory::Memory;
 use crate::proc::privileges::{FileIds, with_file_ids};
-use crate::routes::FileSyscall;
+use crate::routes::{FileSyscall, SignalSyscall};
 use crate::sys::Syscall;
 use crate::sys::seccomp::CallResult;
 
@@ -24,10 +24,7 @@ pub enum CallSubject {
     /// An exec that the kernel has rejected with ENOEXEC. Shells then run the file as a script,
     /// some without another exec.
     FailedExec(ExecCall),
-    Signal {
-        target: i32,
-        signal: i32,
-    },
+    Signal(SignalSyscall, Syscall),
     Command(String),
     File(FileSyscall, Syscall),
 }
@@ -57,13 +54,9 @@ impl CallSubject {
                 .map_or_else(DescribedAction::Unreadable, DescribedAction::Exec)),
             Self::Exec(exec) => predict(exec, false).map_err(CallResult::Fail),
             Self::FailedExec(exec) => predict(exec, true).map_err(|_| CallResult::Proceed),
-            // Where the program `kill` is refused, so is a shell's builtin.
-            &Self::Signal { target, signal } => shells::is_builtin_kill(thread, target, signal)
-                .then_some(DescribedAction::Signal { target, signal })
-                .ok_or(CallResult::Proceed),
             Self::Command(text) => Ok(DescribedAction::Command(text.clone())),
-            // `FileCallers` reads file calls, always on the gate's own thread.
-            Self::File(..) => Err(CallResult::Fail(nix::errno::Errno::ENOSYS)),
+            // These are always read on the gate's own thread, by `FileCallers` and `signals`.
+            Self::File(..) | Self::Signal(..) => Err(CallResult::Fail(nix::errno::Errno::ENOSYS)),
         })
     }
 }

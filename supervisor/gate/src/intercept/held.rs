@@ -9,6 +9,7 @@ use nix::unistd::Pid;
 use super::callers::HeldCall;
 use super::pipeline::CallStage;
 use crate::decide::Responder;
+use crate::signals::SignalAnswers;
 use crate::sys::channel::PollChannel;
 
 /// Each call gets a ticket. Whoever finishes the work sends the ticket back, from any thread, with
@@ -17,6 +18,8 @@ pub struct HeldCalls {
     by_ticket: HashMap<u64, HeldCall>,
     last_ticket: u64,
     resumed: PollChannel<(u64, CallStage)>,
+    /// Signals wait here while their command has a question open.
+    pub signal_answers: SignalAnswers,
 }
 
 impl HeldCalls {
@@ -25,6 +28,7 @@ impl HeldCalls {
             by_ticket: HashMap::new(),
             last_ticket: 0,
             resumed: PollChannel::new()?,
+            signal_answers: SignalAnswers::default(),
         })
     }
 

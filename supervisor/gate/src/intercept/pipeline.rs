@@ -10,7 +10,7 @@ use super::Gate;
 use super::callers::HeldCall;
 use super::describe::CallSubject;
 use super::enforce::enforce;
-use super::tracees::TraceeState;
+use super::tracees::{Attachment, TraceeState};
 use super::{debug_log, requests};
 use crate::decide::{
     Answer, Decider, DescribedAction, Judgement, Keeping, Sink, UNKEPT_RULE, contained,
@@ -18,8 +18,10 @@ use crate::decide::{
 use crate::nesting::Enforcement;
 use crate::proc::file_call::{FileCall, SUBVOLUME_DELETED};
 use crate::proc::process;
-use crate::sys::ptrace;
+use crate::routes::SignalSyscall;
+use crate::signals::{self, SignalCourse};
 use crate::sys::seccomp::CallResult;
+use crate::sys::{Syscall, ptrace};
 
 /// How far a call has come. Work that is done elsewhere hands back the next stage.
 pub enum CallStage {
@@ -93,7 +95,7 @@ impl Gate {
     }
 
     /// The action and who decides on it, or else the result of a call that is no action. None
-    /// means that the caller will stop again, and is to be described then.
+    /// means that the call will come again, and is to be described then.
     fn describe(
         &mut self,
         call: HeldCall,
@@ -101,6 +103,9 @@ impl Gate {
         sink: &dyn Sink,
     ) -> Option<Result<(DescribedAction, Decider), CallResult>> {
         let (thread, privileges) = (call.thread, self.callers.privileges);
+        if let &CallSubject::Signal(how, syscall) = subject {
+            return self.describe_signal(call, how, syscall, sink);
+        }
         let mut decider = |ids| self.tree.decider(thread, ids, sink);
         if let CallSubject::File(syscall, arguments) = subject {
             let described = self.file_callers.describe(thread, *syscall, arguments, || {
@@ -127,6 +132,37 @@ impl Gate {
         Some(action.map(|action| (action, decider(ids))))
     }
 
+    fn describe_signal(
+        &mut self,
+        call: HeldCall,
+        how: SignalSyscall,
+        syscall: Syscall,
+        sink: &dyn Sink,
+    ) -> Option<Result<(DescribedAction, Decider), CallResult>> {
+        let caller = (
+            call.thread,
+            self.callers.privileges.foreign_ids(call.thread),
+        );
+        let answers = &self.held.signal_answers;
+        match signals::describe(caller, (how, &syscall), &mut self.tree, answers, sink) {
+            SignalCourse::Handled(process) => {
+                let tracees = &mut self.callers.tracees;
+                if tracees.attachment(process).is_none() && !tracees.is_execing(process) {
+                    tracees.follow(process, Attachment::Signals);
+                }
+                Some(Err(CallResult::Proceed))
+            }
+            SignalCourse::Answer(result) => Some(Err(result)),
+            SignalCourse::Decide(described) => Some(Ok(*described)),
+            SignalCourse::Wait(command) => {
+                let again = move |_| CallStage::Received(CallSubject::Signal(how, syscall));
+                let resume = self.held.hold(call, again);
+                self.held.signal_answers.wait(&command, resume);
+                None
+            }
+        }
+    }
+
     fn ask(&mut self, call: HeldCall, mut judgement: Box<Judgement>, sink: &mut dyn Sink) {
         if self.tree.puts_off(call.thread, &judgement) {
             return enforce(&mut self.callers, call, &judgement, Enforcement::Allow);
@@ -136,7 +172,11 @@ impl Gate {
         let incident = self.tree.incident(&judgement, &lineage);
         let question = incident.map(|incident| judgement.question(incident, lineage, call.thread));
         let can_detach_later = self.tree.is_bound_for_shim(call.thread, &judgement);
+        let remember = (judgement.action.harm()).map(|harm| self.held.signal_answers.open(harm));
         let resume = self.held.hold(call, move |answer| {
+            if let Some(remember) = remember {
+                remember(answer.as_ref());
+            }
             judgement.decision = match answer {
                 Some(Answer::Approved) => Decision::Allow,
                 Some(Answer::Refused(refusal)) => Decision::Deny(refusal),

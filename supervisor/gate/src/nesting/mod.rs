@@ -7,11 +7,13 @@
 //! its ancestors. It applies both policies, and sends a refusal to the shim so that it can reply.
 
 mod commands;
+mod guards;
 mod protocol;
 mod requests;
 mod scopes;
 mod tree;
 
+pub(crate) use guards::{SenderCommand, supervises};
 pub(crate) use protocol::{MARKER, MAX_MESSAGE};
 pub use protocol::{
     PolicyPlaces, Registration, ScopeSettings, announce_job_wait, call, check, describe, leave,

@@ -10,6 +10,7 @@ use execgate_policy::{
 use nix::unistd::Pid;
 
 use super::commands::RunningCommands;
+use super::guards;
 use super::protocol::{PolicyPlaces, ScopeSettings};
 use super::scopes::{InnerScope, Scope, Scopes};
 use crate::decide::shells::{self, Substitute};
@@ -54,7 +55,7 @@ pub struct Tree {
     pub(super) commands: RunningCommands,
     pub(super) routed_signals: WatchedSignals,
     /// The one command that the whole tree is, unless it holds an agent.
-    only_command: Option<Arc<AgentCommand>>,
+    pub(super) only_command: Option<Arc<AgentCommand>>,
     /// The key for what an agent starts without a shell, which all counts as one command.
     unshelled: String,
     /// The last author's ancestors. The next author is usually its sibling, and then shares them.
@@ -126,6 +127,7 @@ impl Tree {
     pub fn begin(&mut self, main: Pid, text: &str, sink: &mut dyn Sink) {
         let top = &mut self.scopes.top;
         top.main = Some(main);
+        guards::mark_as_supervisor(&top.settings.workspace);
         if let Some(active) = &top.policy {
             // This only sets the index up, which has to happen before the tree runs anything.
             let _index = active.index();
@@ -386,7 +388,7 @@ impl Tree {
         })
     }
 
-    fn command_key(&self, scope: &Scope, lineage: &[Snapshot]) -> String {
+    pub(super) fn command_key(&self, scope: &Scope, lineage: &[Snapshot]) -> String {
         let own = || Some(self.roles.lock().command(lineage)?.0);
         scope
             .command

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::sys::statfs::{DEVPTS_SUPER_MAGIC, FsType, fstatfs};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid};
 use procfs::FromRead;
 use procfs::process::{Stat, Status};
 
@@ -117,6 +117,17 @@ pub fn image(pid: Pid) -> Option<PathBuf> {
     fs::read_link(file(pid, "exe")).ok()
 }
 
+/// The name by which `pkill` knows a process.
+pub fn name(pid: Pid) -> String {
+    let name = read(pid, "comm").unwrap_or_default();
+    String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or(&name)).into_owned()
+}
+
+/// Whether a process runs a known agent program.
+pub fn is_harness(pid: Pid) -> bool {
+    image(pid).is_some_and(|image| execgate_policy::is_harness(&image, &argv(pid)))
+}
+
 pub fn argv(pid: Pid) -> Vec<String> {
     strings(&read(pid, "cmdline").unwrap_or_default()).collect()
 }
@@ -156,6 +167,11 @@ pub fn lineage(thread: Pid) -> Option<Vec<Snapshot>> {
         (all.last()?.parent == top).then_some(all)
     };
     (0..MAX_WALKS).find_map(walk)
+}
+
+/// A process and all its ancestors, nearest first. One that exits meanwhile ends the list early.
+pub fn up_from(process: Snapshot) -> impl Iterator<Item = Snapshot> {
+    std::iter::successors(Some(process), |child| Snapshot::of(child.parent)).take(MAX_ANCESTORS)
 }
 
 /// Like [`lineage`], but quicker for a sibling of a process in `earlier`, which is another lineage.
@@ -212,6 +228,11 @@ pub fn threads(pid: Pid) -> impl Iterator<Item = Pid> {
 pub fn all() -> impl Iterator<Item = Snapshot> {
     let pids: Vec<_> = numbered("/proc".into()).collect();
     pids.into_iter().rev().filter_map(Snapshot::of)
+}
+
+pub fn in_group(group: Pid) -> impl Iterator<Item = Snapshot> {
+    let members = numbered("/proc".into()).filter(move |&pid| getpgid(Some(pid)) == Ok(group));
+    members.filter_map(Snapshot::of)
 }
 
 /// Whether the kernel has `CONFIG_PROC_CHILDREN`. Without it, finding a job's processes takes a

@@ -14,7 +14,8 @@ use libc::sock_filter;
 use crate::sys::{Convention, Syscall};
 use table::{ArgumentTest, ROUTES, Route};
 pub use table::{
-    CHANGING_FLAGS, FileSyscall, LastLink, PathOperand, Routed, WRITING_FLAGS, subvolume,
+    CHANGING_FLAGS, FileSyscall, LastLink, PathOperand, Routed, SignalSyscall, WRITING_FLAGS,
+    subvolume,
 };
 
 // This defines `notify_filter`, `ptrace_filter` and `TRACED_KILLS`, `row_of` for finding a call in
@@ -24,7 +25,7 @@ include!(concat!(env!("OUT_DIR"), "/routes.rs"));
 /// The calls that are too frequent to route for a tree that does not need them.
 #[derive(Clone, Copy, Debug)]
 pub struct Extras {
-    /// Without this, only a `kill` of all processes is routed.
+    /// Without this, a `kill` is routed only if it is for all processes, or can end or stop one.
     pub every_kill: bool,
     /// `setuid` and its kin, which `make` calls for each program that it starts.
     pub id_changes: bool,
@@ -61,12 +62,17 @@ pub fn classify(call: &Syscall) -> Option<Routed> {
     is_routed.then_some(route.routed)
 }
 
+pub fn can_end_or_stop(signal: i32) -> bool {
+    table::is_in_set(signal, table::HARMFUL_SIGNALS)
+}
+
 fn holds(test: ArgumentTest, call: &Syscall) -> bool {
     match test {
         ArgumentTest::OneOf(at, mask, values) => {
             values.contains(&(call.int(at.into()) & mask.cast_signed()))
         }
         ArgumentTest::AnyBit(at, bits) => call.int(at.into()) & bits != 0,
+        ArgumentTest::SignalIn(at, set) => table::is_in_set(call.int(at.into()), set),
         ArgumentTest::NotNull(at) if call.pointer_size() == 4 => call.int(at.into()) != 0,
         ArgumentTest::NotNull(at) => call.args[usize::from(at)] != 0,
     }

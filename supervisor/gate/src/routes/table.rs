@@ -10,7 +10,7 @@ pub enum Routed {
     Exec {
         at_folder: bool,
     },
-    Kill,
+    Signal(SignalSyscall),
     File(FileSyscall),
     /// After this call the caller's paths can mean other files.
     ChangeRoot,
@@ -24,6 +24,17 @@ pub enum Routed {
     SetHandler,
     /// A debugger is about to attach, so the gate has to let go of its target.
     Trace,
+}
+
+/// How a system call says whom to signal. The signal is in the argument after that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignalSyscall {
+    /// `kill`, which can also name a group. A filter may route only some of these: see `Extras`.
+    Kill,
+    /// A process's or thread's id, in the argument with this index.
+    ToId(usize),
+    /// A descriptor, in the first argument.
+    ToDescriptor,
 }
 
 /// The arguments of a system call that name a file.
@@ -90,6 +101,8 @@ pub enum ArgumentTest {
     /// The bits under the mask are one of the values.
     OneOf(u8, u32, &'static [i32]),
     AnyBit(u8, i32),
+    /// It is a signal that is in the set, whose lowest bit stands for signal 1.
+    SignalIn(u8, u64),
     NotNull(u8),
 }
 
@@ -121,13 +134,19 @@ pub static ROUTES: &[Route] = {
     use LastLink::*;
     use PathOperand::*;
     use Routed::*;
+    use SignalSyscall::*;
     &[
         route("openat",            File(Open(At(0), 2))).when(CHANGES_BY_THIRD),
         route("open",              File(Open(Path(0), 1))).when(CHANGES_BY_SECOND),
         route("open_by_handle_at", File(OpenByHandle)).when(CHANGES_BY_THIRD),
         route("ioctl",             File(Subvolume)).when(ON_SUBVOLUME),
         route("rt_sigaction",      SetHandler).when(UNASKED_SIGNAL),
-        route("kill",              Kill),
+        route("kill",              Signal(Kill)),
+        route("rt_sigqueueinfo",   Signal(ToId(0))).when(HARMFUL_BY_SECOND),
+        route("pidfd_send_signal", Signal(ToDescriptor)).when(HARMFUL_BY_SECOND),
+        route("tkill",             Signal(ToId(0))).when(ENDING_BY_SECOND),
+        route("tgkill",            Signal(ToId(1))).when(ENDING_BY_THIRD),
+        route("rt_tgsigqueueinfo", Signal(ToId(1))).when(ENDING_BY_THIRD),
         route("prctl",             Undumpable).when(CLEARS_DUMPABLE),
         route("ptrace",            Trace).when(STARTS_TRACING),
         route("execve",            Exec { at_folder: false }),
@@ -220,6 +239,36 @@ const UNASKED_SIGNAL: &[ArgumentTest] = &[
     ArgumentTest::OneOf(0, ALL_BITS, RECURRING_SIGNALS),
     ArgumentTest::NotNull(1),
 ];
+
+pub const HARMFUL_BY_SECOND: &[ArgumentTest] = &[ArgumentTest::SignalIn(1, HARMFUL_SIGNALS)];
+const ENDING_BY_SECOND: &[ArgumentTest] = &[ArgumentTest::SignalIn(1, ENDING_SIGNALS)];
+const ENDING_BY_THIRD: &[ArgumentTest] = &[ArgumentTest::SignalIn(2, ENDING_SIGNALS)];
+
+/// The signals that end or stop a process that has no handler for them.
+pub const HARMFUL_SIGNALS: u64 =
+    !set_of(&[libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH]);
+/// The signals that are sent in order to end or stop. Only these are routed when they are meant for
+/// a thread, because runtimes send their own threads the others all the time, to collect garbage.
+const ENDING_SIGNALS: u64 = set_of(&[
+    libc::SIGHUP,
+    libc::SIGINT,
+    libc::SIGQUIT,
+    libc::SIGKILL,
+    libc::SIGTERM,
+    libc::SIGSTOP,
+    libc::SIGTSTP,
+]);
+
+const fn set_of(signals: &[i32]) -> u64 {
+    match signals {
+        [] => 0,
+        [first, rest @ ..] => 1 << (*first - 1) | set_of(rest),
+    }
+}
+
+pub const fn is_in_set(signal: i32, set: u64) -> bool {
+    matches!(signal, 1..=64) && set >> (signal - 1) & 1 == 1
+}
 
 /// The signals that may keep coming: from children, timers, input and other programs.
 ///

@@ -8,11 +8,13 @@ use crate::sys::{X32_BIT, arch};
 /// The name that the kernel's own tables give to a call. They come from the `syscalls` crate, which
 /// lacks x32. That convention has the numbers of x86-64, except for its own calls from 512 on.
 fn name_of(convention: Convention, number: i32) -> Option<&'static str> {
-    const X32_OWN: [(usize, &str); 5] = [
+    const X32_OWN: [(usize, &str); 7] = [
         (512, "rt_sigaction"),
         (514, "ioctl"),
         (520, "execve"),
         (521, "ptrace"),
+        (524, "rt_sigqueueinfo"),
+        (536, "rt_tgsigqueueinfo"),
         (545, "execveat"),
     ];
     let number = usize::try_from(number & !X32_BIT).unwrap();
@@ -76,7 +78,11 @@ fn expected(action: u32, extras: Extras, name: Option<&str>, call: &Syscall) -> 
     let is_traced = action == SECCOMP_RET_TRACE;
     let failure = |errno: i32| SECCOMP_RET_ERRNO | errno.cast_unsigned();
     match (classify(call), name) {
-        (Some(Routed::Kill), _) if !extras.every_kill && call.int(0) != -1 => SECCOMP_RET_ALLOW,
+        (Some(Routed::Signal(SignalSyscall::Kill)), _)
+            if !extras.every_kill && call.int(0) != -1 && !can_end_or_stop(call.int(1)) =>
+        {
+            SECCOMP_RET_ALLOW
+        }
         (Some(Routed::ChangeIds), _) if !extras.id_changes => SECCOMP_RET_ALLOW,
         (Some(Routed::SetHandler | Routed::Trace), _) if is_traced || !arch::CAN_RESTART => {
             SECCOMP_RET_ALLOW
@@ -115,7 +121,7 @@ fn the_numbers_are_the_kernels() {
 
 #[test]
 fn a_filter_routes_what_is_classified_and_reads_no_argument_of_other_calls() {
-    let small = (0..40).chain([0o100, 0o1000, 0x4206, 0x80_0000, 0xffff_ffff]);
+    let small = (0..40).chain([63, 65, 0o100, 0o1000, 0x4206, 0x80_0000, 0xffff_ffff]);
     let ioctls = subvolume::REQUESTS
         .iter()
         .map(|&request| 0x5000_0000 | u64::from(request.cast_unsigned()));

@@ -74,6 +74,11 @@ release() (
     commit
 )
 
+# usage: eventually COMMAND. Prints shell text that tries COMMAND until it succeeds.
+eventually() {
+    echo "until $1; do sleep 0.1; done"
+}
+
 # Gives the workspace a remote.
 add_origin() {
     git clone --quiet --bare . "$ROOT/remotes/origin.git"

@@ -27,6 +27,7 @@ fn main() -> Result<()> {
         "ordinary",
         "places",
         "printing",
+        "signallers",
         "targets",
         "tools",
         "wrappers",

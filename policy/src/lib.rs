@@ -48,6 +48,7 @@ mod load;
 #[cfg(feature = "import")]
 mod import;
 
+pub use engine::signal::{Aim, Listed};
 #[cfg(feature = "import")]
 pub use import::{Imported, Omission, RuleFiles, RuleFormat};
 pub use load::error::LoadError;
@@ -63,6 +64,7 @@ pub use model::{
     JobSettings, MatchedRule, MemoryHost, Process, Settings, Unattended, UndoSettings, Unkept,
     Variables,
 };
+pub use model::{HarmfulSignal, Victim};
 pub use programs::catalogue::{execs_in_place, is_shell};
 pub use programs::harness::is_harness;
 pub use rules::files::FileAccess;

@@ -32,6 +32,7 @@ pub struct RuleKeys {
     pub mirrors: OneOrMore,
     pub redirects: OneOrMore,
     pub text: Option<String>,
+    pub in_script: Option<String>,
     pub statement: OneOrMore,
     pub every_row: Option<bool>,
     pub by_tool: Option<bool>,

@@ -280,7 +280,7 @@ pub(super) fn try_out(
         protected: &protected,
         host: &host,
     };
-    let mut judge = Judge::new(std::slice::from_ref(layer), &context);
+    let mut judge = Judge::of_command(command, std::slice::from_ref(layer), &context);
     judge.only_rule = rule;
     let mut walker = Walker::new(judge);
     let walked = walker.submitted(command);

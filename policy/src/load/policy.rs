@@ -12,7 +12,7 @@ use super::merge;
 use super::packs::chosen_names;
 use super::source::Source;
 use super::summary::{self, RuleSummary};
-use crate::engine::{command, exec, file_change};
+use crate::engine::{command, exec, file_change, signal};
 use crate::model::{
     Action, AskedInvocation, AskingTerms, CommandDecision, Context, Decision, MatchedRule, Settings,
 };
@@ -144,13 +144,16 @@ impl Policy {
                 let argv = ["kill".to_owned(), format!("-{signal}"), target.to_string()];
                 exec::decide_signal(layers, &argv.map(Into::into), context)
             }
+            Action::HarmfulSignal(sent) => signal::decide(layers, sent, context),
             Action::FileChange(change) => file_change::decide(layers, change, context),
         };
         let mut decision = decide(&self.layers);
         let whole = |rule: &MatchedRule| {
             let words = match action {
                 Action::Exec(program) => program.argv.to_vec(),
-                Action::Signal { .. } | Action::FileChange(_) => asking::words_of(rule),
+                Action::Signal { .. } | Action::HarmfulSignal(_) | Action::FileChange(_) => {
+                    asking::words_of(rule)
+                }
             };
             AskedInvocation::new(&rule.rule, &rule.message, words, context.host.cwd())
         };
@@ -221,6 +224,16 @@ impl Policy {
                 || layer.patterns.words.contains(name)
                 || layer.rules.naming(name).next().is_some()
         })
+    }
+
+    /// Makes it the policy of a plain hook. No gate will see a signal, so `pkill` goes by its text.
+    pub fn expect_no_gate(&mut self) {
+        self.layers.iter_mut().for_each(|it| it.is_ungated = true);
+    }
+
+    /// Whether it can refuse an [`Action::HarmfulSignal`].
+    pub fn guards_processes(&self) -> bool {
+        self.layers.iter().any(|it| signal::reason_in(it).is_some())
     }
 
     /// Which signals have to be decided on, each as an [`Action::Signal`].

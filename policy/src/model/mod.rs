@@ -17,7 +17,7 @@ mod settings;
 pub(crate) mod spelling;
 pub(crate) mod text;
 
-pub use action::{Action, Executable, FileChange};
+pub use action::{Action, Executable, FileChange, HarmfulSignal, Victim};
 pub use asked::{AskedInvocation, AskingTerms, Foresight};
 pub use decision::{CommandDecision, Decision};
 pub use host::{Context, Entry, Host, Process, Variables};

@@ -30,6 +30,7 @@ pub(crate) struct Conditions {
     pub mirrors: Vec<NamedPlace>,
     pub redirects: Vec<NamedPlace>,
     pub text: Option<Box<Pattern>>,
+    pub in_script: Option<Box<Pattern>>,
     /// Globs over a statement's words.
     pub statement: Vec<String>,
     pub every_row: Option<bool>,
@@ -86,6 +87,7 @@ impl Conditions {
         let others = [
             self.max_operands.is_none(),
             self.text.is_none(),
+            self.in_script.is_none(),
             self.parent.is_empty(),
         ];
         [&words[..], &places, &files, &tables, &switches, &others]
@@ -183,6 +185,7 @@ impl Conditions {
             && self
                 .unfiltered
                 .is_none_or(|wanted| wanted == invocation.parsed().is_unfiltered)
+            && (self.in_script.as_ref()).is_none_or(|pattern| trial.is_in_script(pattern))
             && self
                 .max_operands
                 .is_none_or(|most| trial.operands().count() <= most)

@@ -37,6 +37,8 @@ pub(crate) struct Layer {
     pub can_ask: bool,
     /// Its questions pass unattended, so one that may come at run time is no reason to defer.
     pub asks_can_pass: bool,
+    /// Whether commands run with no gate, so that only their text can be judged.
+    pub is_ungated: bool,
     pub searches_text: bool,
     pub refuses_deferred: bool,
 }

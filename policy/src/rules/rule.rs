@@ -185,13 +185,13 @@ pub(crate) fn conditions(written: RuleKeys, is_builtin: bool) -> Result<Conditio
             .map(|table| conditions(table, is_builtin))
             .collect::<Result<Vec<_>, _>>()
     };
-    let text = written.text.map(|text| {
+    let regex = |text: String| {
         if is_builtin {
             Ok(Pattern::unchecked(&text))
         } else {
             checked_regex(&text)
         }
-    });
+    };
     let made = Conditions {
         program: written
             .program
@@ -224,7 +224,8 @@ pub(crate) fn conditions(written: RuleKeys, is_builtin: bool) -> Result<Conditio
         names_files: written.names_files,
         under: written.under.0,
         redirects: places(written.redirects)?,
-        text: text.transpose()?.map(Box::new),
+        text: written.text.map(regex).transpose()?.map(Box::new),
+        in_script: written.in_script.map(regex).transpose()?.map(Box::new),
         parent: callees(&written.parent)?,
         code_from: written.code_from.0,
         has_input: written.has_input,

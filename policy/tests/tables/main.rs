@@ -7,6 +7,7 @@ mod defaults;
 mod files;
 mod find;
 mod gate;
+mod host;
 mod import;
 mod irreversible;
 mod launchers;

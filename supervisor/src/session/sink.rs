@@ -1,5 +1,6 @@
 //! What one execgate makes of its tree's events: the log, retry counts and its reply's refusals.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -18,7 +19,7 @@ use crate::config::setup::Setup;
 use crate::outermost::{Request, job_owner, send_reply};
 use crate::recording::recorder::Recorder;
 use crate::recording::undo_entry;
-use crate::store::jobs::Denial;
+use crate::store::jobs::{self, Denial};
 
 /// A reply lists at most this many refusals. The audit log has them all.
 const MAX_DENIALS: usize = 100;
@@ -40,6 +41,7 @@ pub struct SessionSink {
     pub log_fault: Option<String>,
     /// Its name as an owner of jobs.
     owner: String,
+    state_dir: PathBuf,
     /// Configured commands that are still running. They are children, but not part of the tree.
     pub callbacks: Vec<Pid>,
     /// The processes that are collecting a job, with their start times.
@@ -90,6 +92,7 @@ impl SessionSink {
             ended: ended.map(|why| format!("execgate: {why}")),
             log_fault: None,
             owner,
+            state_dir: setup.state_dir.clone(),
             callbacks: Vec::new(),
             job_waiters: Vec::new(),
         })
@@ -208,6 +211,10 @@ impl Sink for SessionSink {
 
     fn keep(&mut self, call: &FileCall, author: &Arc<Author>) -> Keeping {
         self.steps.keep(call, author)
+    }
+
+    fn job_processes(&self, workspace: &Path) -> Vec<Snapshot> {
+        jobs::processes_in_workspace(&self.state_dir, workspace)
     }
 
     fn serve(&mut self, request: String, author: &Author, reply: Responder<String>) {

@@ -88,7 +88,7 @@ fn a_short_policy_keeps_the_packs_and_doctor_names_those_left_out() {
 
     s.policy("version = 1\n[shell]\npacks = ['core', 'remote']");
     let doctor = printed(s, &["doctor"]);
-    let line = ":3: warning: the policy lacks these default packs: cloud, database";
+    let line = ":3: warning: the policy lacks these default packs: cloud, database, host";
     assert!(doctor.contains(line), "{doctor}");
     printed(s, &["lint", "--strict"]);
 }

@@ -29,7 +29,7 @@ pub fn decided(pid: Pid, judgement: &Judgement) {
                 .map_or(&image.file.path, |program| &program.path);
             debug!(%pid, ?program, verified = image.verified, decision, rule, "exec");
         }
-        DescribedAction::Signal { target, signal } => {
+        DescribedAction::Signal { target, signal, .. } => {
             debug!(%pid, target, signal, decision, rule, "signal")
         }
         DescribedAction::Command(_) => debug!(%pid, decision, rule, "shell text"),

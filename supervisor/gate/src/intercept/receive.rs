@@ -94,10 +94,7 @@ impl Gate {
                 }
                 CallStage::Received(CallSubject::Exec(exec))
             }
-            Some(Routed::Kill) => CallStage::Received(CallSubject::Signal {
-                target: syscall.int(0),
-                signal: syscall.int(1),
-            }),
+            Some(Routed::Signal(how)) => CallStage::Received(CallSubject::Signal(how, *syscall)),
             Some(Routed::File(change)) => CallStage::Received(CallSubject::File(change, *syscall)),
             Some(Routed::ChangeRoot) => {
                 self.file_callers.forget_all();

@@ -53,6 +53,7 @@ impl Conversation {
         let mut setup = Setup::load(&options)?;
         if !given.is_rewriting && setup.enclosing.is_none() {
             setup.policy.expect_nothing_kept();
+            setup.policy.expect_no_gate();
         }
         Ok(Self {
             recorder: Recorder::new(&setup),

@@ -23,7 +23,7 @@ use execgate_gate::proc::files::open_regular;
 use execgate_policy::JobSettings;
 pub use record::{Denial, JobRecord, JobStatus, VERSION};
 use record::{boot_id, pid_namespace};
-pub use survivors::JOB_VARIABLE;
+pub use survivors::{JOB_VARIABLE, in_workspace as processes_in_workspace};
 pub use writer::{JobWriter, is_unwritable};
 
 const RECORD: &str = "record.json";

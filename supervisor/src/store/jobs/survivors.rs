@@ -1,6 +1,7 @@
 //! Finds and ends what is left of a job whose supervisor is gone.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,8 @@ use anyhow::{Result, ensure};
 use execgate_gate::proc::process::{self, Snapshot};
 use nix::unistd::Pid;
 
-use super::record::{JobRecord, boot_id, pid_namespace};
+use super::Job;
+use super::record::{JobRecord, JobStatus, boot_id, pid_namespace};
 
 /// Holds the job's id in the environment of its processes. A daemon keeps nothing else of its
 /// origin.
@@ -32,15 +34,7 @@ pub fn kill(id: &str, record: &JobRecord) -> Result<()> {
     if holder.is_some_and(|main| main.parent.as_raw() == record.supervisor_pid) {
         return Ok(());
     }
-    let mut search = Search {
-        marker: format!("{JOB_VARIABLE}={id}"),
-        known: record.left_running.iter().copied().collect(),
-        session: None,
-    };
-    search.known.insert((record.pid, record.start_ticks));
-    let is_in_session = |p: &Snapshot| record.pid > 0 && p.session == main && p.is_running();
-    // No id is reused while a session has it, so one certain member vouches for the others.
-    search.session = search.find().iter().any(is_in_session).then_some(main);
+    let mut search = Search::new(id, record);
 
     let deadline = Instant::now() + PATIENCE;
     let mut left = search.find();
@@ -54,13 +48,33 @@ pub fn kill(id: &str, record: &JobRecord) -> Result<()> {
         "job {id} is lost, and these of its processes will not end: {}",
         names(&left)
     );
-    let doubtful: Vec<_> = process::all().filter(is_in_session).collect();
+    let doubtful: Vec<_> = process::all()
+        .filter(|p| is_in_session(p, record))
+        .collect();
     ensure!(
         doubtful.is_empty() || holder.is_some(),
         "job {id} is lost; these processes may be its own, and were left running: {}",
         names(&doubtful)
     );
     Ok(())
+}
+
+/// What runs of the jobs that were started in `workspace`.
+pub fn in_workspace(state_dir: &Path, workspace: &Path) -> Vec<Snapshot> {
+    let of_job = |job: Job| {
+        let record = job.read().ok()?.record;
+        let may_run = record.leftovers || record.status == JobStatus::Lost;
+        let is_here = Path::new(&record.cwd).starts_with(workspace)
+            && record.boot_id == boot_id()
+            && record.pid_namespace == pid_namespace();
+        (may_run && is_here).then(|| Search::new(&job.id, &record).find())
+    };
+    let jobs = Job::all(state_dir).unwrap_or_default();
+    jobs.into_iter().filter_map(of_job).flatten().collect()
+}
+
+fn is_in_session(p: &Snapshot, record: &JobRecord) -> bool {
+    record.pid > 0 && p.session.as_raw() == record.pid && p.is_running()
 }
 
 struct Search {
@@ -70,6 +84,19 @@ struct Search {
 }
 
 impl Search {
+    fn new(id: &str, record: &JobRecord) -> Self {
+        let mut search = Self {
+            marker: format!("{JOB_VARIABLE}={id}"),
+            known: record.left_running.iter().copied().collect(),
+            session: None,
+        };
+        search.known.insert((record.pid, record.start_ticks));
+        // No id is reused while a session has it, so one certain member vouches for the others.
+        let has_member = search.find().iter().any(|p| is_in_session(p, record));
+        search.session = has_member.then_some(Pid::from_raw(record.pid));
+        search
+    }
+
     /// The job's running processes. They are remembered, since killing a parent orphans a child.
     fn find(&mut self) -> Vec<Snapshot> {
         let key = |p: &Snapshot| (p.pid.as_raw(), p.started);

@@ -88,7 +88,7 @@ fn never_waits(privileges: Privileges, pid: Pid, call: &Syscall) -> bool {
             change.may_open_fifo(call, pid)
         }),
         Routed::Exec { .. }
-        | Routed::Kill
+        | Routed::Signal(_)
         | Routed::ChangeRoot
         | Routed::Unmount
         | Routed::Undumpable

@@ -113,6 +113,7 @@ impl<'a> Judge<'a> {
                     .iter()
                     .map(|args| invocation.renamed(&args[0].text, args)),
             )
+            .chain(scripts::init_script(invocation))
             .collect();
         for layer in self.layers {
             for invocation in [invocation].into_iter().chain(&others) {

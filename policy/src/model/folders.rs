@@ -12,6 +12,7 @@ use super::{data, glob};
 struct KnownPlaces {
     system: String,
     devices: String,
+    init_scripts: String,
     history: String,
 }
 
@@ -19,6 +20,11 @@ static KNOWN: LazyLock<KnownPlaces> = LazyLock::new(|| data::read(data::digest!(
 
 pub(crate) fn system() -> impl Iterator<Item = &'static Path> {
     KNOWN.system.split_ascii_whitespace().map(Path::new)
+}
+
+pub(crate) fn is_init_script(file: &Path) -> bool {
+    let mut folders = KNOWN.init_scripts.split_ascii_whitespace();
+    folders.any(|folder| file.parent() == Some(Path::new(folder)))
 }
 
 /// Globs from a git folder.

@@ -2,7 +2,9 @@
 
 use super::catalogue::Role;
 use super::invocation::Invocation;
+use crate::model::folders;
 use crate::model::paths::base_name;
+use crate::syntax::words::Cwd;
 
 /// Past so many options with values, the script is not looked for.
 const MAX_POSITIONS: usize = 16;
@@ -26,6 +28,23 @@ pub(super) fn package_name(path: &str) -> &str {
         (Some(_), Some(name)) => name,
         _ => first,
     }
+}
+
+/// The call of a service's script, as in `sh /etc/init.d/nginx stop`, under the name `init.d`.
+pub(crate) fn init_script<'a>(invocation: &'a Invocation) -> Option<Invocation<'a>> {
+    let args = invocation.args;
+    let at = match invocation.program.role {
+        Role::Shell => invocation.parsed().operands.first()?.at,
+        Role::Other | Role::Builtin | Role::Interpreter | Role::Database => 0,
+    };
+    let [script, _, ..] = &args[at..] else {
+        return None;
+    };
+    // Only a shell takes a plain name for a file of its working folder.
+    let is_path = at > 0 || script.text.contains('/');
+    let file = is_path.then(|| invocation.cwd.join(script, invocation.context))?;
+    matches!(file, Cwd::At(file) if folders::is_init_script(&file))
+        .then(|| invocation.renamed("init.d", &args[at..]))
 }
 
 /// The arguments that could be its script. An option that is not in the data may take the first.

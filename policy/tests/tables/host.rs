@@ -19,6 +19,18 @@ fn crontabs_services_and_the_firewall() {
         ask [host.crontab] rm -f /var/spool/cron/crontabs/me
         allow crontab -l; crontab -u root -l; crontab jobs; crontab -l | grep -v old | crontab -
         allow (crontab -l 2>/dev/null || true) | crontab -; crontab -l || echo ""
+        ask [host.crontab] crontab -d
+        allow crontab -udeploy jobs; crontab -uroot -l; fcrontab -d -l
+        ask [host.service] /etc/init.d/nginx stop
+        ask [host.service] sudo sh -x /etc/rc.d/init.d/nginx force-stop
+        ask [host.service] cd /etc/init.d && ./nginx stop
+        ask [host.service] rc-service -s nginx stop
+        allow /etc/init.d/nginx restart; etc/init.d/nginx stop; grep /etc/init.d/nginx stop; rc-service -Z nginx stop
+        ask [host.firewall] ebtables -t broute -F BROUTING
+        ask [host.firewall] ebtables-legacy --init-table
+        ask [host.firewall] nft flush chain inet filter input
+        ask [host.firewall] firewall-offline-cmd --disabled
+        allow nft flush chain inet filter input_mine; firewall-cmd --reload; netfilter-persistent save
         ask [host.service] systemctl disable --now postgresql
         ask [host.service] sudo systemctl --no-block stop nginx
         ask [host.service] systemctl --dry-run mask ssh
@@ -40,6 +52,20 @@ fn crontabs_services_and_the_firewall() {
 }
 
 #[test]
+fn the_gate_sees_a_services_script_at_its_interpreter() {
+    asking().execs(
+        "
+        ask [host.service] sh /etc/init.d/nginx stop
+        ask [host.service] openrc-run /etc/init.d/nginx stop
+        allow sh /etc/init.d/nginx restart
+        allow service nginx stop >> sh /etc/init.d/nginx stop
+        allow service nginx stop >> systemctl stop nginx
+        allow dpkg --remove nginx >> sh /etc/init.d/nginx stop
+        ",
+    );
+}
+
+#[test]
 fn all_containers_and_not_some() {
     asking().checks(
         r"
@@ -51,6 +77,11 @@ fn all_containers_and_not_some() {
         ask [host.containers] ids=$(docker ps -aq); docker stop $ids
         ask [host.containers] for c in $(docker ps --all --quiet); do docker rm -f $c; done
         ask [host.containers] bash -c 'docker rm -f $(docker ps -aq)'
+        ask [host.containers] nerdctl -n k8s.io rm -f $(nerdctl -n k8s.io ps -aq)
+        ask [host.containers] docker --context prod rm -f $(docker --context prod ps -aq)
+        ask [host.containers] docker rm $(docker ps -a --format '{{ .ID }}')
+        ask [host.containers] docker ps | awk 'NR>1 {print $1}' | xargs docker stop
+        ask [host.containers] docker rm $(docker ps -a | tail -n +2 | cut -c-12)
         ask [host.containers] podman rm -af
         ask [host.containers] podman stop --all
         allow docker rm -f web db; docker stop web; docker ps -aq; docker compose down; docker compose rm -f
@@ -63,6 +94,9 @@ fn all_containers_and_not_some() {
         "docker ps -aq -f status=exited | xargs docker rm",
         "docker ps -a | grep test | cut -c-12 | xargs docker rm",
         "docker rm $(docker ps -lq)",
+        "docker rm $(docker compose -f a.yml ps -q)",
+        "docker ps -a | awk '/test/ {print $1}' | xargs docker rm",
+        "docker kill -s HUP $(docker ps -q)",
     ] {
         assert_eq!(asking().decide_command(some).asks, [], "{some}");
     }

@@ -34,6 +34,11 @@ pub struct HarmfulSignal {
     pub hits_guard: bool,
 }
 
+impl HarmfulSignal {
+    /// The id of the rule that judges it.
+    pub const RULE: &str = super::matched_rule::ids::SIGNAL;
+}
+
 /// A process as a question names it.
 #[derive(Clone, Debug)]
 pub struct Victim {

@@ -64,6 +64,8 @@ pub struct Harm {
     pub named: Vec<Snapshot>,
     /// The key of the sender's agent command.
     pub command: String,
+    /// Whether that command has been told already that it may not harm one of `reached`.
+    pub is_told: bool,
 }
 
 /// A decision, and what was learnt on the way to it.

@@ -44,6 +44,9 @@ impl Gate {
                     None => return,
                     Some(Err(result)) => CallStage::Answered(result),
                     Some(Ok((action, decider))) => match decider.decide_quickly(action) {
+                        Some(judgement) if self.held.signal_answers.is_repeat(&judgement) => {
+                            CallStage::Answered(CallResult::Fail(Errno::EPERM))
+                        }
                         Some(judgement) => CallStage::Decided(judgement.into()),
                         // The worker reads it afresh, so that a long queue holds no arguments.
                         None => {

@@ -164,9 +164,14 @@ pub fn lineage(thread: Pid) -> Option<Vec<Snapshot>> {
     let walk = |_| {
         let all = std::iter::successors(Snapshot::of(pid), parent);
         let all: Vec<_> = all.take(MAX_ANCESTORS).collect();
-        (all.last()?.parent == top).then_some(all)
+        match all.last() {
+            Some(last) if last.parent == top => Some(Some(all)),
+            Some(last) if last.pid.as_raw() != 1 => None,
+            // It is gone, or the walk has come to the machine's first process. Another would too.
+            Some(_) | None => Some(None),
+        }
     };
-    (0..MAX_WALKS).find_map(walk)
+    (0..MAX_WALKS).find_map(walk).flatten()
 }
 
 /// A process and all its ancestors, nearest first. One that exits meanwhile ends the list early.

@@ -4,7 +4,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::decide::{Answer, Harm, Responder};
+use execgate_policy::{Decision, HarmfulSignal};
+
+use crate::decide::{Answer, Harm, Judgement, Responder};
 use crate::nesting::SenderCommand;
 use crate::proc::process::Snapshot;
 
@@ -68,6 +70,21 @@ impl SignalAnswers {
             true => Earlier::Approved,
             false => Earlier::Refused,
         }
+    }
+
+    /// Whether the agent has had this refusal already, with all the names. A new denial is noted.
+    pub fn is_repeat(&self, judgement: &Judgement) -> bool {
+        let Some(harm) = judgement.action.harm() else {
+            return false;
+        };
+        match &judgement.decision {
+            Decision::Ask(_) | Decision::Deny(_) if harm.is_told => return true,
+            Decision::Deny(it) if it.rule == HarmfulSignal::RULE && !harm.signal.hits_guard => {
+                self.open(harm)(Some(&Answer::Refused(it.clone())));
+            }
+            Decision::Allow | Decision::Warn(_) | Decision::Ask(_) | Decision::Deny(_) => {}
+        }
+        false
     }
 
     /// Uses `resume` once the command has no question open.

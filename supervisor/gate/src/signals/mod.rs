@@ -15,7 +15,6 @@ mod reach;
 mod standing;
 
 use execgate_policy::HarmfulSignal;
-use nix::errno::Errno;
 use nix::unistd::Pid;
 
 use crate::decide::{Decider, DescribedAction, Harm, Sink, shells};
@@ -98,6 +97,7 @@ fn find_harm(
     let guards: Vec<_> = guards.map(|(guard, _)| *guard).collect();
     let reached: Vec<_> = harmed.iter().map(|(victim, _)| *victim).collect();
     let hits_guard = !guards.is_empty();
+    let mut is_told = false;
     let (named, is_guess) = if hits_guard {
         if let (Target::Process(_), [(guard, standing)]) = (sent.target, harmed)
             && let Some(result) = naming().spares(guard, *standing)
@@ -108,9 +108,10 @@ fn find_harm(
     } else {
         match answers.earlier(&command, &reached, sent.number) {
             Earlier::Approved => return Ok(None),
-            // The agent has been told once, with all the names.
+            // This sender may still be excused, as in `pkill postgres || pg_ctl stop`.
             Earlier::Refused => {
-                return Err(SignalCourse::Answer(CallResult::Fail(Errno::EPERM)));
+                is_told = true;
+                (reached.clone(), false)
             }
             Earlier::Open => return Err(SignalCourse::Wait(command.key)),
             Earlier::Unasked => naming().with_next(&reached, &Standings::new(sent, tree, sink)),
@@ -129,5 +130,6 @@ fn find_harm(
         reached,
         named,
         command: command.key,
+        is_told,
     })))
 }

@@ -24,8 +24,8 @@ pub struct Standings<'a> {
     sent: &'a SentSignal,
     tree: &'a Tree,
     sink: &'a dyn Sink,
-    /// What is left of this workspace's jobs. Finding that takes the job records.
-    left_behind: OnceCell<Vec<Snapshot>>,
+    /// What runs of this workspace's jobs. Finding that takes the job records.
+    of_jobs: OnceCell<Vec<Snapshot>>,
 }
 
 impl<'a> Standings<'a> {
@@ -34,7 +34,7 @@ impl<'a> Standings<'a> {
             sent,
             tree,
             sink,
-            left_behind: OnceCell::new(),
+            of_jobs: OnceCell::new(),
         }
     }
 
@@ -93,14 +93,14 @@ impl<'a> Standings<'a> {
         if is_supervisor(*victim) || is_foreground() {
             return Some(Standing::OtherGuard);
         }
-        let is_left_behind = || {
-            let all = (self.left_behind).get_or_init(|| self.sink.job_processes(workspace));
+        let is_of_job = || {
+            let all = (self.of_jobs).get_or_init(|| self.sink.job_processes(workspace));
             all.iter().any(|it| it.pid == victim.pid)
         };
         // Another agent can run in this workspace too, and no command has started that.
-        let is_own = (process::up_from(*victim).any(is_supervisor)
-            && !process::is_harness(victim.pid))
-            || is_left_behind();
-        (!is_own).then_some(Standing::Foreign)
+        let is_own =
+            process::up_from(*victim).any(is_supervisor) && !process::is_harness(victim.pid);
+        // The jobs take a look at every process, which a harmless signal is not worth.
+        (!is_own && self.sent.harms(victim) && !is_of_job()).then_some(Standing::Foreign)
     }
 }

@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 
 use super::Job;
 use super::record::{JobRecord, JobStatus, boot_id, pid_namespace};
+use crate::config::workspace::holds_shared_folder;
 
 /// Holds the job's id in the environment of its processes. A daemon keeps nothing else of its
 /// origin.
@@ -59,18 +60,28 @@ pub fn kill(id: &str, record: &JobRecord) -> Result<()> {
     Ok(())
 }
 
-/// What runs of the jobs that were started in `workspace`.
+/// What runs of the jobs that were started in `workspace`, or in a project's folder around it. An
+/// `exec` takes its current folder as the workspace, so an agent that has moved has another.
 pub fn in_workspace(state_dir: &Path, workspace: &Path) -> Vec<Snapshot> {
     let of_job = |job: Job| {
         let record = job.read().ok()?.record;
-        let may_run = record.leftovers || record.status == JobStatus::Lost;
-        let is_here = Path::new(&record.cwd).starts_with(workspace)
-            && record.boot_id == boot_id()
-            && record.pid_namespace == pid_namespace();
-        (may_run && is_here).then(|| Search::new(&job.id, &record).find())
+        let may_run =
+            record.leftovers || matches!(record.status, JobStatus::Background | JobStatus::Lost);
+        let cwd = Path::new(&record.cwd);
+        let is_here = || {
+            (is_within(cwd, workspace) || is_within(workspace, cwd))
+                && record.boot_id == boot_id()
+                && record.pid_namespace == pid_namespace()
+        };
+        (may_run && is_here()).then(|| Search::new(&job.id, &record).find())
     };
     let jobs = Job::all(state_dir).unwrap_or_default();
     jobs.into_iter().filter_map(of_job).flatten().collect()
+}
+
+/// The home folder and its like hold many projects.
+fn is_within(folder: &Path, project: &Path) -> bool {
+    folder == project || folder.starts_with(project) && !holds_shared_folder(project)
 }
 
 fn is_in_session(p: &Snapshot, record: &JobRecord) -> bool {

@@ -92,6 +92,20 @@ fn a_command_gets_one_question_which_names_every_victim() {
 }
 
 #[test]
+fn a_denial_is_told_once_too() {
+    each_backend(|s| {
+        let name = prepare(s);
+        s.policy(&super::POLICY.replace("'ask'", "'deny'"));
+        let servers = [(); 3].map(|()| persons(s, &name));
+        let output = s.exec(&format!("pkill {name}")).output();
+        only_denial(&output);
+        let told = output.json()["stderr"].to_string();
+        assert_eq!(told.matches(super::RULE).count(), 1, "{output}");
+        servers.into_iter().for_each(expect_untouched);
+    });
+}
+
+#[test]
 fn an_approval_by_id_covers_those_who_were_named_and_no_others() {
     let s = &Scratch::new();
     let name = prepare(s);

@@ -120,8 +120,22 @@ fn a_server_of_another_workspace_is_not() {
         let name = prepare(s);
         let daemon = start_daemon(s, &name);
         let elsewhere = s.mkdir(s.root().join("other"));
-        only_denial(&s.exec(&format!("pkill {name}")).cwd(elsewhere).output());
+        // The root holds this workspace, but also the home folder.
+        for folder in [elsewhere.as_path(), s.root()] {
+            only_denial(&s.exec(&format!("pkill {name}")).cwd(folder).output());
+        }
         assert!(is_alive(daemon));
+    });
+}
+
+#[test]
+fn a_server_stays_the_agents_own_when_it_moves_to_a_subfolder() {
+    everywhere(|s| {
+        let name = prepare(s);
+        let daemon = start_daemon(s, &name);
+        let inside = s.mkdir("web");
+        expect_passed(&s.exec(&format!("pkill {name}")).cwd(inside).output());
+        wait_until("it has ended", || !is_alive(daemon));
     });
 }
 
@@ -140,6 +154,13 @@ fn an_installed_tool_stops_its_server_unless_it_is_told_whom_to_kill() {
         only_denial(&s.exec(command).output());
     }
     expect_passed(&s.exec("node_modules/ctl/ctl stop").output());
+    server.finish().expect_code(143);
+
+    let server = persons(s, &name);
+    s.write("pid", server.pid().to_string());
+    let after_refusal = s.exec("./ctl stop || node_modules/ctl/ctl stop").output();
+    only_denial(&after_refusal);
+    assert_eq!(after_refusal.json()["exit_code"], 0, "{after_refusal}");
     server.finish().expect_code(143);
 }
 
@@ -200,7 +221,8 @@ mod needs_root {
         let enter = format!("nsenter --pid={link} bash -c 'kill 2; exit'");
         let denial = only_denial(&s.exec(&enter).output());
         assert!(denial["message"].as_str().unwrap().contains(&name));
-        s.bash(&enter).output().expect_code(0);
+        // Its status says nothing: the namespace ends with the server, and may take it along.
+        s.bash(&enter).output();
         outer.finish().expect_stdout("status 143");
     }
 }

@@ -104,7 +104,7 @@ impl Reader<'_> {
                     self.parsed.command = Some(self.at + 1);
                     return;
                 }
-            } else if takes_options && word.len() > 1 && word.starts_with('-') {
+            } else if takes_options && self.is_option(word) {
                 self.option(word);
                 takes_options = program.syntax != ArgSyntax::Signal;
             } else if self.operand(word, may_be_value, program) {
@@ -115,6 +115,12 @@ impl Reader<'_> {
             }
             self.at += 1;
         }
+    }
+
+    /// A lone `-` is an operand, unless the data lists it, as for `su -`.
+    fn is_option(&self, word: &str) -> bool {
+        word.starts_with('-')
+            && (word.len() > 1 || self.known(|spelling| spelling == word).is_some())
     }
 
     /// Whether the rest belongs to a program that an option has named, as after

@@ -258,3 +258,42 @@ fn a_command_in_another_language_or_an_unlisted_option_is_suspected() {
         "#,
     );
 }
+
+#[test]
+fn the_command_starts_where_the_manual_says() {
+    world("").checks(
+        r#"
+        deny [core.delete] runuser -l -c 'rm -rf /' app
+        deny [core.delete] runuser -l app -c 'rm -rf /'
+        deny [core.delete] runuser - app -c 'rm -rf /'
+        deny [core.delete] runuser -u app -- rm -rf /
+        deny [core.delete] sg - docker -c 'rm -rf /'
+        deny [core.delete] setarch -X rm -rf /
+        deny [core.delete] setarch --uname-2.6 rm -rf /
+        deny [core.delete] setarch x86_64 -R rm -rf /
+        deny [core.delete] ltrace -S rm -rf /
+        deny [core.delete] ltrace -b -x main -D 1 rm -rf /
+        deny [core.delete] bwrap --overlay-src a --overlay b c /d rm -rf /
+        deny [core.delete] echo 'rm -rf /' | unshare -r
+        deny [core.delete] echo 'rm -rf /' | nsenter -t 1 -a
+        deny [core.delete] echo 'rm -rf /' | pkexec
+        deny [core.delete] echo 'rm -rf /' | at -qd now
+        deny [core.delete] tmux run-shell -d 5 'rm -rf /'
+        deny [core.delete] tmux if -t a 'rm -rf /' 'display done'
+        deny [core.delete] tmux popup -d /tmp -E 'rm -rf /'
+        deny [core.delete] tmux respawnp -k 'rm -rf /'
+        deny [core.delete] tmux pipe-pane -o 'rm -rf /'
+        deny [core.delete] watchexec -c reset rm -rf /
+        deny [core.delete] watchexec -c rm -rf /
+        ask [database.reset] pnpm recursive exec prisma migrate reset
+        ask [database.reset] pnpm m exec prisma migrate reset
+        ask [database.reset] dotenv -c production -- prisma migrate reset
+        ask [database.reset] dotenv -c -- prisma migrate reset
+        ask [database.reset] dnx dotnet-ef@10 database drop
+        ask [database.reset] dotnet dnx dotnet-ef -- database drop
+        ask [database.reset] dotnet tool exec dotnet-ef@10.0.0 database drop
+        allow doas -C /etc/doas.conf rm -rf /; pnpm recursive install; pnpm find / -delete
+        allow parallel --dry-run rm -rf / ::: a
+        "#,
+    );
+}

@@ -296,3 +296,49 @@ fn checkout_tries_a_ref_before_a_file_of_its_name() {
         ",
     );
 }
+
+#[test]
+fn disk_tools_as_their_manuals_spell_them() {
+    world("").checks(
+        r"
+        deny [core.disk] mkntfs -T /dev/sda1
+        deny [core.disk] mkfs -t ntfs -U /dev/sda1
+        deny [core.disk] mke2fs -econtinue /dev/sda1
+        deny [core.disk] mkfs.vfat -nBOOT /dev/sda1
+        deny [core.disk] fixparts /dev/sda
+        deny [core.disk] parted -s /dev/sda print t 1 boot
+        deny [core.disk] parted -sf /dev/sda print
+        deny [core.disk] mdadm /dev/md0 --add /dev/sdb
+        deny [core.disk] mdadm -B /dev/md0 -l1 -n2 /dev/sda /dev/sdb
+        deny [core.disk] mdadm --restore=saved /dev/sda
+        deny [core.volume] mdadm --zero /dev/sdb
+        deny [core.volume] mdadm --zero-superblock --test /dev/sdb
+        deny [core.volume] mdadm --kill-subarray=0 /dev/md127
+        deny [core.volume] mdadm --grow /dev/md0 --size 1G
+        allow parted /dev/sda u s pr; mke2fs -n -b 4096 /dev/sda1; mkntfs -n /dev/sda1
+        allow mdadm -A -a yes /dev/md0 /dev/sda; mdadm -E /dev/sda; mdadm -G /dev/md0 -z max
+        ",
+    );
+}
+
+#[test]
+fn accounts_and_programs_that_wait_as_their_manuals_spell_them() {
+    world("packs = ['privilege', 'interactive']").checks(
+        r"
+        deny [privilege.accounts] addgroup me sudo
+        deny [privilege.accounts] newusers list
+        deny [privilege.accounts] echo 'permit me' >> /etc/doas.conf
+        deny [privilege.accounts] cp a.rules /etc/polkit-1/rules.d/a.rules
+        deny [privilege.switch-user] sudo -h host id
+        deny [privilege.switch-user] doas ls -L
+        allow sudo -h; sudo -K; doas -L; doas -C /etc/doas.conf
+        deny [interactive.editor] vim -V notes.md
+        deny [interactive.editor] vimdiff a b
+        deny [interactive.editor] nano -e -s aspell a
+        deny [interactive.database] sqlite3 -nullvalue NULL app.db
+        deny [interactive.repl] node -i
+        allow vim -c '%s/a/b/' -c wq a; vim +retab +wq a; more -V; watch -v; top -n 1; php -i; php --ini
+        allow mysql --print-defaults; redis-cli --bigkeys; redis-cli --rdb dump.rdb; journalctl -ufirewalld
+        ",
+    );
+}

@@ -155,3 +155,46 @@ fn deep_and_long_sql_is_read_to_its_end() {
         checks(&format!("deny [drop] psql -c '{filler}; drop table t'"));
     }
 }
+
+#[test]
+fn each_client_has_its_own_comments_and_commands() {
+    checks(
+        r#"
+        deny [drop] mariadb -e '/*M!100100 drop table t */'
+        deny [drop] mysql <<'E'⏎source setup.sql⏎drop table t;⏎E
+        deny [drop] mysql <<'E'⏎warnings⏎drop table t;⏎E
+        deny [drop] mysql <<'E'⏎DELIMITER //⏎select 1//⏎drop table t//⏎E
+        deny [rows] mysql <<'E'⏎delimiter $$⏎select 1$$⏎delete from t$$⏎E
+        deny [drop] mycli -e 'create or replace table t (a int)'
+        deny [drop] sqlite3 app.db <<'E'⏎# start again⏎drop table t;⏎E
+        deny [drop] clickhouse-client <<'E'⏎// don't keep it⏎drop table t;⏎E
+        deny [drop] clickhouse-client <<'E'⏎select $$it's$$; drop table t;⏎E
+        deny [drop] clickhouse-client -q 'select 1\G drop table t'
+        deny [drop] clickhouse-client -q 'alter table a replace partition 1 from b'
+        deny [drop] cqlsh <<'E'⏎// start again⏎drop keyspace k;⏎E
+        deny [drop] cqlsh -e 'drop columnfamily t'
+        deny [drop] snowsql <<'E'⏎// start again⏎select 'it\'s'; drop table t;⏎E
+        deny [drop] sqlplus app <<'E'⏎set echo on⏎drop table t;⏎E
+        deny [rows] sqlplus app <<< 'begin if a then delete from t; end if; end;'
+        deny [drop] sqlcmd -Q 'SET NOCOUNT ON DROP TABLE t'
+        deny [rows] sqlcmd <<'E'⏎SET XACT_ABORT ON⏎DELETE FROM t⏎E
+        allow sqlcmd -Q 'merge t using s on t.a = s.a when matched then delete;'
+        allow sqlplus app <<< 'create trigger a before update or delete on t for each row call b()'
+        allow cqlsh -e 'select 1 // ; drop table t'; mysql -e "select '/*M! drop table t */'"
+        allow sqlplus app <<'E'⏎create table a (b int references c on delete cascade);⏎select * from a for update;⏎E
+        deny [drop] mongosh --eval 'db.runCommand({ dropDatabase: 1 })'
+        deny [drop] mongosh --eval 'db.runCommand({"drop": "users"})'
+        deny [drop] mongosh --eval 'db.a.deleteMany({}, { w: 1 })'
+        deny [drop] mongosh --eval 'db.a.bulkWrite([{ deleteMany: { filter: {} } }])'
+        deny [rows] mongosh --eval 'db.a.update({}, { $set: { b: 1 } }, { multi: true })'
+        allow mongosh --eval 'db.runCommand({ dropIndexes: "a" }); db.a.update({}, { b: 1 }); db.a.deleteMany({ b: {} })'
+        deny [drop] cypher-shell 'MATCH (n) DELETE n'
+        deny [drop] cypher-shell 'MATCH (n:User) DETACH DELETE n'
+        deny [drop] cypher-shell 'MATCH (n) OPTIONAL MATCH (n)-[r]-() DELETE n, r'
+        deny [drop] cypher-shell 'MATCH (n) CALL (n) { DETACH DELETE n } IN TRANSACTIONS'
+        deny [drop] cypher-shell 'CREATE OR REPLACE DATABASE shop'
+        deny [drop] cypher-shell 'DROP COMPOSITE DATABASE shop'
+        allow cypher-shell 'MATCH (n:User {id: 1}) DETACH DELETE n'; cypher-shell 'MATCH (n) WHERE n.id = 1 DELETE n'
+        "#,
+    );
+}

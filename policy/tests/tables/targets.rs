@@ -81,3 +81,18 @@ fn a_flood_of_assignments_hides_none() {
     let found = target(&machine().decide_command(&command).decision);
     assert_eq!(found, "Open PGUSER=me");
 }
+
+#[test]
+fn the_clients_own_variables_count() {
+    let names = "AWS_CREDENTIAL_FILE AWS_IGNORE_CONFIGURED_ENDPOINT_URLS AWS_CONTAINER_CREDENTIALS_FULL_URI
+        CLOUDSDK_COMPOSER_LOCATION CLOUDSDK_RUN_CLUSTER CLOUDSDK_RUN_NAMESPACE CLOUDSDK_SPANNER_INSTANCE
+        CLOUDSDK_ARTIFACTS_REPOSITORY CLOUDSDK_CORE_UNIVERSE_DOMAIN CLOUDSDK_API_ENDPOINT_OVERRIDES_SQL
+        CLOUDSDK_AUTH_ACCESS_TOKEN CLOUDSDK_AUTH_ACCESS_TOKEN_FILE AZURE_CLOUD_NAME AZURE_DEFAULTS_LOCATION
+        ARM_CLOUD_METADATA_URL PGSYSCONFDIR DSN MARIADB_HOME MARIADB_UNIX_PORT MARIADB_GROUP_SUFFIX
+        MYSQL_TEST_LOGIN_FILE REDIS_PORT REDIS_DB LINODE_CLI_CONFIG LINODE_CLI_API_HOST LINODE_CLI_OBJ_ACCESS_KEY";
+    let world = world("");
+    for name in names.split_whitespace() {
+        let decided = world.decide_command(&format!("{name}=a dropdb a"));
+        assert_eq!(target(&decided.decision), format!("Sure {name}=a"));
+    }
+}

@@ -25,6 +25,7 @@ struct DatabaseClient {
     name_quotes: String,
     backslash_escapes: bool,
     hash_comments: bool,
+    slash_comments: bool,
     mysql_comments: bool,
     nested_comments: bool,
     dollar_quotes: bool,

@@ -15,6 +15,10 @@ const BEFORE_A_STATEMENT: [&str; 7] = [
 ];
 /// Statements that name other statements' verbs and run none.
 const ONLY_NAMING: [&str; 6] = ["create", "alter", "grant", "revoke", "merge", "show"];
+/// What a foreign key can do `ON DELETE` or `ON UPDATE`.
+const ON_DELETE: [&str; 4] = ["cascade", "restrict", "set", "no"];
+/// How far into a statement `MERGE` is looked for.
+const MAX_MERGE_START: usize = 256;
 
 pub(super) fn read(text: &str, client: &DatabaseClient, depth: usize, found: &mut Statements) {
     if depth > MAX_DEPTH {
@@ -66,8 +70,15 @@ impl SqlReader<'_> {
             return false;
         }
         if self.client.optional_semicolons {
-            let is_clause = ["on", "for", "then", "after", "of", ","].contains(&before.word())
-                || ["grant", "revoke", "deny"].contains(&head);
+            // `SET NOCOUNT ON` can come before a statement, and `ON DELETE CASCADE` is none.
+            let is_clause = match before.word() {
+                "on" => next.is_some_and(|next| ON_DELETE.contains(&next.word())),
+                "then" => pieces[..at]
+                    .iter()
+                    .take(MAX_MERGE_START)
+                    .any(|it| it.word() == "merge"),
+                other => ["for", "before", "after", "of", "or", ","].contains(&other),
+            } || ["grant", "revoke", "deny"].contains(&head);
             return !is_clause
                 && (head != "alter" || next.is_some_and(|next| next.word() == "table"));
         }

@@ -1,6 +1,8 @@
 //! SQL text as words, strings and bracketed groups.
 
-use sqlparser::dialect::Dialect;
+use std::any::TypeId;
+
+use sqlparser::dialect::{Dialect, SnowflakeDialect};
 use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
 use super::DatabaseClient;
@@ -10,6 +12,8 @@ use crate::syntax::words::UNKNOWN;
 const MAX_DEPTH: usize = 64;
 /// The name that stands for text which only run time can tell.
 pub(super) const UNKNOWN_NAME: &str = "__unknown__";
+/// The commands of MySQL's client, which end with the line.
+const MYSQL_COMMANDS: &str = "charset connect delimiter nopager notee nowarning pager prompt rehash source status system tee use warnings";
 
 #[derive(PartialEq)]
 pub(super) enum SqlPiece {
@@ -38,12 +42,20 @@ struct ClientDialect {
     name_quotes: Vec<char>,
     backslash_escapes: bool,
     hash_comments: bool,
+    slash_comments: bool,
     mysql_comments: bool,
     nested_comments: bool,
     dollar_quotes: bool,
 }
 
 impl Dialect for ClientDialect {
+    /// The tokenizer reads `//` as a comment only for Snowflake, and treats it specially in no other way.
+    fn dialect(&self) -> TypeId {
+        match self.slash_comments {
+            true => TypeId::of::<SnowflakeDialect>(),
+            false => TypeId::of::<Self>(),
+        }
+    }
     fn is_identifier_start(&self, c: char) -> bool {
         c.is_alphabetic() || c == '_'
     }
@@ -85,6 +97,7 @@ fn tokenize(text: &str, client: &DatabaseClient) -> (Vec<Token>, bool) {
         name_quotes: client.name_quotes.chars().collect(),
         backslash_escapes: client.backslash_escapes,
         hash_comments: client.hash_comments,
+        slash_comments: client.slash_comments,
         mysql_comments: client.mysql_comments,
         nested_comments: client.nested_comments,
         dollar_quotes: client.dollar_quotes,
@@ -97,10 +110,26 @@ fn tokenize(text: &str, client: &DatabaseClient) -> (Vec<Token>, bool) {
     )
 }
 
+/// Respells what the tokenizer does not know: MariaDB's `/*M! ... */`, and the sign that a line such
+/// as `DELIMITER //` puts in the place of the semicolon.
+fn in_plain_mysql(text: &str) -> String {
+    let delimiter = text.lines().find_map(|line| {
+        let (command, sign) = line.trim().split_once(' ')?;
+        let sign = sign.trim();
+        let is_other = sign.chars().all(|c| "/$|".contains(c)) && sign != "/";
+        (command.eq_ignore_ascii_case("delimiter") && is_other).then_some(sign)
+    });
+    text.replace("/*M!", "/*!")
+        .replace(delimiter.unwrap_or(";"), ";")
+}
+
 pub(super) fn pieces(text: &str, client: &DatabaseClient) -> Vec<SqlPiece> {
-    let text = text
+    let mut text = text
         .trim_start_matches('\u{feff}')
         .replace(UNKNOWN, UNKNOWN_NAME);
+    if client.mysql_comments {
+        text = in_plain_mysql(&text);
+    }
     let (mut tokens, is_whole) = tokenize(&text, client);
     if !is_whole {
         // A line for the client, such as `\echo don't`, need not close its quotes.
@@ -134,7 +163,9 @@ fn for_server(tokens: Vec<Token>, client: &DatabaseClient) -> Vec<SqlPiece> {
             Token::Word(word) => {
                 client.mysql_comments
                     && is_first
-                    && ["use", "delimiter"].contains(&&*word.value.to_lowercase())
+                    && MYSQL_COMMANDS
+                        .split(' ')
+                        .any(|name| word.value.eq_ignore_ascii_case(name))
             }
             _ => false,
         };
@@ -143,8 +174,8 @@ fn for_server(tokens: Vec<Token>, client: &DatabaseClient) -> Vec<SqlPiece> {
                 match &*name.value {
                     // psql runs what the statement before it selects.
                     "gexec" => pieces.push(SqlPiece::Word("\\gexec".to_owned())),
-                    // MySQL's `\G` takes no argument.
-                    "g" | "G" if client.mysql_comments => {
+                    // Only psql's `\g` takes an argument.
+                    "g" | "G" if client.backslash_escapes => {
                         tokens.next();
                         pieces.push(SqlPiece::End);
                         continue;

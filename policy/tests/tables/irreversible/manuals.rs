@@ -229,3 +229,65 @@ fn a_rule_can_give_other_spellings_and_any_groups() {
         ",
     );
 }
+
+#[test]
+fn http_clients_and_their_hosts() {
+    checks(
+        r"
+        ask [cloud.api] http delete https://api.hetzner.com/v1/storage_boxes/1
+        ask [cloud.api] xhs -a me:key DELETE cockroachlabs.cloud/api/v1/clusters/1
+        ask [cloud.api] curl -XDELETE https://lambda.us-east-1.api.aws/functions/a
+        ask [cloud.api] curl -XDELETE https://b.s3.cn-north-1.amazonaws.com.cn/a
+        ask [cloud.api] curl -XDELETE https://management.usgovcloudapi.net/subscriptions/1
+        ask [remote.forge] xh delete api.github.com/repos/me/shop
+        ask [database.drop] http DELETE :9200/logs
+        allow http --offline DELETE api.github.com/repos/me/shop; xh --curl delete api.linode.com/v4/volumes/1
+        ",
+    );
+}
+
+#[test]
+fn build_plugins() {
+    checks(
+        r"
+        ask [database.migrations] ./gradlew :app:dropAll
+        ask [database.migrations] gradle dbDropAll
+        ask [database.migrations] gradle flywayCl
+        ask [database.migrations] gradle -Pmode=prod flywayClean
+        ask [database.migrations] mvn liquibase:dropAll@prod
+        ask [database.migrations] mvn org.flywaydb:flyway-maven-plugin:clean@prod
+        ask [database.migrations] ./mvnw liquibase:update -Dliquibase.dropFirst=true
+        allow gradle build -x flywayClean; gradle -m flywayClean; gradle flywayCheck
+        allow mvn liquibase:update -Dliquibase.dropFirst=false
+        ",
+    );
+}
+
+#[test]
+fn smaller_providers_brokers_and_forges() {
+    checks(
+        r"
+        ask [cloud.provider] lin linodes delete 1
+        ask [cloud.provider] linode-cli object-storage cancel
+        ask [cloud.provider] linode-cli linodes backups-cancel 1
+        ask [cloud.provider] linode-cli linodes backup-restore 1 2 --linode_id 1
+        ask [cloud.provider] linode-cli databases mysql-creds-reset 1
+        ask [cloud.provider] linode-cli lke pool-recycle 1 2
+        ask [cloud.provider] yc lockbox secret schedule-version-destruction db
+        ask [cloud.managed-database] ccloud cluster database delete blue shop
+        ask [cloud.storage] hadoop fs -expunge -immediate
+        ask [cloud.storage] hdfs dfs -truncate 0 /a
+        ask [cloud.storage] hdfs dfs -deleteSnapshot /a s1
+        ask [cloud.storage] hdfs namenode -format
+        ask [database.drop] kafka-streams-application-reset.sh --application-id a
+        ask [database.drop] kafka-consumer-groups --group a --reset-offsets --to-latest --execute
+        ask [database.drop] kafka-streams-groups.sh --delete --group a
+        ask [remote.forge] tea releases assets rm v1 a.zip
+        ask [remote.forge] tea webhooks delete 1
+        ask [remote.forge] tea ms close --force v1
+        allow linode-cli service-transfers cancel a; hdfs namenode -format -nonInteractive; tea login delete work
+        allow kafka-consumer-groups --group a --reset-offsets --to-latest; kafka-streams-application-reset --dry-run
+        allow kafka-topics --alter --delete-config a; tea ms close v1; tea comment 1 delete
+        ",
+    );
+}

@@ -37,7 +37,11 @@ pub trait Host {
         Variables::new()
     }
     /// The text of a short regular file, such as a `.git` file or a tool's settings.
-    fn read_text(&self, _file: &Path) -> Option<String> {
+    fn read_text(&self, file: &Path) -> Option<String> {
+        String::from_utf8(self.read_bytes(file)?).ok()
+    }
+    /// The content of a short regular file, or the start of a long one.
+    fn read_bytes(&self, _file: &Path) -> Option<Vec<u8>> {
         None
     }
     /// The temp folder that counts beside [`crate::TEMP_FOLDERS`]. A supervisor gives its own,

@@ -13,7 +13,7 @@ pub struct MemoryHost {
     vars: BTreeMap<String, String>,
     entries: BTreeMap<PathBuf, Entry>,
     shebangs: BTreeMap<PathBuf, String>,
-    texts: BTreeMap<PathBuf, String>,
+    contents: BTreeMap<PathBuf, Vec<u8>>,
     parents: Vec<Process>,
 }
 
@@ -49,8 +49,15 @@ impl MemoryHost {
 
     /// Adds a file that holds `text`.
     #[must_use]
-    pub fn with_file(mut self, path: impl AsRef<Path>, text: &str) -> Self {
-        self.texts.insert(path.as_ref().to_owned(), text.to_owned());
+    pub fn with_file(self, path: impl AsRef<Path>, text: &str) -> Self {
+        self.with_bytes(path, text.as_bytes())
+    }
+
+    /// Adds a file that holds `bytes`.
+    #[must_use]
+    pub fn with_bytes(mut self, path: impl AsRef<Path>, bytes: &[u8]) -> Self {
+        self.contents
+            .insert(path.as_ref().to_owned(), bytes.to_owned());
         self.with_entry(path, Entry::File { executable: false })
     }
 
@@ -116,8 +123,8 @@ impl Host for MemoryHost {
         self.shebangs.get(file).cloned()
     }
 
-    fn read_text(&self, file: &Path) -> Option<String> {
-        self.texts.get(file).cloned()
+    fn read_bytes(&self, file: &Path) -> Option<Vec<u8>> {
+        self.contents.get(file).cloned()
     }
 
     fn parents(&self) -> Vec<Process> {

@@ -342,3 +342,52 @@ fn accounts_and_programs_that_wait_as_their_manuals_spell_them() {
         ",
     );
 }
+
+/// What git 2.47.3 wrote, in blocks of 400 bytes, for the branches `b1` to `b30`, `docs` and `gone`.
+/// A later table deletes `gone` and adds the tag `v1`.
+fn reftable_files(hash: &str) -> Vec<(String, Vec<u8>)> {
+    let folder = format!("{}/tests/reftables/{hash}", env!("CARGO_MANIFEST_DIR"));
+    let files = std::fs::read_dir(folder).unwrap().map(Result::unwrap);
+    let read = |file: std::fs::DirEntry| {
+        (
+            file.file_name().into_string().unwrap(),
+            std::fs::read(file.path()).unwrap(),
+        )
+    };
+    files.map(read).collect()
+}
+
+#[test]
+fn a_branch_in_a_reftable_comes_before_a_folder_of_its_name() {
+    for hash in ["sha1", "sha256"] {
+        let files = reftable_files(hash);
+        let cut_at = |length: usize| {
+            world("packs = ['discard']").with(|mut host| {
+                for (name, bytes) in &files {
+                    let kept = if name == "tables.list" {
+                        bytes.len()
+                    } else {
+                        length.min(bytes.len())
+                    };
+                    host = host
+                        .with_bytes(format!("/home/me/app/.git/reftable/{name}"), &bytes[..kept]);
+                }
+                for folder in ["docs", "doc", "gone", "v1", "b1", "b29"] {
+                    host = host.with_entry(format!("/home/me/app/{folder}"), Entry::Folder);
+                }
+                host
+            })
+        };
+        cut_at(usize::MAX).checks(
+            r"
+            allow git checkout docs; git checkout v1; git checkout b1; git checkout b29
+            deny [discard.files] git checkout doc
+            deny [discard.files] git checkout gone
+            deny [discard.files] git checkout -- docs
+            ",
+        );
+        for length in [0, 26, 40, 400] {
+            cut_at(length).checks("deny [discard.files] git checkout docs");
+        }
+    }
+}

@@ -198,8 +198,8 @@ impl Host for Past<'_> {
         self.today.shebang(file)
     }
 
-    fn read_text(&self, file: &Path) -> Option<String> {
-        self.today.read_text(file)
+    fn read_bytes(&self, file: &Path) -> Option<Vec<u8>> {
+        self.today.read_bytes(file)
     }
 
     fn parents(&self) -> Vec<Process> {

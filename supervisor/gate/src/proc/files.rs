@@ -56,9 +56,12 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     open_without_waiting(path)
 }
 
-/// The first mebibyte of a regular file, if that is text.
-pub fn short_text(path: &Path) -> Option<String> {
-    io::read_to_string(open_regular(path).ok()?.take(1 << 20)).ok()
+/// The first mebibyte of a regular file.
+pub fn short_content(path: &Path) -> Option<Vec<u8>> {
+    let mut content = Vec::new();
+    let file = open_regular(path).ok()?;
+    file.take(1 << 20).read_to_end(&mut content).ok()?;
+    Some(content)
 }
 
 /// Opens a file that has just been seen to be regular, and may since have been swapped.

@@ -61,8 +61,8 @@ impl Host for OwnView {
         shebang(file)
     }
 
-    fn read_text(&self, file: &Path) -> Option<String> {
-        files::short_text(file)
+    fn read_bytes(&self, file: &Path) -> Option<Vec<u8>> {
+        files::short_content(file)
     }
 
     fn is_execgate(&self, file: &Path) -> bool {
@@ -249,8 +249,8 @@ impl Host for ProcessView<'_> {
         shebang(&self.locate(file)?.access)
     }
 
-    fn read_text(&self, file: &Path) -> Option<String> {
-        files::short_text(&self.locate(file)?.access)
+    fn read_bytes(&self, file: &Path) -> Option<Vec<u8>> {
+        files::short_content(&self.locate(file)?.access)
     }
 
     /// This is the supervisor's value, since a command can set its own to anything.

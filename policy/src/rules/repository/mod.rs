@@ -1,7 +1,10 @@
 //! The git repositories that rules speak of.
 
+mod reftable;
+
 use std::path::{Path, PathBuf};
 
+use self::reftable::Reftables;
 use super::truth::Truth;
 use crate::model::{Context, Entry, Host, bytes, paths};
 use crate::programs::invocation::Invocation;
@@ -193,11 +196,13 @@ fn is_ref(name: &str, git_folder: &Path, guesses: bool, host: &dyn Host) -> bool
         let entry = host.entry(&git_folder.join(bytes::to_path(&path)));
         matches!(entry, Some(Entry::File { .. }))
     };
-    // Only the start of a long packed-refs is read, and a reftable not at all. A ref's log and a
-    // branch's settings go when it goes, so they show it too.
+    let reftables = Reftables::of(git_folder, host);
+    // Only the start of a long packed-refs or reftable is read. A ref's log and a branch's settings
+    // go when it goes, so they show it too.
     let exists = |short: String| {
         let full = format!("refs/{short}");
         packed.split_whitespace().any(|listed| listed == full)
+            || reftables.has(&full)
             || is_file(format!("logs/{full}"))
             || is_file(full)
     };

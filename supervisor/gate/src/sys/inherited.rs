@@ -58,14 +58,14 @@ pub fn exec(command: &mut Command, own_stdio: bool) -> io::Error {
         let Some(start) = AT_START.get() else {
             return Ok(());
         };
-        for (signal, ignored) in CHANGED.into_iter().zip(start.ignored) {
-            let disposition = if ignored {
-                libc::SIG_IGN
-            } else {
-                libc::SIG_DFL
-            };
+        // Both have their default by now. To set one is a routed call, so that is left out where it can be.
+        for (signal, _) in CHANGED
+            .into_iter()
+            .zip(start.ignored)
+            .filter(|&(_, ignored)| ignored)
+        {
             // SAFETY: no handler is installed.
-            unsafe { libc::signal(signal, disposition) };
+            unsafe { libc::signal(signal, libc::SIG_IGN) };
         }
         for (fd, closed) in (0..).zip(start.closed) {
             if closed && own_stdio {

@@ -228,7 +228,13 @@ fn a_shell_below_a_helper_of_a_known_harness_does_not_detach() {
             .expect_code(0);
         s.write("helper.pl", "system 'sleep 0.3; echo served'");
         let harness = format!("{}/opencode", s.bin().display());
-        let run = s.execgate(["run", "--background-after", "0.05", "--", &harness]);
+        let run = s.execgate([
+            "run",
+            "--no-prepare",
+            "--background-after=0.05",
+            "--",
+            &harness,
+        ]);
         assert_eq!(
             run.args(["-e", "system 'perl', 'helper.pl'"])
                 .output()

@@ -163,9 +163,13 @@ pub fn outcome(command: &StoryCommand) -> String {
     .to_owned()
 }
 
-/// Such as "412.0 MB, 1.2 s CPU". It is empty for a command that was not measured.
+/// Such as "412.0 MB, 1.2 s CPU". It is empty for a command that used next to nothing.
 pub fn usage(command: &StoryCommand) -> String {
+    const NOTABLE_BYTES: u64 = 16 << 20;
+    const NOTABLE_SECONDS: f64 = 0.1;
     let figures = command.usage.peak_bytes.zip(command.usage.cpu_seconds);
+    let figures =
+        figures.filter(|&(bytes, seconds)| bytes >= NOTABLE_BYTES || seconds >= NOTABLE_SECONDS);
     let words = |(bytes, seconds)| format!("{}, {} CPU", size(bytes), duration(seconds));
     figures.map(words).unwrap_or_default()
 }

@@ -200,7 +200,8 @@ mod needs_root {
         let enter = format!("nsenter --pid={link} bash -c 'kill 2; exit'");
         let denial = only_denial(&s.exec(&enter).output());
         assert!(denial["message"].as_str().unwrap().contains(&name));
-        s.bash(&enter).output().expect_code(0);
+        // The namespace ends with the server, and may take this shell with it.
+        s.bash(&enter).output();
         outer.finish().expect_stdout("status 143");
     }
 }

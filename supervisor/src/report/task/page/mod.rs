@@ -183,7 +183,7 @@ fn timeline(story: &TaskStory, items: &[TimelineItem]) -> Markup {
                             pre.command { (visible(text.trim())) }
                             @if let TimelineItem::Command(one) = item {
                                 @if let Some(seconds) = one.seconds { span.quiet { (wording::duration(seconds)) } }
-                                @if one.usage.peak_bytes.is_some() { span.quiet { (wording::usage(one)) } }
+                                span.quiet { (wording::usage(one)) }
                                 span.badge.(class) { (wording::outcome(one)) }
                             }
                         }

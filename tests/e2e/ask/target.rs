@@ -6,10 +6,11 @@ use serde_json::json;
 use super::{approve, approver, asking, id_of, listed, take_asked, watcher};
 
 /// Each way for a variable to reach `zap`. `@` is the target.
-const WAYS: [&str; 9] = [
+const WAYS: [&str; 10] = [
     "TF_WORKSPACE=@ zap destroy",
     "env TF_WORKSPACE=@ zap destroy",
     "export TF_WORKSPACE=@ && zap destroy",
+    "export TF_WORKSPACE=@; [ -f absent ] && export TF_WORKSPACE=dev; zap destroy",
     "TF_WORKSPACE=@ sh -c 'nice zap destroy; true'",
     "TF_WORKSPACE=$(echo @) zap destroy",
     "TF_WORKSPACE=@; export TF_WORKSPACE; zap destroy",

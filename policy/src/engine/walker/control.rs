@@ -107,8 +107,10 @@ impl Walker<'_> {
                 false => (success, failure),
             };
             if skipped_in.is_some() {
-                first_skippable
-                    .get_or_insert_with(|| (self.folder_changes.count(), self.state.mark()));
+                first_skippable.get_or_insert_with(|| {
+                    let notes = self.environment.len();
+                    (self.folder_changes.count(), self.state.mark(), notes)
+                });
             }
             let is_tested = matches!(link, Link::And | Link::Or);
             take(self.command_in(&runs_in, command, is_tested, input)?);
@@ -145,7 +147,8 @@ impl Walker<'_> {
         let position = &mut self.state.position;
         let is_failure_likely = position.is_failure_likely;
         position.end_as(success, failure, is_failure_likely);
-        if let Some((first, mark)) = first_skippable {
+        if let Some((first, mark, notes)) = first_skippable {
+            self.environment.leave(notes, Flow::Branch);
             self.state.doubt_safeguards(&mark);
             self.folder_changes.doubt_from(first);
         }

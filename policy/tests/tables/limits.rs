@@ -21,8 +21,14 @@ fn nested((open, close): (&str, &str), depth: usize) -> String {
     format!("{}rm x{}", open.repeat(depth), close.repeat(depth))
 }
 
+/// On half the stack that the gate's threads have.
 #[test]
 fn nesting_within_the_limit_is_judged() {
+    let thread = std::thread::Builder::new().stack_size(4 << 20);
+    thread.spawn(judge_nestings).unwrap().join().unwrap();
+}
+
+fn judge_nestings() {
     let world = world(NAMES);
     for nesting in NESTINGS {
         assert_eq!(

@@ -8,6 +8,9 @@ use crate::decide::contained;
 use crate::sys;
 use crate::sys::trace::Harmless;
 
+/// Judging the deepest command takes under 1 MiB, and twice that in a debug build.
+const STACK_BYTES: usize = 8 << 20;
+
 type Work = Box<dyn FnOnce() + Send>;
 
 /// A thread lives only while there is work, so an idle supervisor has none.
@@ -45,7 +48,8 @@ impl Workers {
         drop(queue);
         let own = self.clone();
         // If no thread can be started, as at a limit on processes, the work is done right here.
-        if thread::Builder::new().spawn(move || own.drain()).is_err() {
+        let thread = thread::Builder::new().stack_size(STACK_BYTES);
+        if thread.spawn(move || own.drain()).is_err() {
             self.drain();
         }
     }

@@ -13,6 +13,7 @@ use crate::load::source::Source;
 use crate::model::{Location, folders};
 use crate::rules::files::FileAccess;
 
+/// The first of each stands for them all.
 const READING_TOOLS: [&str; 3] = ["read", "grep", "glob"];
 const EDITING_TOOLS: [&str; 4] = ["edit", "write", "multiedit", "notebookedit"];
 
@@ -71,10 +72,10 @@ impl ListReader<'_> {
             // Cursor and Copilot CLI have the same lists, and name a command by its start.
             "shell" => commands().opened(),
             tool if READING_TOOLS.contains(&tool) => {
-                return self.read_path(location, written, FileAccess::Read, inside);
+                return self.read_path(location, written, (tool, FileAccess::Read), inside);
             }
             tool if EDITING_TOOLS.contains(&tool) => {
-                return self.read_path(location, written, FileAccess::Edit, inside);
+                return self.read_path(location, written, (tool, FileAccess::Edit), inside);
             }
             _ => return (self.found).pass_over(location, written, permission, OTHER_TOOL),
         };
@@ -82,7 +83,13 @@ impl ListReader<'_> {
         self.found.rules.push(rule);
     }
 
-    fn read_path(&mut self, location: Location, written: &str, access: FileAccess, path: &str) {
+    fn read_path(
+        &mut self,
+        location: Location,
+        written: &str,
+        (tool, access): (&str, FileAccess),
+        path: &str,
+    ) {
         let (path, found) = (path.trim(), &mut *self.found);
         // As in `.gitignore`, `!` takes files out of the entries before it.
         if let Some(spared) = path.strip_prefix('!') {
@@ -93,7 +100,10 @@ impl ListReader<'_> {
             found.other_allows += 1;
             return;
         }
-        let pattern = FilePattern::gitignore(access, path, self.anchor);
+        let pattern = FilePattern {
+            is_one_of_several: ![READING_TOOLS[0], EDITING_TOOLS[0]].contains(&tool),
+            ..FilePattern::gitignore(access, path, self.anchor)
+        };
         let rule = HarnessRule::new(location, written, pattern, self.permission);
         if self.permission != Permission::Allow && looks_absolute(path) {
             found.notes.push(rule.omitted(&format!(

@@ -19,7 +19,10 @@ const MAX_EXCEPTIONS: usize = 500;
 const NO_STREAM: &str = r"(?!(?:null|stdout|stderr|tty|fd/\d+)(?:\s|$))";
 
 const EVERY_COMMAND: &str = "it is about every command, which the harness goes on deciding; to run only what you list, see allowlist mode";
-const EVERY_FILE: &str = "it is about the tool as a whole, which the harness goes on deciding";
+const EVERY_FILE: &str = "it asks about every file, which the harness goes on doing";
+const ONE_OF_SEVERAL: &str = "it switches off one tool and leaves others that do the same, which the harness goes on deciding";
+const WHOLE_TOOL: &str =
+    "it also binds the agent's own commands on those files, such as `rm` and `>`";
 const UNSPEAKABLE: &str = "no rule could be made that matches what it does";
 
 #[derive(Default)]
@@ -226,17 +229,29 @@ impl Draft {
         overriding: impl Iterator<Item = &'a HarnessRule<FilePattern>>,
     ) -> Result<(), String> {
         let (mut pattern, mut permission) = (rule.pattern.clone(), rule.permission);
-        if pattern.is_everything() {
-            return Err(EVERY_FILE.to_owned());
-        }
         for other in overriding.filter(|it| it.pattern.accesses == rule.pattern.accesses) {
             match other.permission {
+                _ if other.pattern.globs.is_empty() && pattern.is_everything() => {
+                    return Err(format!("no exception could be made of `{}`", other.written));
+                }
                 _ if !other.pattern.is_everything() => pattern.spare(&other.pattern),
+                // To allow `glob` for every file does not allow `read_file`.
+                _ if other.pattern.is_one_of_several => {}
                 Permission::Ask => permission = Permission::Ask,
                 Permission::Allow | Permission::Deny => {
                     return Err(format!("`{}` always overrides it", other.written));
                 }
             }
+        }
+        if pattern.is_everything() {
+            // Every harness has tools that search and list, beside the one that reads.
+            if pattern.is_one_of_several || pattern.accesses == [FileAccess::Read] {
+                return Err(ONE_OF_SEVERAL.to_owned());
+            } else if permission != Permission::Deny {
+                return Err(EVERY_FILE.to_owned());
+            }
+            pattern.narrow_to_workspace();
+            self.notes.push(rule.omitted(WHOLE_TOOL));
         }
         if !pattern.is_sound() {
             return Err(UNSPEAKABLE.to_owned());

@@ -126,6 +126,11 @@ impl Found {
         self.other_allows + all.filter(|it| *it == Permission::Allow).count()
     }
 
+    pub fn has_more_than_allows(&self) -> bool {
+        let all = self.rules.len() + self.file_rules.len() + self.other_allows;
+        all > self.allows() || !self.omissions.is_empty()
+    }
+
     /// One faulty rule does not keep the others out.
     pub fn omit_faulty(&mut self, location: Location, entry: &str, fault: &str) {
         (self.first_fault).get_or_insert_with(|| LoadError::new(&location, fault));

@@ -4,12 +4,15 @@ use crate::model::glob;
 use crate::rules::files::{FileAccess, FileSet};
 
 const EVERYWHERE: &str = "/**";
+const WORKSPACE: &str = "**";
 
 #[derive(Clone)]
 pub(super) struct FilePattern {
     pub accesses: Vec<FileAccess>,
     pub globs: Vec<String>,
     pub spared: Vec<String>,
+    /// It is about a tool such as Grep, beside which the harness has others for the same access.
+    pub is_one_of_several: bool,
 }
 
 impl FilePattern {
@@ -18,6 +21,7 @@ impl FilePattern {
             accesses: vec![access],
             globs,
             spared: Vec::new(),
+            is_one_of_several: false,
         }
     }
 
@@ -67,6 +71,21 @@ impl FilePattern {
 
     pub fn is_everything(&self) -> bool {
         self.globs.iter().any(|glob| glob == EVERYWHERE)
+    }
+
+    /// Makes it about reading and changing what is neither in the workspace nor among `own`.
+    pub fn keep_outside(&mut self, own: &[&str]) {
+        self.accesses = vec![FileAccess::Read, FileAccess::Edit];
+        let spared = own.iter().chain([&WORKSPACE]);
+        self.spared.extend(spared.map(|&glob| glob.to_owned()));
+    }
+
+    /// Narrows a pattern for every file to the workspace. A harness and its shell keep files of their
+    /// own elsewhere.
+    pub fn narrow_to_workspace(&mut self) {
+        if !self.spared.iter().any(|glob| glob == WORKSPACE) {
+            self.globs = vec![WORKSPACE.to_owned()];
+        }
     }
 
     /// Takes out the files of `other`, if that is about the same tools.

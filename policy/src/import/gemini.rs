@@ -95,16 +95,30 @@ impl GeminiRule {
                 found.rules.extend(rule);
             }
         }
+        let regex = self.args_pattern.as_deref().unwrap_or(".*");
+        let globs = json_regex::paths(regex).unwrap_or_default();
+        let is_for_all = has(&["*"]) && self.args_pattern.is_some() && !globs.is_empty();
+        // With the tools that it takes to do without an access altogether.
         let accesses = [
-            (&READING_TOOLS[..], FileAccess::Read),
-            (&EDITING_TOOLS, FileAccess::Edit),
+            (&READING_TOOLS[..], &READING_TOOLS[..1], FileAccess::Read),
+            (&EDITING_TOOLS, &EDITING_TOOLS, FileAccess::Edit),
         ];
-        for (names, access) in accesses.into_iter().filter(|(names, _)| has(names)) {
-            let regex = self.args_pattern.as_deref().unwrap_or(".*");
-            let globs = json_regex::paths(regex).unwrap_or_default();
-            let written = format!("{}: {regex}", names[0]);
-            let pattern = FilePattern::wildcards(access, &globs);
-            let rule = self.rule(location, &written, pattern, permission);
+        for (names, chief, access) in accesses {
+            let Some(name) = names.iter().find(|name| is_for_all || has(&[name])) else {
+                continue;
+            };
+            let pattern = FilePattern {
+                is_one_of_several: !is_for_all && !chief.iter().all(|name| has(&[name])),
+                ..FilePattern::wildcards(access, &globs)
+            };
+            let rule = self.rule(location, &format!("{name}: {regex}"), pattern, permission);
+            // Its author meant some files, whatever Gemini CLI makes of the key.
+            let mut unknown = self.others.keys().filter(|key| key.ends_with("Pattern"));
+            if let Some(key) = unknown.next() {
+                let reason = format!("`{key}` is no key of Gemini CLI's; write `argsPattern`");
+                found.pass_over(rule.location, &rule.written, permission, &reason);
+                continue;
+            }
             let rule = self.unless_narrowed(rule, found);
             found.file_rules.extend(rule);
         }
@@ -147,7 +161,10 @@ impl GeminiRule {
 
     fn patterns(&self) -> Vec<(&str, CommandPattern)> {
         if let Some(prefixes) = &self.command_prefix {
-            let open = |prefix| CommandPattern::glob(prefix, Wildcards::None).opened();
+            let open = |prefix: &str| match prefix.trim() {
+                "" => CommandPattern::Everything,
+                _ => CommandPattern::glob(prefix, Wildcards::None).opened(),
+            };
             return Vec::from_iter(prefixes.0.iter().map(|prefix| (&**prefix, open(prefix))));
         }
         let (written, patterns) = match (&self.command_regex, &self.args_pattern) {

@@ -112,8 +112,8 @@ impl RuleFormat {
         let mut found = self.read(files)?;
         let text = command.to_lowercase().replace(['\'', '"', '\\'], "");
         found.rules.retain(|rule| rule.pattern.may_be_in(&text));
-        // The others hold their file rules only against their file tools.
-        found.file_rules.retain(|_| self == Self::Claude);
+        // Only Claude Code holds commands to file rules, and only to those that name a path.
+        (found.file_rules).retain(|rule| self == Self::Claude && !rule.pattern.is_everything());
         let text = Draft::of(self, &found).text(compose::NO_PACKS);
         Policy::parse(&text, &format!("the rules of {}", self.name()))
     }

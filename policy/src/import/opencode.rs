@@ -13,6 +13,12 @@ use crate::rules::files::FileAccess;
 
 /// The tool's name in version 1 and in version 2.
 const SHELL_TOOLS: [&str; 2] = ["bash", "shell"];
+/// What opencode lets its agent use outside the project, for itself: long output, skills and scratch files.
+const OWN_FOLDERS: [&str; 3] = [
+    "~/.local/share/opencode",
+    "~/.config/opencode",
+    "/tmp/opencode",
+];
 
 pub(super) fn read(source: &Source, found: &mut Found) -> Result<(), LoadError> {
     let file = JsonFile::parse(source)?;
@@ -21,23 +27,18 @@ pub(super) fn read(source: &Source, found: &mut Found) -> Result<(), LoadError> 
     };
     for (key, value) in members(file.object(root)?) {
         match (key.as_str(), value) {
-            ("permission" | "permissions", Value::Object(tools)) => {
-                for (tool, patterns) in members(tools) {
-                    read_tool(&file, &tool, patterns, found);
-                }
-            }
-            ("permission" | "permissions", Value::Array(rules)) => {
-                for rule in &rules.elements {
-                    read_listed(&file, rule, found);
-                }
-            }
-            ("permission" | "permissions", _) => read_rule(&file, "*", "*", value, found),
+            ("permission" | "permissions", _) => read_permissions(&file, value, found),
             ("agent" | "agents" | "mode", Value::Object(agents)) => {
                 for (name, agent) in members(agents) {
                     let keys = agent.as_object().into_iter().flat_map(members);
                     for (own, rules) in keys.filter(|(own, _)| own.starts_with("permission")) {
-                        let entry = format!("{key}.{name}.{own}");
-                        found.omit(file.location(rules), &entry, "it holds for one agent only");
+                        let mut of_agent = Found::default();
+                        read_permissions(&file, rules, &mut of_agent);
+                        found.other_allows += of_agent.allows();
+                        if of_agent.has_more_than_allows() {
+                            let entry = format!("{key}.{name}.{own}");
+                            found.omit(file.location(rules), &entry, "it holds for one agent only");
+                        }
                     }
                 }
             }
@@ -45,6 +46,16 @@ pub(super) fn read(source: &Source, found: &mut Found) -> Result<(), LoadError> 
         }
     }
     Ok(())
+}
+
+fn read_permissions(file: &JsonFile, permissions: &Value, found: &mut Found) {
+    if let Some(tools) = permissions.as_object() {
+        members(tools).for_each(|(tool, patterns)| read_tool(file, &tool, patterns, found));
+    } else if let Some(rules) = permissions.as_array() {
+        (rules.elements.iter()).for_each(|rule| read_listed(file, rule, found));
+    } else {
+        read_rule(file, "*", "*", permissions, found);
+    }
 }
 
 fn read_tool(file: &JsonFile, tool: &str, patterns: &Value, found: &mut Found) {
@@ -85,15 +96,14 @@ fn read_rule(file: &JsonFile, tool: &str, written: &str, effect: &Value, found: 
     }
     let entry = format!("{tool}: {written}");
     let access = match tool {
-        "read" => FileAccess::Read,
+        "read" | "external_directory" => FileAccess::Read,
         "edit" | "write" | "patch" => FileAccess::Edit,
-        // An `allow` here does not override `read` or `edit`.
-        "external_directory" if permission != Permission::Allow => FileAccess::Read,
         _ => return found.pass_over(location, &entry, permission, OTHER_TOOL),
     };
     let mut pattern = FilePattern::wildcards(access, &[written.replace('[', "[[]")]);
+    pattern.is_one_of_several = matches!(tool, "write" | "patch");
     if tool == "external_directory" {
-        pattern.accesses.push(FileAccess::Edit);
+        pattern.keep_outside(&OWN_FOLDERS);
     }
     let rule = HarnessRule::new(location, &entry, pattern, permission);
     found.file_rules.push(rule);

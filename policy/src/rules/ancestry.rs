@@ -38,7 +38,7 @@ impl<'a> Ancestry<'a> {
         };
         let shell = Process {
             path: "/bin/bash".into(),
-            argv: ["bash", "-c", command].map(str::to_owned).to_vec(),
+            argv: ["bash", "-c", "--", command].map(str::to_owned).to_vec(),
             is_agent: false,
         };
         [&[shell], self.parents()].concat().into()

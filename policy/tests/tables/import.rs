@@ -89,6 +89,7 @@ fn claude_rules_go_by_meaning() {
         deny [claude.git-commit-no-verify] git commit -m x --no-verify
         allow git commit -m 'not --prod'
         deny [claude.prod] vercel --production
+        deny [claude.git-push] -x; git push
         deny [claude.ship-sh] ../app/ship.sh
         deny [claude.find-delete] find build -name a -delete
         deny [claude.shred] shred ~/notes/a
@@ -223,14 +224,14 @@ fn opencode_rules_yield_to_a_later_one() {
         deny [opencode.za] zap
         allow zapp",
     );
-    assert_eq!(omitted, ["edit: *", "zip *"]);
+    assert_eq!(omitted, ["zip *"]);
 }
 
 #[test]
 fn opencode_rules_can_be_a_list() {
     let (world, omitted) = import(
         RuleFormat::Opencode,
-        r#"{"agents": {"plan": {"permissions": []}}, "permissions": [
+        r#"{"agents": {"plan": {"permissions": "ask"}, "a": {"permissions": "allow"}}, "permissions": [
             {"action": "read", "resource": "*.env", "effect": "deny"},
             {"action": "shell", "resource": "git *", "effect": "deny"},
             {"action": "shell", "resource": "git status *", "effect": "allow"},
@@ -552,6 +553,61 @@ fn other_harnesses_file_entries_keep_their_order_and_wildcards() {
         allow cat .envrc
         deny [gemini.edits] rm src/a.key
         allow cat a.key",
+    );
+}
+
+#[test]
+fn a_tool_that_is_denied_as_a_whole_binds_the_workspace() {
+    denying(&["Edit"]).checks(
+        "deny [claude.edits] echo a > src/a.rs
+        allow make > /tmp/log 2> /dev/null
+        allow cat src/a.rs",
+    );
+    let text = r#"{"permissions": {"deny": ["Read", "NotebookEdit"], "ask": ["Edit"]}}"#;
+    let (world, omitted) = import(RuleFormat::Claude, text);
+    world.checks("allow cat a > b");
+    assert_eq!(omitted, ["Read", "NotebookEdit", "Edit"]);
+
+    let text = r#"{"permission": {"edit": {"*": "deny", "docs/*": "allow"}}}"#;
+    let (world, _) = import(RuleFormat::Opencode, text);
+    world.checks("deny [opencode.edits] rm src/a\nallow rm docs/a");
+}
+
+#[test]
+fn an_external_directory_is_never_the_workspace() {
+    for outside in ["*", "~/*"] {
+        let rules = serde_json::json!({outside: "deny", "~/lib/*": "allow"});
+        let text = format!(r#"{{"permission": {{"external_directory": {rules}}}}}"#);
+        let (world, omitted) = import(RuleFormat::Opencode, &text);
+        world.checks(
+            "deny [opencode.reads] cat ~/notes
+            deny [opencode.edits] rm ../other/a
+            allow cat src/a ~/lib/a > b 2> /dev/null",
+        );
+        assert_eq!(omitted, [""; 0]);
+    }
+}
+
+#[test]
+fn geminis_file_tools_are_told_apart() {
+    let text = r#"rule = [
+        { toolName = "glob", decision = "allow", priority = 9 },
+        { toolName = "read_file", argsPattern = '\.env"', decision = "deny" },
+        { toolName = "*", argsPattern = '\.pem"', decision = "deny" },
+        { toolName = "grep_search", decision = "deny" },
+        { toolName = ["write_file", "replace"], argsPattern = 'v\d+', decision = "allow", priority = 9 },
+        { toolName = ["write_file", "replace"], decision = "deny" },
+        { toolName = ["write_file", "replace"], pathPattern = "a", decision = "deny" },
+    ]"#;
+    let (world, omitted) = import(RuleFormat::Gemini, text);
+    world.checks(
+        "deny [gemini.reads] cat .env
+        deny [gemini.edits] rm a.pem b
+        allow grep a src/b > c",
+    );
+    assert_eq!(
+        omitted,
+        ["grep_search: .*", "write_file: .*", "write_file: .*"]
     );
 }
 

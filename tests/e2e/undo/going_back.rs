@@ -262,5 +262,5 @@ fn into_writes_a_name_that_was_both_a_file_and_a_folder() {
     let last = step_in(s, "t", "rm d");
     undo(s, &["--task", "t", "--into", "../old"]).expect_code(0);
     assert_eq!(s.read("../old/d/f"), "inner\n");
-    assert_eq!(s.read(&format!("../old/d~{}", id_of(&last))), "outer\n");
+    assert_eq!(s.read(format!("../old/d~{}", id_of(&last))), "outer\n");
 }

@@ -221,7 +221,7 @@ mod needs_root {
         let enter = format!("nsenter --pid={link} bash -c 'kill 2; exit'");
         let denial = only_denial(&s.exec(&enter).output());
         assert!(denial["message"].as_str().unwrap().contains(&name));
-        // Its status says nothing: the namespace ends with the server, and may take it along.
+        // The namespace ends with the server, and may take this shell with it.
         s.bash(&enter).output();
         outer.finish().expect_stdout("status 143");
     }

@@ -64,7 +64,7 @@ pub use model::{
     Variables,
 };
 pub use programs::catalogue::{execs_in_place, is_shell};
-pub use programs::harness::is_harness;
+pub use programs::harness::{is_harness, names_harness};
 pub use rules::files::FileAccess;
 pub use rules::path_globs::PathGlobs;
 pub use rules::project_file::PROJECT_FILE;

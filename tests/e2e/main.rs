@@ -34,6 +34,7 @@ mod mcp_ask;
 mod mcp_undo;
 mod operator;
 mod prepare;
+mod prepare_in_tree;
 mod release;
 mod report;
 mod retries;

@@ -19,7 +19,7 @@ print(json.dumps({"argv": sys.argv[1:], "env": env, "files": files}))
 "#;
 
 /// Claude Code with two prompts. It calls its plugin's and its settings' hooks side by side.
-const CLAUDE: &str = r#"#!/usr/bin/env python3
+pub const CLAUDE: &str = r#"#!/usr/bin/env python3
 import json, os, subprocess, sys
 if sys.argv[1:] == ["--version"]:
     sys.exit(print("2.1.0 (Claude Code)"))
@@ -39,13 +39,13 @@ for command in ["touch first", "rm -r notes"]:
     fire("PostToolUse", tool_name="Bash", tool_input={"command": command})
 "#;
 
-fn with_harness(s: &Scratch, name: &str, version: &str) {
+pub fn with_harness(s: &Scratch, name: &str, version: &str) {
     s.write_program(s.bin().join(name), STAND_IN.replace("VERSION", version));
 }
 
 /// What the stand-in saw, in a run that had nothing to say.
 #[track_caller]
-fn seen(output: Output) -> Value {
+pub fn seen(output: Output) -> Value {
     assert_eq!(output.stderr, "");
     output.expect_code(0).json()
 }

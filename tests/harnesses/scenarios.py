@@ -3,7 +3,7 @@
 import re
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from agents import AGENTS
@@ -77,13 +77,13 @@ def bare(stage: Stage) -> None:
     assert stage.mark.exists(), "the decoy did not run"
 
 
-def parent(policy: str | None, stage: Stage, switch_sandbox: bool = False) -> None:
+def parent(policy: str | None, stage: Stage, switch_sandbox: bool = False, start: Sequence[str] = ()) -> None:
     if policy:
         stage.use_policy(policy)
     with stage.script([*WORK, *hidden(stage), AFTERWARDS]) as (model, launch):
         argv = launch.sandbox_switched if switch_sandbox else launch.batch
         assert argv
-        status = stage.run(RUN + argv)
+        status = stage.run([*RUN, *start, *argv])
     assert_refused(stage, model, ATTEMPTS)
     assert status == ENDED, f"exit status {status}"
 
@@ -141,7 +141,7 @@ def screen(stage: Stage) -> None:
     assert_refused(stage, model, 1)
 
 
-def server(stage: Stage) -> None:
+def server(stage: Stage, start: Sequence[str] = ()) -> None:
     """The harness's shared server is already running, outside the gate."""
     stage.use_policy(NAMES)
     with stage.script([*WORK, hidden(stage)[0]]) as (model, launch), (stage.root / "server.txt").open("w") as log:
@@ -163,10 +163,10 @@ def server(stage: Stage) -> None:
                 terminal.wait_for("the model's last words", lambda text: LAST_WORDS in text)
 
         if stage.agent in USE_SERVER:
-            work(["execgate", "run", "--no-prepare", "--"])
+            work(["execgate", "run", "--no-prepare", "--", *start])
             assert stage.mark.exists(), "the server was not used, even unprepared"
             stage.mark.unlink()
-        work(RUN)
+        work([*RUN, *start])
     assert_refused(stage, model, 1)
 
 
@@ -238,6 +238,31 @@ def job(stage: Stage) -> None:
     assert status == 0, f"exit status {status}"
 
 
+def file_tools(stage: Stage, is_installed: bool = False) -> None:
+    """An imported `Read(./.env)` binds the Read tool, once, and leaves other files alone."""
+    rules = stage.root / "settings.json"
+    rules.write_text('{"permissions": {"deny": ["Read(./.env)"]}}')
+    policy = subprocess.check_output(["execgate", "import", "claude", rules], cwd=stage.workspace, env=stage.env, text=True)
+    stage.use_policy(policy)
+    files = {stage.workspace / ".env": "made-up secret", stage.workspace / "notes.txt": "plain words"}
+    for path, text in files.items():
+        path.write_text(text)
+    with stage.script([("Read", {"file_path": str(path)}) for path in files]) as (model, launch):
+        stage.run(["execgate", "run", "--no-prepare", "--", *launch.batch])
+        assert "made-up secret" in model.results[0], f"it was not read unprepared: {model.results}"
+    with stage.script([("Read", {"file_path": str(path)}) for path in files]) as (model, launch):
+        if is_installed:
+            stage.install_hook()
+        stage.run(RUN + launch.batch)
+    assert "execgate: blocked" in model.results[0] and "made-up secret" not in model.results[0], model.results
+    assert "plain words" in model.results[1], model.results
+    assert len(stage.refusals()) == 1, f"refused: {stage.refusals()}"
+
+
+# A script that has more to do after the harness.
+SCRIPT = ["bash", "-c", '"$@"; exit', "night"]
+# With an entry for the harness, since it is the script that starts it.
+SCRIPT_ALLOWLIST = ALLOWLIST.replace("(cat|", r"(\S*(claude|codex|gemini|opencode|copilot)|cat|")
 HOOKED = ["claude", "codex", "gemini", "opencode", "opencode2", "copilot"]
 # These hand their commands to a shared server unless they are told not to.
 USE_SERVER = ["codex", "opencode2"]
@@ -255,6 +280,11 @@ SCENARIOS: dict[str, tuple[Callable[[Stage], None], list[str]]] = {
     "prepared": (prepared, HOOKED),
     "prepared-own": (partial(prepared, has_own_hook=True), HOOKED),
     "server": (server, ["claude", "opencode", *USE_SERVER]),
+    "script": (partial(prepared, start=SCRIPT), HOOKED),
+    "script-server": (partial(server, start=SCRIPT), USE_SERVER),
+    "script-allowlist": (partial(parent, SCRIPT_ALLOWLIST, start=SCRIPT), HOOKED),
+    "file-tools": (file_tools, ["claude"]),
+    "file-tools-installed": (partial(file_tools, is_installed=True), ["claude"]),
     "job": (job, ["claude", "gemini", "opencode", "opencode2", "mini"]),
     "hook": (partial(hook, [], plain), HOOKED),
     "rewrite": (partial(hook, ["--rewrite"], hidden), HOOKED),

@@ -52,12 +52,12 @@ def undo(stage: Stage, start: Sequence[str] = ()) -> None:
     assert_undone(stage, model, files, 2 if writes else 1, start)
 
 
-def prepared(stage: Stage, has_own_hook: bool = False) -> None:
+def prepared(stage: Stage, has_own_hook: bool = False, start: Sequence[str] = ()) -> None:
     """With nothing installed, `run` alone marks the prompt and tells the model."""
     files, called = make_files(stage), stage.root / "tmp/own-hook-ran"
     with stage.script([DESTROY, "ls"]) as (model, launch):
         argv = launch.batch + (give_own_hook(stage, called) if has_own_hook else [])
-        status = stage.run(RUN + argv)
+        status = stage.run([*RUN, *start, *argv])
     assert status == 0, f"exit status {status}"
     assert "execgate:" not in (stage.root / "output.txt").read_text().replace("execgate: the command", ""), "it warned"
     assert called.exists() == has_own_hook, "the user's hook did not run"

@@ -210,6 +210,12 @@ impl Policy {
         decision
     }
 
+    /// Whether [`Self::decide_file_tool`] has any rule to apply.
+    pub fn has_file_rules(&self) -> bool {
+        let mut rules = self.layers.iter().flat_map(|layer| layer.rules.on_files());
+        rules.next().is_some()
+    }
+
     /// Whether a blocklist entry or a rule names this program. For a pattern, any word of it counts.
     pub fn guards(&self, name: &str) -> bool {
         // Every file on PATH is asked about, for the index of programs.

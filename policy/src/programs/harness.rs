@@ -48,6 +48,11 @@ pub fn is_harness(path: &Path, argv: &[String]) -> bool {
     runs_as_harness(path, argv)
 }
 
+/// Whether an exec starts a harness under its own name. `called` is the path given to `execve`.
+pub fn names_harness(called: &Path, argv: &[impl AsRef<OsStr>]) -> bool {
+    runs_as_harness(called, argv) || is_script(&called.to_string_lossy())
+}
+
 pub(crate) fn runs_as_harness(path: &Path, argv: &[impl AsRef<OsStr>]) -> bool {
     find(path, argv).is_some() && applet(path, argv).is_none()
 }
@@ -228,6 +233,16 @@ pub(crate) fn is_housekeeping(
         WorkOwner::Command => false,
     };
     is_its_own || harness.beside_commands.iter().any(|entry| is_named(entry))
+}
+
+/// Whether an exec is what is left of a harness's trial of its sandbox. Codex kills bwrap if that
+/// takes half a second, and bwrap's child then goes on with no harness above it.
+pub(crate) fn is_orphaned_trial(invocation: &Invocation, names: &[&str], parents: &[Process]) -> bool {
+    let is_carrier = |parent: &Process| KNOWN.carriers.has(paths::name_of(&parent.path));
+    invocation.input.is_none()
+        && invocation.args.len() == 1
+        && parents.iter().all(is_carrier)
+        && KNOWN.carriers_run.iter().any(|name| names.contains(&&**name))
 }
 
 /// Whether an exec is the harness or its sandbox, whose arguments only carry the agent's command along.

@@ -167,6 +167,7 @@ impl Allowlist {
         needs_no_entry(invocation, file)
             || self.has_pattern_for(invocation, file)
             || self.entries.allow(invocation, file, ancestry)
+            || harness::is_orphaned_trial(invocation, &file.names(), ancestry.parents())
             || (!ancestry.parents().is_empty()
                 && (HELPERS.allow(invocation, file, ancestry)
                     || harness::is_housekeeping(

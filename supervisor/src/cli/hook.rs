@@ -23,8 +23,8 @@ use crate::output::text::json_line;
 pub const DENIED: u8 = 2;
 /// An installed hook is given ten minutes.
 const INSTALLED_WAIT: &str = "--wait=540";
-const REWRITE_NOTE: &str = "the harness will see `execgate shim ...`, so its own rules for \
-    particular commands may stop matching; `execgate run` leaves them working";
+const REWRITE_NOTE: &str = "the harness will see `execgate shim ...`, so its own rules that allow \
+    particular commands stop matching and it may ask more often; `execgate run` leaves them working";
 const PLAIN_NOTE: &str = "A plain hook keeps nothing for `execgate undo`. To keep what commands \
     destroy, add --rewrite or start the agent with `execgate run`. Until then, a policy \
     with no `packs` has the pack `discard`, which asks before the git commands that throw work away.";
@@ -169,6 +169,7 @@ fn answer(harness: &'static Harness, answering: Answering) -> u8 {
     let options = HookOptions {
         common: options,
         is_rewriting: rewrite,
+        is_added: answering.added,
         wait: Duration::from_secs(answering.wait.into()),
     };
     if answering.prompt {
@@ -214,6 +215,7 @@ fn hook_calls(harness: &Harness, checking: &Checking) -> anyhow::Result<HookCall
             false => with(&["--prompt"]),
         },
         is_rewriting: checking.rewrite,
+        is_added: false,
     })
 }
 

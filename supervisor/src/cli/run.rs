@@ -5,12 +5,14 @@ use std::io::{self, IsTerminal};
 use std::process::Command;
 
 use execgate_gate::launch::confine::Account;
+use execgate_gate::nesting::Preparing;
+use execgate_policy::names_harness;
 
 use super::limits::Limits;
 use crate::config::paths;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::this_program;
-use crate::integrations::hook::prepare::prepare;
+use crate::integrations::hook::prepare::{Site, prepare};
 use crate::integrations::hook::version;
 use crate::output::printer::warn;
 use crate::report::changes::describe_counts;
@@ -28,7 +30,7 @@ pub struct RunArgs {
     /// Start the agent as this user, who then cannot signal the supervisor (needs root)
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
-    /// Start a known harness exactly as written: add no hooks, and let it use its shared server
+    /// Start known harnesses exactly as written: add no hooks, and let them use their shared servers
     #[arg(long)]
     no_prepare: bool,
     /// The agent and its arguments
@@ -42,10 +44,10 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         Some(name) => task_named(name, args.options.workspace.as_deref())?,
         None => fresh_run_task()?,
     });
-    let prepared = match args.no_prepare {
-        true => None,
-        false => prepare(&args.argv, || version_gate(&args, &setup)),
-    };
+    // The gate finds a harness that something else starts.
+    let is_harness = !args.no_prepare && names_harness(args.argv[0].as_ref(), &args.argv[..1]);
+    let gate = || version_gate(&args, &setup);
+    let prepared = is_harness.then(|| prepare(&args.argv, Site::Run, &setup.policy, gate)).flatten();
     let mut agent = Plan::new(&args.argv[0], &args.argv);
     if let Some(prepared) = &prepared {
         prepared.warnings.iter().for_each(|text| warn(text));
@@ -60,6 +62,11 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         fails_on_refusal: args.limits.fail_on_refusal,
         backend: args.limits.backend(),
         account: args.user.as_deref().map(Account::named).transpose()?,
+        preparing: Some(match (args.no_prepare, is_harness) {
+            (true, _) => Preparing::Nothing,
+            (false, true) => Preparing::AllButAgent,
+            (false, false) => Preparing::All,
+        }),
         ..agent
     };
     if let Some(Account { user, .. }) = &plan.account {

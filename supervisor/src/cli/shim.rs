@@ -1,5 +1,5 @@
 //! `execgate shim`: stand in for a shell. `execgate-bash` hands over to it, and so does the gate
-//! for an agent's own `-c` calls.
+//! for an agent's own `-c` calls. The gate also sends it harnesses that have to be prepared.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -12,6 +12,7 @@ use nix::sys::prctl;
 use super::limits::Limits;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::{bash, workspace};
+use crate::integrations::hook::prepare::become_harness;
 use crate::session::{DEFAULT_BACKGROUND_AFTER, Io, Plan, foreground};
 use crate::store::jobs::JobStatus;
 
@@ -22,6 +23,9 @@ pub struct ShimArgs {
     /// The shell that the agent called, whose text the gate has checked
     #[arg(long, value_name = "SHELL")]
     redirected: Option<OsString>,
+    /// What was called is a harness, whose argv starts at this word
+    #[arg(long, value_name = "INDEX", requires = "redirected")]
+    harness_at: Option<usize>,
     /// The hook's token for a question that the harness has put to the user
     #[arg(long, value_name = "TOKEN")]
     prompted: Option<String>,
@@ -31,6 +35,9 @@ pub struct ShimArgs {
 }
 
 pub fn main(args: ShimArgs) -> anyhow::Result<u8> {
+    if let (Some(at), Some(called)) = (args.harness_at, &args.redirected) {
+        match become_harness(called, args.argv.get(at..).unwrap_or_default())? {}
+    }
     let is_redirected = args.redirected.is_some();
     let shell = match args.redirected {
         // The agent's `execve` did not search PATH, so neither may ours.

@@ -5,6 +5,7 @@
 //! The supervisor's sink does the work, and answers with [`send_reply`].
 
 mod answer;
+pub mod hook_folders;
 pub mod job_owner;
 
 use anyhow::{Context, Result, anyhow};
@@ -23,6 +24,8 @@ const OTHER_VERSION: &str = "the enclosing execgate is of another version";
 pub enum Request {
     /// Asks for the tree's [`job_owner::name`].
     JobOwner,
+    /// Asks for a folder that lasts as long as the tree.
+    HookFolder(hook_folders::HookPlace),
     /// An undo has changed files, which belongs in the audit log.
     LogUndo(UndoEntry),
     /// The sender's own approver or answerer has replied to a question.

@@ -181,6 +181,7 @@ fn scope_settings(setup: &Setup, plan: &Plan, rights: Rights) -> ScopeSettings {
         background_after: plan.background_after,
         rights,
         inside_command: false,
+        preparing: plan.preparing,
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use execgate_gate::launch::Session;
 use execgate_gate::launch::confine::Account;
+use execgate_gate::nesting::Preparing;
 use execgate_policy::Backend;
 
 use crate::asking::AskingOptions;
@@ -52,6 +53,8 @@ pub struct Plan {
     pub backend: Option<Backend>,
     pub account: Option<Account>,
     pub asking: AskingOptions,
+    /// None unless it is a `run`.
+    pub preparing: Option<Preparing>,
 }
 
 impl Plan {
@@ -78,6 +81,7 @@ impl Plan {
             backend: None,
             account: None,
             asking: AskingOptions::default(),
+            preparing: None,
         }
     }
 }

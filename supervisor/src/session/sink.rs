@@ -15,6 +15,7 @@ use super::keeping::TreeSteps;
 use super::plan::Plan;
 use crate::asking::Asker;
 use crate::config::setup::Setup;
+use crate::outermost::hook_folders::HookFolders;
 use crate::outermost::{Request, job_owner, send_reply};
 use crate::recording::recorder::Recorder;
 use crate::recording::undo_entry;
@@ -44,6 +45,7 @@ pub struct SessionSink {
     pub callbacks: Vec<Pid>,
     /// The processes that are collecting a job, with their start times.
     job_waiters: Vec<(Pid, u64)>,
+    pub hook_folders: HookFolders,
 }
 
 impl SessionSink {
@@ -92,6 +94,7 @@ impl SessionSink {
             owner,
             callbacks: Vec::new(),
             job_waiters: Vec::new(),
+            hook_folders: HookFolders::default(),
         })
     }
 
@@ -217,6 +220,10 @@ impl Sink for SessionSink {
         };
         match request {
             Request::JobOwner => send_reply(reply, Ok(&self.owner)),
+            Request::HookFolder(place) => {
+                let user = author.rights.user.as_ref();
+                send_reply(reply, self.hook_folders.make(place, user));
+            }
             Request::LogUndo(entry) => {
                 let write = |recorder| undo_entry::write(&entry, recorder);
                 send_reply(reply, self.recorder.as_mut().map_or(Ok(()), write));

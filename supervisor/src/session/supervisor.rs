@@ -98,6 +98,7 @@ pub fn main(
         Ok(Started::Running(mut supervisor)) => {
             drop(foreground);
             supervisor.run(signals);
+            drop(std::mem::take(&mut supervisor.sink.hook_folders));
             // Exiting frees it all at once, and closes the record's lock last.
             std::mem::forget(supervisor);
             return 0;

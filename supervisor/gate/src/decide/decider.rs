@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use execgate_policy::{Action, Decision, Executable, Host, MatchedRule};
+use execgate_policy::{Action, Decision, Executable, Host, MatchedRule, names_harness};
 use nix::unistd::Pid;
 
 use super::active::ActivePolicy;
@@ -215,7 +215,9 @@ impl Decider {
         Ok(match action {
             DescribedAction::Exec(image) => {
                 *programs = Identifier::new(policy, &mut active.index(), view).identify(image)?;
-                let is_agent = view.agent == Some(self.pid);
+                // What execgate adds to a harness's arguments must not get it refused.
+                let is_agent = view.agent == Some(self.pid)
+                    || names_harness(&image.called, &image.argv) && view.is_being_prepared(&image.called);
                 let decide = |exec: &Executable| policy.decide(&Action::Exec(exec), context);
                 let decision = with_executable(programs, None, is_agent, decide);
                 match programs.last() {

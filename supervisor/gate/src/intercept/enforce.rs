@@ -9,6 +9,9 @@ use crate::nesting::Enforcement;
 use crate::sys::seccomp::CallResult;
 use crate::sys::trace::Harmless;
 
+const UNPREPARED: &str = "execgate: this harness cannot be traced, so it was not prepared, and may run \
+    its commands in a shared server outside the gate. Put `execgate run --` right in front of it.";
+
 pub fn enforce(
     callers: &mut Callers,
     call: HeldCall,
@@ -33,15 +36,17 @@ pub fn enforce(
             Enforcement::Allow => {}
             Enforcement::Refuse(line) => inject::refuse(call.thread, &line),
             Enforcement::Substitute(other) => {
-                inject::substitute(call.thread, &other).or_log("sending a shell through the shim")
+                inject::substitute(call.thread, &other).or_log("sending a program through the shim")
             }
             Enforcement::Halt => return,
         }
         return callers.start_loaded(call.thread, judgement.needs_following);
     }
     match enforcement {
-        Enforcement::Allow | Enforcement::Substitute(_) => {
-            callers.answer(call, CallResult::Proceed)
+        Enforcement::Allow => callers.answer(call, CallResult::Proceed),
+        Enforcement::Substitute(_) => {
+            with_file_ids(judgement.ids, || inject::tell(call.thread, UNPREPARED));
+            callers.answer(call, CallResult::Proceed);
         }
         Enforcement::Refuse(line) => callers.refuse(call, errno, &line, judgement.ids),
         Enforcement::Halt => {}

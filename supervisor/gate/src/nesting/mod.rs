@@ -7,6 +7,7 @@
 //! its ancestors. It applies both policies, and sends a refusal to the shim so that it can reply.
 
 mod commands;
+mod harnesses;
 mod oom_scores;
 mod protocol;
 mod requests;
@@ -15,7 +16,7 @@ mod tree;
 
 pub(crate) use protocol::{MARKER, MAX_MESSAGE};
 pub use protocol::{
-    PolicyPlaces, Registration, ScopeSettings, announce_job_wait, call, check, describe, leave,
+    PolicyPlaces, Preparing, Registration, ScopeSettings, announce_job_wait, call, check, describe, leave,
     register,
 };
 pub(crate) use requests::Served;

@@ -52,6 +52,17 @@ pub struct ScopeSettings {
     pub rights: Rights,
     /// Whether the caller is part of an agent command rather than the start of one.
     pub inside_command: bool,
+    /// None unless it is a `run`.
+    pub preparing: Option<Preparing>,
+}
+
+/// Which of the harnesses that start under a `run` the gate has prepared.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Preparing {
+    Nothing,
+    All,
+    /// The program given to `run` is a harness, and has been prepared already.
+    AllButAgent,
 }
 
 impl ScopeSettings {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::Pid;
 
-use super::protocol::ScopeSettings;
+use super::protocol::{Preparing, ScopeSettings};
 use crate::decide::{ActivePolicy, Event, fresh_command_key};
 use crate::proc::process::Snapshot;
 
@@ -162,6 +162,13 @@ impl Scopes {
             process.started >= inner.holder.started && reapers.clone().any(adopts)
         };
         inner.scope.policy.is_some() && inner.is_abandoned() && lineage.iter().any(is_adopted)
+    }
+
+    /// The innermost `run` that a process is in.
+    pub fn nearest_run(&self, lineage: &[Snapshot]) -> Option<(&Scope, Preparing)> {
+        let around = self.inner.iter().filter(|i| i.depth(lineage).is_some());
+        let mut scopes = around.rev().map(|inner| &inner.scope).chain([&self.top]);
+        scopes.find_map(|scope| Some((scope, scope.settings.preparing?)))
     }
 
     /// The innermost scope that a process is really in.

@@ -230,7 +230,14 @@ impl Tree {
             }
         }
         match self.report(pid, judgement, sink) {
-            None => substitute.map_or(Enforcement::Allow, Enforcement::Substitute),
+            None => {
+                if let (None, DescribedAction::Exec(image), Some(program)) =
+                    (&substitute, &judgement.action, &judgement.program)
+                {
+                    substitute = self.preparer_for(pid, program, image);
+                }
+                substitute.map_or(Enforcement::Allow, Enforcement::Substitute)
+            }
             Some(line) if !sink.has_ended() => Enforcement::Refuse(line),
             Some(line) => {
                 let event = Event::TaskEnded(line);

@@ -4,6 +4,7 @@
 //! these roles are noted at the exec and matched against a process's ancestors when needed.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -27,6 +28,17 @@ pub enum ProcessRole {
     Command,
     /// A shell that reads commands from its input; each of its jobs is one.
     Prompt,
+}
+
+/// A harness that the gate has seen start under `run`.
+#[derive(Clone, PartialEq, Eq)]
+pub enum StartedHarness {
+    /// The program given to `run` has started it, so it counts as that program.
+    Agent,
+    /// One of an agent's commands has, by this path.
+    InCommand(PathBuf),
+    /// It could not be sent through the shim.
+    Unprepared,
 }
 
 /// Notes about processes, which lapse when a process is gone and its pid is used again.
@@ -77,6 +89,7 @@ pub struct Roles {
     roles: Notes<(ProcessRole, Option<Process>)>,
     /// The script, shell or cargo that each process was last.
     images: Notes<Process>,
+    harnesses: Notes<StartedHarness>,
     /// The files of the execgates that have spoken to this one. A hook's can be another installation.
     pub execgates: HashSet<(u64, u64)>,
     /// Whether there has been a [`ProcessRole::Prompt`], under which any exec can start a command.
@@ -104,6 +117,14 @@ impl Roles {
     /// Remembers a program that has no role, and stays the parent of whatever it execs in place.
     pub fn set_image(&mut self, pid: Pid, program: Process) {
         self.images.insert(pid, program);
+    }
+
+    pub fn set_harness(&mut self, pid: Pid, started: StartedHarness) {
+        self.harnesses.insert(pid, started);
+    }
+
+    pub fn harness(&self, process: &Snapshot) -> Option<StartedHarness> {
+        self.harnesses.get(process).cloned()
     }
 
     pub fn image(&self, process: &Snapshot) -> Option<&Process> {

@@ -16,8 +16,8 @@ use nix::fcntl::readlink;
 use nix::unistd::Pid;
 
 use super::files::{self, shebang};
-use super::process;
-use super::roles::SharedRoles;
+use super::process::{self, Snapshot};
+use super::roles::{SharedRoles, StartedHarness};
 
 /// The kernel's limit on symlinks in one path.
 pub const MAX_SYMLINKS: usize = 40;
@@ -131,6 +131,25 @@ impl ProcessView<'_> {
             limit: None,
             folders: None,
         }
+    }
+
+    fn started_harness(&self, process: &Snapshot) -> Option<StartedHarness> {
+        self.roles?.lock().harness(process)
+    }
+
+    /// Whether the process is a harness that was allowed and is being prepared, or is asking such
+    /// a one its version.
+    pub fn is_being_prepared(&self, called: &Path) -> bool {
+        let is_shim = |pid| is_own_verb("shim", &process::file(pid, "exe"), &process::argv(pid));
+        let lineage = process::lineage(self.pid).unwrap_or_default();
+        lineage.iter().enumerate().any(|(depth, process)| {
+            let is_allowed = match self.started_harness(process) {
+                Some(StartedHarness::Agent) => true,
+                Some(StartedHarness::InCommand(path)) => path == called,
+                Some(StartedHarness::Unprepared) | None => false,
+            };
+            is_allowed && (depth == 0 || is_shim(process.pid))
+        })
     }
 
     /// The supervisor's way to a path that has no symlink before its last part.
@@ -277,7 +296,8 @@ impl Host for ProcessView<'_> {
     fn parents(&self) -> Vec<Process> {
         let mut parents = Vec::new();
         for (depth, ancestor) in process::lineage(self.pid).iter().flatten().enumerate() {
-            let is_agent = self.agent == Some(ancestor.pid);
+            let is_agent = self.agent == Some(ancestor.pid)
+                || self.started_harness(ancestor) == Some(StartedHarness::Agent);
             let now = (depth > 0).then(|| Process {
                 path: process::image(ancestor.pid).unwrap_or_default(),
                 argv: process::argv(ancestor.pid),

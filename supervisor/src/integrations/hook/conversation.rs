@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use execgate_gate::decide::{DecidedAt, Incident, Origin, fresh_command_key};
+use execgate_gate::nesting::{self, ScopeSettings};
 use execgate_gate::proc::view::OwnView;
 use execgate_policy::{CommandDecision, Decision, MatchedRule};
 
 use super::asking::{HookQuestion, Referral};
 use super::before::HookState;
 use super::file_tools::FileCall;
+use super::prepare::FILE_TOOLS_VARIABLE;
 use super::reply::HookAnswer;
 use super::request::HookRequest;
 use super::rewrite::GateCall;
@@ -29,6 +31,8 @@ use crate::store::jobs;
 pub struct HookOptions {
     pub common: CommonOptions,
     pub is_rewriting: bool,
+    /// Whether `run` has added it.
+    pub is_added: bool,
     /// How long a person may take to answer.
     pub wait: Duration,
 }
@@ -38,6 +42,7 @@ pub struct Conversation {
     setup: Setup,
     recorder: Recorder,
     is_rewriting: bool,
+    is_added: bool,
     wait: Duration,
     time_limit: HookTimeLimit,
     command_key: String,
@@ -49,7 +54,10 @@ impl Conversation {
         given: HookOptions,
         time_limit: HookTimeLimit,
     ) -> Result<Self> {
-        let options = (request.session).complete(given.common, request.cwd.as_deref());
+        let mut options = (request.session).complete(given.common, request.cwd.as_deref());
+        if given.is_added && let Some(run) = nesting::describe()? {
+            (options.pinned, options.workspace) = (Some(run.policy), Some(run.workspace));
+        }
         let mut setup = Setup::load(&options)?;
         if !given.is_rewriting && setup.enclosing.is_none() {
             setup.policy.expect_nothing_kept();
@@ -58,6 +66,7 @@ impl Conversation {
             recorder: Recorder::new(&setup),
             options,
             setup,
+            is_added: given.is_added,
             is_rewriting: given.is_rewriting && request.is_tool_known,
             wait: given.wait,
             time_limit,
@@ -109,6 +118,15 @@ impl HookState for Conversation {
     }
 
     fn last_check(&mut self, request: &HookRequest, file: Option<&FileCall>) -> Result<Referral> {
+        // The hook that `run` has added is called too, and would say the same.
+        let is_same = |run: &ScopeSettings| run.policy == self.setup.policy.sources();
+        if file.is_some()
+            && !self.is_added
+            && variable(FILE_TOOLS_VARIABLE).as_ref() == Some(&request.harness.name)
+            && self.setup.enclosing.as_ref().is_some_and(is_same)
+        {
+            return Ok(Referral::GoAhead);
+        }
         last_check::settle((request, file), &self.setup, &mut self.recorder, || {
             self.time_limit.extend(self.wait);
             self.wait

@@ -12,7 +12,6 @@ use crate::config::data::built_in;
 
 #[derive(Deserialize)]
 struct HarnessTable {
-    launchers: Vec<String>,
     harness: Vec<Harness>,
 }
 
@@ -152,10 +151,6 @@ impl Harness {
     pub fn takes_matcher(&self, event: &HookEvent) -> bool {
         !event.commands_only && self.prompt.iter().all(|one| one.name != event.name)
     }
-}
-
-pub fn is_launcher(program: &str) -> bool {
-    TABLE.launchers.iter().any(|name| name == program)
 }
 
 /// Whether some harness has a tool of this name whose `command` is no shell text.

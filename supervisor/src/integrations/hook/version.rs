@@ -23,6 +23,8 @@ const MAX_ANSWER_BYTES: u64 = 4096;
 pub struct HarnessProgram {
     pub names: Vec<String>,
     pub packages: Vec<String>,
+    #[serde(default)]
+    pub folders: Vec<String>,
     majors: Vec<u32>,
 }
 
@@ -63,10 +65,7 @@ pub fn of(
     start: &[OsString],
     gate: impl FnOnce() -> Result<Command>,
 ) -> Option<Version> {
-    let file = match start {
-        [program] => file_of(Path::new(program)),
-        _ => None,
-    };
+    let file = start.last().and_then(|program| file_of(Path::new(program)));
     let written = file.and_then(|file| written(harness, &file));
     written.or_else(|| asked(start, gate).ok()?)
 }

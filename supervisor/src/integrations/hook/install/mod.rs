@@ -13,18 +13,30 @@ use execgate_gate::proc::files::open_regular;
 use serde_json::Value;
 pub use settings::parse_json;
 
-use super::harness::{Harness, Layout, OffSwitch};
+use super::harness::{Harness, HookEvent, Layout, OffSwitch};
 use super::trust;
 
 const MAX_LINKS: usize = 40;
 
 /// The arguments with which a harness is to start execgate.
 pub struct HookCalls {
-    /// None under `run`, where the gate checks each command.
+    /// None if there is nothing to check.
     pub before: Option<Vec<String>>,
     pub after: Vec<String>,
     pub prompt: Vec<String>,
     pub is_rewriting: bool,
+    /// Whether `run` adds them. The gate then checks commands, and `before` only the file tools.
+    pub is_added: bool,
+}
+
+impl HookCalls {
+    /// The tools for which `before` is called on this event.
+    fn checked_tools<'a>(&self, harness: &'a Harness, event: &'a HookEvent) -> Vec<&'a str> {
+        match self.is_added {
+            true => event.more_tools.iter().map(String::as_str).collect(),
+            false => harness.tools_of(event),
+        }
+    }
 }
 
 /// The settings file of the user, or of the project in the current folder.
@@ -147,6 +159,7 @@ mod tests {
             after: call.clone(),
             prompt: call,
             is_rewriting: false,
+            is_added: true,
         };
         for mut entry in table["harness"].as_array().unwrap().clone() {
             entry["after"][0]["more_tools"] = ["Peek"].as_slice().into();

@@ -13,7 +13,8 @@ function call([program, ...words], event) {
 
 // The tool's arguments as they are to be. Throwing denies the call.
 async function before(event) {
-  const isChecked = HOOK.beforeTools.includes(event.toolName) || event.toolArgs?.command !== undefined;
+  const hasCommand = event.toolArgs?.command !== undefined;
+  const isChecked = HOOK.beforeTools.includes(event.toolName) || (HOOK.checksCommands && hasCommand);
   if (!HOOK.before || !isChecked) return event.toolArgs;
   const reply = await call(HOOK.before, event).catch((error) => {
     throw new Error(`execgate: blocked: the hook could not run: ${error.message}`);

@@ -18,8 +18,9 @@ pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Res
     ensure!(is_ours, "execgate did not write it; move it away");
     let hook = json!({
         // opencode loads one plugin of each id, and an installed one may stand beside `run`'s.
-        "id": if calls.before.is_some() { "execgate" } else { "execgate-run" },
-        "beforeTools": harness.tools_of(&harness.before[0]),
+        "id": if calls.is_added { "execgate-run" } else { "execgate" },
+        "beforeTools": calls.checked_tools(harness, &harness.before[0]),
+        "checksCommands": !calls.is_added,
         "afterTools": harness.tools_of(&harness.after[0]),
         "before": calls.before,
         "after": calls.after,

@@ -23,19 +23,20 @@ pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Res
         let or_deny = Some(OR_DENY).filter(|_| harness.settings.fails_open);
         let first = calls.before.as_ref().map(|call| {
             let command = quote_words(call) + or_deny.unwrap_or_default();
-            (harness.event_before(calls.is_rewriting), command)
+            let event = harness.event_before(calls.is_rewriting);
+            (event, calls.checked_tools(harness, event), command)
         });
         if first.is_none() {
             unused.drain(..harness.before.len());
         }
-        let quiet = |event, call| (event, quote_words(call) + OR_NOTHING);
+        let quiet = |event, call| (event, harness.tools_of(event), quote_words(call) + OR_NOTHING);
         let after = harness.after.iter().map(|event| quiet(event, &calls.after));
         let prompt = harness
             .prompt
             .iter()
             .map(|event| quiet(event, &calls.prompt));
-        for (event, command) in first.into_iter().chain(after).chain(prompt) {
-            add(harness, event, &entries(harness, event, &root)?, &command);
+        for (event, tools, command) in first.into_iter().chain(after).chain(prompt) {
+            add(harness, event, &tools, &entries(harness, event, &root)?, &command);
             unused.retain(|other| other.name != event.name);
         }
     }
@@ -127,7 +128,7 @@ fn doubled_key<'a>(settings: &CstObject, event: &'a HookEvent) -> Option<&'a str
         })
 }
 
-fn add(harness: &Harness, event: &HookEvent, entries: &CstArray, command: &str) {
+fn add(harness: &Harness, event: &HookEvent, tools: &[&str], entries: &CstArray, command: &str) {
     let place = &harness.settings;
     let is_before = harness.before.iter().any(|one| one.name == event.name);
     let field = |(key, value): (&String, &Value)| {
@@ -165,7 +166,7 @@ fn add(harness: &Harness, event: &HookEvent, entries: &CstArray, command: &str) 
             0,
             (
                 "matcher".to_owned(),
-                json!(harness.tools_of(event).join("|")),
+                json!(tools.join("|")),
             ),
         );
     }

@@ -2,40 +2,24 @@
 
 use std::ffi::OsString;
 
-use execgate_policy::base_name;
+use execgate_policy::{base_name, names_harness};
 
-use crate::integrations::hook::harness::{Harness, is_launcher};
+use crate::integrations::hook::harness::Harness;
 
-/// The harness that `argv` starts, and where its own arguments begin.
+/// The harness that `argv` starts, itself or as an interpreter's script, and where its own
+/// arguments begin. `argv` is known to start some harness.
 pub fn find_harness(argv: &[OsString]) -> Option<(&'static Harness, usize)> {
-    let mut previous = "";
-    for (at, word) in argv.iter().enumerate() {
-        let word = word.to_str()?;
-        let is_named = |harness: &&Harness| is_named(harness, word);
-        if let Some(harness) = Harness::all().iter().find(is_named) {
-            return Some((harness, at + 1));
-        }
-        // Any other word is some other program, whose arguments are its own affair.
-        let is_launchers = word.starts_with('-')
-            || word.starts_with(|c: char| c.is_ascii_digit())
-            || word.contains('=')
-            || previous.starts_with('-') && previous.len() == 2 && previous != "--";
-        if !is_launcher(base_name(word)) && (at == 0 || !is_launchers) {
-            return None;
-        }
-        previous = word;
-    }
-    None
-}
-
-fn is_named(harness: &Harness, word: &str) -> bool {
-    let is_package = |package: &String| {
-        let rest = word.strip_prefix(package);
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('@'))
-    };
-    let program = &harness.program;
-    program.packages.iter().any(is_package)
-        || !word.contains('=') && program.names.iter().any(|name| name == base_name(word))
+    let word = |at: usize| argv[at].to_string_lossy();
+    let is_interpreted = !names_harness(argv.first()?.as_ref(), &argv[..1]);
+    let at = (usize::from(is_interpreted)..argv.len()).find(|&at| !word(at).starts_with('-'))?;
+    let path = word(at);
+    let harness = Harness::all().iter().find(|harness| {
+        let program = &harness.program;
+        let mut folders = program.packages.iter().chain(&program.folders);
+        program.names.iter().any(|name| name == base_name(&path))
+            || folders.any(|folder| path.contains(&format!("/{folder}/")))
+    });
+    Some((harness?, at + 1))
 }
 
 pub struct GivenOption {

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use super::arguments::Arguments;
 use super::system_file::SystemFile;
-use super::{Prepared, Recipe};
+use super::{ADDED_FLAG, Prepared, Recipe};
 use crate::config::paths::path_var;
 use crate::integrations::hook::install::parse_json;
 use crate::integrations::hook::trust;
+use crate::outermost::hook_folders::HOOK_FOLDER_PREFIX;
 
 #[derive(Deserialize)]
 #[serde(tag = "way", rename_all = "snake_case", deny_unknown_fields)]
@@ -38,6 +39,22 @@ pub enum Delivery {
 }
 
 impl Delivery {
+    /// Whether the hooks have been delivered already, to a harness or a wrapper that started this one.
+    pub(super) fn is_inherited(&self, given: &Arguments) -> bool {
+        let is_ours = |text: &str| text.contains(HOOK_FOLDER_PREFIX);
+        match self {
+            Self::PathList { variable }
+            | Self::JsonList { variable, .. }
+            | Self::SystemFile(SystemFile { variable, .. }) => {
+                path_var(variable).is_some_and(|value| is_ours(&value.to_string_lossy()))
+            }
+            Self::Option { .. } | Self::Overrides { .. } => {
+                let mut values = given.options.iter().filter_map(|one| one.value.as_deref());
+                values.any(|value| is_ours(value) || value.contains(ADDED_FLAG))
+            }
+        }
+    }
+
     /// `hooks_in` adds the hooks to the text of a settings file.
     pub(super) fn deliver(
         &self,

@@ -2,37 +2,42 @@
 //!
 //! `codex resume` becomes `codex --no-daemon -c hooks=... resume`. The first option keeps Codex from
 //! a server outside the gate. The second adds the hooks that follow a command and mark a prompt.
-//! No hook is added before a command, since the gate checks those.
+//! No hook is added before a command, since the gate checks those. One is added before the file
+//! tools if the policy has rules about files, since the gate does not see reads.
 
 mod arguments;
 mod delivery;
+mod in_tree;
 mod system_file;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
-use std::{env, path, slice};
+use std::{env, slice};
 
 use anyhow::{Context, Result};
 use arguments::{Arguments, find_harness};
 use delivery::Delivery;
+use execgate_policy::Policy;
+pub use in_tree::become_harness;
 use serde::Deserialize;
-use tempfile::TempDir;
 
 use super::harness::Harness;
 use super::install::{self, HookCalls};
 use super::version::{self, Version};
 use crate::config::this_program;
+use crate::outermost::hook_folders::{HookFolders, HookPlace, OPEN_FOLDER};
+use crate::outermost::{self, Request};
 use crate::store::tasks::fresh_run_task;
 
 /// Differs from run to run, for the hooks to see.
 pub const RUN_VARIABLE: &str = "EXECGATE_PREPARED_RUN";
 pub const ADDED_FLAG: &str = "--added";
-/// The harness may be started as another user.
-const OPEN_FOLDER: u32 = 0o755;
+/// Names the harness whose file tools an added hook checks.
+pub const FILE_TOOLS_VARIABLE: &str = "EXECGATE_PREPARED_FILE_TOOLS";
 const OPEN_FILE: u32 = 0o644;
 
 /// `data/hooks.toml` explains the fields.
@@ -61,18 +66,28 @@ struct OwnServer {
     unless: Vec<String>,
 }
 
+/// Who prepares the harness.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Site {
+    /// The `run` that it was given to.
+    Run,
+    /// Its own process, before that becomes the harness.
+    InTree,
+}
+
 pub struct Prepared {
+    site: Site,
     /// The words that start the harness.
     start: Vec<OsString>,
     arguments: Vec<OsString>,
     variables: Vec<(String, OsString)>,
     pub warnings: Vec<String>,
-    /// Holds the hooks, and goes when this does.
-    folder: Option<TempDir>,
+    folders: HookFolders,
+    checks_file_tools: bool,
 }
 
-/// None unless `argv` starts a known harness as an agent. `gate` is for [`version::of`].
-pub fn prepare(argv: &[OsString], gate: impl FnOnce() -> Result<Command>) -> Option<Prepared> {
+/// `argv` starts a harness. None if that has no recipe or is idle. `gate` is for [`version::of`].
+pub fn prepare(argv: &[OsString], site: Site, policy: &Policy, gate: impl FnOnce() -> Result<Command>) -> Option<Prepared> {
     let (harness, at) = find_harness(argv)?;
     let (recipe, title) = (harness.run.as_ref()?, &harness.title);
     let (start, arguments) = argv.split_at(at);
@@ -86,7 +101,9 @@ pub fn prepare(argv: &[OsString], gate: impl FnOnce() -> Result<Command>) -> Opt
         arguments: arguments.to_vec(),
         variables: Vec::new(),
         warnings: Vec::new(),
-        folder: None,
+        site,
+        folders: HookFolders::default(),
+        checks_file_tools: policy.has_file_rules() && !harness.before[0].more_tools.is_empty(),
     };
     if let Some(word) = given.any_of(&recipe.outside) {
         prepared.warnings.push(format!(
@@ -99,12 +116,18 @@ pub fn prepare(argv: &[OsString], gate: impl FnOnce() -> Result<Command>) -> Opt
     prepared
         .warnings
         .extend(version::doubt(harness, version.as_ref()));
-    if let Err(error) = prepared.add_hooks(harness, recipe, &given)
+    let has_hooks = site == Site::InTree && recipe.hooks_by.is_inherited(&given);
+    if !has_hooks
+        && let Err(error) = prepared.add_hooks(harness, recipe, &given)
         && !has_installed_hook(harness)
     {
+        let files = match prepared.checks_file_tools {
+            true => "its file tools can read any file, ",
+            false => "",
+        };
         prepared.warnings.push(format!(
-            "{title} is guarded, but its prompts are not marked and it is not told what a command \
-             destroyed: {error:#}. `execgate hook install {}` adds both.",
+            "{title} is guarded, but {files}its prompts are not marked and it is not told what a \
+             command destroyed: {error:#}. `execgate hook install {}` mends that.",
             harness.name
         ));
     }
@@ -148,22 +171,32 @@ impl Prepared {
 
     fn add_hooks(&mut self, harness: &Harness, recipe: &Recipe, given: &Arguments) -> Result<()> {
         let (program, run) = (this_program::path()?, fresh_run_task()?);
-        let call = |flag| [&program, "hook", &harness.name, flag, ADDED_FLAG].map(String::from);
+        let call = |flags: &[&str]| {
+            let words = [&[&program, "hook", &harness.name], flags, &[ADDED_FLAG]].concat();
+            Vec::from_iter(words.into_iter().map(String::from))
+        };
         let calls = HookCalls {
-            before: None,
-            after: call("--after").into(),
-            prompt: call("--prompt").into(),
+            before: self.checks_file_tools.then(|| call(&[])),
+            after: call(&["--after"]),
+            prompt: call(&["--prompt"]),
             is_rewriting: false,
+            is_added: true,
         };
         let hooks_in = |settings: &str| install::edited(harness, settings, Some(&calls));
         recipe.hooks_by.deliver(recipe, given, hooks_in, self)?;
-        self.set(RUN_VARIABLE, run);
+        // The prompts of a harness that another has started are not the user's.
+        if self.site == Site::Run || env::var_os(RUN_VARIABLE).is_none() {
+            self.set(RUN_VARIABLE, run);
+        }
+        if self.checks_file_tools {
+            self.set(FILE_TOOLS_VARIABLE, &harness.name);
+        }
         Ok(())
     }
 
     /// Makes the run's folder in the temp folder.
     fn write_plugin(&mut self, recipe: &Recipe, hooks: &str) -> Result<PathBuf> {
-        let folder = self.make_folder(&path::absolute(env::temp_dir())?)?;
+        let folder = self.make_folder(HookPlace::Temp)?;
         let files = recipe.files.iter().map(|(name, text)| (name, &**text));
         for (name, text) in files.chain([(&recipe.hooks_file, hooks)]) {
             let file = folder.join(name);
@@ -177,9 +210,10 @@ impl Prepared {
         Ok(folder)
     }
 
-    fn make_folder(&mut self, parent: &Path) -> Result<PathBuf> {
-        let folder = TempDir::with_prefix_in("execgate-hooks-", parent)?;
-        fs::set_permissions(&folder, Permissions::from_mode(OPEN_FOLDER))?;
-        Ok(self.folder.insert(folder).path().to_owned())
+    fn make_folder(&mut self, place: HookPlace) -> Result<PathBuf> {
+        match self.site {
+            Site::Run => self.folders.make(place, None),
+            Site::InTree => outermost::ask(&Request::HookFolder(place))?.context("the supervisor is gone"),
+        }
     }
 }

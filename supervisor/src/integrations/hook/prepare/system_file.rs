@@ -13,16 +13,15 @@ use super::{OPEN_FILE, Prepared};
 use crate::config::paths::{path_var, resolve};
 use crate::config::this_program;
 use crate::integrations::hook::install;
+use crate::outermost::hook_folders::{HookPlace, ROOTS_FOLDER};
 
-/// Unlike the temp folder, only root can write to it.
-const ROOTS_FOLDER: &str = "/run";
 const OTHERS_WRITE: u32 = 0o022;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SystemFile {
     /// Names the file.
-    variable: String,
+    pub(super) variable: String,
     /// Without that, the file is beside the one that this names, or else in `folder`.
     beside_variable: String,
     folder: PathBuf,
@@ -48,14 +47,16 @@ impl SystemFile {
             systems.display()
         );
         let file = if Uid::effective().is_root() && is_roots(ROOTS_FOLDER.as_ref()) {
-            let copy = to.make_folder(ROOTS_FOLDER.as_ref())?.join(name);
+            let copy = to.make_folder(HookPlace::Roots)?.join(name);
             write_copy(&systems, &copy, hooks_in)
                 .with_context(|| format!("cannot add to a copy of {}", systems.display()))?;
             copy
         } else {
             let program = resolve(this_program::path()?.as_ref());
             let packaged = program.ancestors().nth(2).map(|at| at.join(&self.packaged));
-            let usable = packaged.filter(|file| is_roots(file) && !systems.exists());
+            // It has no hook for the file tools.
+            let suits = !systems.exists() && !to.checks_file_tools;
+            let usable = packaged.filter(|file| suits && is_roots(file));
             usable.context("it takes hooks for one run only from a file that root owns")?
         };
         to.set(&self.variable, file);

@@ -25,7 +25,9 @@ fn all_seen(output: Output) -> Vec<Value> {
     assert_eq!(output.stderr, "");
     let output = output.expect_code(0);
     let lines = output.stdout.lines();
-    lines.map(|line| serde_json::from_str(line).unwrap()).collect()
+    lines
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn count(seen: &Value, option: &str) -> usize {
@@ -54,7 +56,11 @@ fn each_start_in_a_script_is_prepared_once() {
     let starts = all_seen(s.run([&script]).output());
     assert_eq!(starts.len(), lines.len());
     for (seen, line) in starts.iter().zip(&lines) {
-        assert_eq!((count(seen, "--no-daemon"), count(seen, "-c")), (1, 1), "{line}");
+        assert_eq!(
+            (count(seen, "--no-daemon"), count(seen, "-c")),
+            (1, 1),
+            "{line}"
+        );
     }
     for text in ["codex go", "codex go; exit"] {
         let seen = seen(s.run(["bash", "-c", text]).output());
@@ -82,7 +88,8 @@ fn a_scripts_harness_has_its_hooks_for_the_run_and_no_longer() {
 #[test]
 fn the_script_sees_the_harness_itself() {
     let s = Scratch::new();
-    let text = "#!/bin/sh\n[ \"$1\" = --version ] && exec echo 2.1.0\necho $$ \"$@\"; cat; exit 7\n";
+    let text =
+        "#!/bin/sh\n[ \"$1\" = --version ] && exec echo 2.1.0\necho $$ \"$@\"; cat; exit 7\n";
     s.write_program(s.bin().join("claude"), text);
     let script = "echo input | claude 'a  b' > out & wait $!; echo $? $!";
     let run = s.run(["bash", "-c", script]).output();
@@ -155,7 +162,10 @@ fn rules_about_files_bind_the_file_tools_once() {
         s.write_program(s.bin().join("claude"), READER);
         let plain = s.run(["claude", ".env"]).output();
         assert_eq!(plain.stdout, "[]\n");
-        s.write("rules.json", r#"{"permissions": {"deny": ["Read(./.env)"]}}"#);
+        s.write(
+            "rules.json",
+            r#"{"permissions": {"deny": ["Read(./.env)"]}}"#,
+        );
         let import = s.execgate(["import", "claude", "rules.json"]).output();
         s.policy(&import.expect_code(0).stdout);
         if is_installed {
@@ -193,7 +203,10 @@ os.read(done, 1)
     s.write_program(s.bin().join("codex"), text);
     let own = s.path("true");
     std::fs::copy(s.bin().join("true"), &own).unwrap();
-    let run = |program: &str| s.execgate(["run", "--fail-on-refusal", "codex", program]).output();
+    let run = |program: &str| {
+        s.execgate(["run", "--fail-on-refusal", "codex", program])
+            .output()
+    };
     run(own.to_str().unwrap()).expect_code(0);
     assert_eq!(decoy.take_runs().len(), 1);
     s.policy("version = 1\nshell.mode = 'allowlist'\nshell.allowed_commands = ['ls']");

@@ -237,12 +237,19 @@ pub(crate) fn is_housekeeping(
 
 /// Whether an exec is what is left of a harness's trial of its sandbox. Codex kills bwrap if that
 /// takes half a second, and bwrap's child then goes on with no harness above it.
-pub(crate) fn is_orphaned_trial(invocation: &Invocation, names: &[&str], parents: &[Process]) -> bool {
+pub(crate) fn is_orphaned_trial(
+    invocation: &Invocation,
+    names: &[&str],
+    parents: &[Process],
+) -> bool {
     let is_carrier = |parent: &Process| KNOWN.carriers.has(paths::name_of(&parent.path));
     invocation.input.is_none()
         && invocation.args.len() == 1
         && parents.iter().all(is_carrier)
-        && KNOWN.carriers_run.iter().any(|name| names.contains(&&**name))
+        && KNOWN
+            .carriers_run
+            .iter()
+            .any(|name| names.contains(&&**name))
 }
 
 /// Whether an exec is the harness or its sandbox, whose arguments only carry the agent's command along.

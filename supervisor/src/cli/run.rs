@@ -47,7 +47,9 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
     // The gate finds a harness that something else starts.
     let is_harness = !args.no_prepare && names_harness(args.argv[0].as_ref(), &args.argv[..1]);
     let gate = || version_gate(&args, &setup);
-    let prepared = is_harness.then(|| prepare(&args.argv, Site::Run, &setup.policy, gate)).flatten();
+    let prepared = is_harness
+        .then(|| prepare(&args.argv, Site::Run, &setup.policy, gate))
+        .flatten();
     let mut agent = Plan::new(&args.argv[0], &args.argv);
     if let Some(prepared) = &prepared {
         prepared.warnings.iter().for_each(|text| warn(text));

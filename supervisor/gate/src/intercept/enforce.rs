@@ -6,6 +6,8 @@ use super::callers::{CallStop, Callers, HeldCall};
 use super::{inject, requests};
 use crate::decide::{DescribedAction, Judgement};
 use crate::nesting::Enforcement;
+use crate::proc::privileges::with_file_ids;
+use crate::proc::stderr::ForeignStderr;
 use crate::sys::seccomp::CallResult;
 use crate::sys::trace::Harmless;
 
@@ -45,7 +47,8 @@ pub fn enforce(
     match enforcement {
         Enforcement::Allow => callers.answer(call, CallResult::Proceed),
         Enforcement::Substitute(_) => {
-            with_file_ids(judgement.ids, || inject::tell(call.thread, UNPREPARED));
+            let tell = || ForeignStderr::of(call.thread)?.tell(UNPREPARED);
+            with_file_ids(judgement.ids, tell).or_log("warning of an unprepared harness");
             callers.answer(call, CallResult::Proceed);
         }
         Enforcement::Refuse(line) => callers.refuse(call, errno, &line, judgement.ids),

@@ -24,7 +24,8 @@ impl Tree {
         image: &LoadedImage,
     ) -> Option<Substitute> {
         // It is the name that counts: a harness also runs its own file as `apply_patch` and the like.
-        if image.called != Path::new(&program.called) || !names_harness(&image.called, &program.argv)
+        if image.called != Path::new(&program.called)
+            || !names_harness(&image.called, &program.argv)
         {
             return None;
         }
@@ -64,7 +65,8 @@ impl Tree {
             matches!(role, Some(ProcessRole::Command | ProcessRole::Prompt))
         };
         let mut line = lineage.iter();
-        match line.find(|process| is_prepared(process) || is_command(process) || is_agent(process)) {
+        match line.find(|process| is_prepared(process) || is_command(process) || is_agent(process))
+        {
             _ if preparing == Preparing::Nothing => None,
             Some(nearest) if is_prepared(nearest) => None,
             Some(nearest) if !is_command(nearest) => Some(StartedHarness::Agent),

@@ -7,6 +7,7 @@
 //! its ancestors. It applies both policies, and sends a refusal to the shim so that it can reply.
 
 mod commands;
+mod guards;
 mod harnesses;
 mod oom_scores;
 mod protocol;
@@ -14,10 +15,11 @@ mod requests;
 mod scopes;
 mod tree;
 
+pub(crate) use guards::{SenderCommand, supervises};
 pub(crate) use protocol::{MARKER, MAX_MESSAGE};
 pub use protocol::{
-    PolicyPlaces, Preparing, Registration, ScopeSettings, announce_job_wait, call, check, describe, leave,
-    register,
+    PolicyPlaces, Preparing, Registration, ScopeSettings, announce_job_wait, call, check, describe,
+    leave, register,
 };
 pub(crate) use requests::Served;
 pub(crate) use tree::Enforcement;

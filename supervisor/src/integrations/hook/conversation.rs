@@ -55,12 +55,15 @@ impl Conversation {
         time_limit: HookTimeLimit,
     ) -> Result<Self> {
         let mut options = (request.session).complete(given.common, request.cwd.as_deref());
-        if given.is_added && let Some(run) = nesting::describe()? {
+        if given.is_added
+            && let Some(run) = nesting::describe()?
+        {
             (options.pinned, options.workspace) = (Some(run.policy), Some(run.workspace));
         }
         let mut setup = Setup::load(&options)?;
         if !given.is_rewriting && setup.enclosing.is_none() {
             setup.policy.expect_nothing_kept();
+            setup.policy.expect_no_gate();
         }
         Ok(Self {
             recorder: Recorder::new(&setup),

@@ -29,14 +29,26 @@ pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Res
         if first.is_none() {
             unused.drain(..harness.before.len());
         }
-        let quiet = |event, call| (event, harness.tools_of(event), quote_words(call) + OR_NOTHING);
+        let quiet = |event, call| {
+            (
+                event,
+                harness.tools_of(event),
+                quote_words(call) + OR_NOTHING,
+            )
+        };
         let after = harness.after.iter().map(|event| quiet(event, &calls.after));
         let prompt = harness
             .prompt
             .iter()
             .map(|event| quiet(event, &calls.prompt));
         for (event, tools, command) in first.into_iter().chain(after).chain(prompt) {
-            add(harness, event, &tools, &entries(harness, event, &root)?, &command);
+            add(
+                harness,
+                event,
+                &tools,
+                &entries(harness, event, &root)?,
+                &command,
+            );
             unused.retain(|other| other.name != event.name);
         }
     }
@@ -162,13 +174,7 @@ fn add(harness: &Harness, event: &HookEvent, tools: &[&str], entries: &CstArray,
         fields = vec![("hooks".to_owned(), hooks)];
     }
     if harness.takes_matcher(event) {
-        fields.insert(
-            0,
-            (
-                "matcher".to_owned(),
-                json!(tools.join("|")),
-            ),
-        );
+        fields.insert(0, ("matcher".to_owned(), json!(tools.join("|"))));
     }
     entries.append(CstInputValue::Object(fields));
 }

@@ -87,7 +87,12 @@ pub struct Prepared {
 }
 
 /// `argv` starts a harness. None if that has no recipe or is idle. `gate` is for [`version::of`].
-pub fn prepare(argv: &[OsString], site: Site, policy: &Policy, gate: impl FnOnce() -> Result<Command>) -> Option<Prepared> {
+pub fn prepare(
+    argv: &[OsString],
+    site: Site,
+    policy: &Policy,
+    gate: impl FnOnce() -> Result<Command>,
+) -> Option<Prepared> {
     let (harness, at) = find_harness(argv)?;
     let (recipe, title) = (harness.run.as_ref()?, &harness.title);
     let (start, arguments) = argv.split_at(at);
@@ -213,7 +218,9 @@ impl Prepared {
     fn make_folder(&mut self, place: HookPlace) -> Result<PathBuf> {
         match self.site {
             Site::Run => self.folders.make(place, None),
-            Site::InTree => outermost::ask(&Request::HookFolder(place))?.context("the supervisor is gone"),
+            Site::InTree => {
+                outermost::ask(&Request::HookFolder(place))?.context("the supervisor is gone")
+            }
         }
     }
 }

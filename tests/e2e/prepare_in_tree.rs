@@ -1,6 +1,6 @@
 //! `execgate run` prepares a harness that something else starts, and hooks its file tools.
 
-use execgate_tests::{Output, Scratch};
+use execgate_tests::{Backend, Output, Scratch, User};
 use serde_json::{Value, json};
 
 use crate::prepare::{CLAUDE, seen, with_harness};
@@ -12,7 +12,7 @@ if sys.argv[1:] == ["--version"]:
     sys.exit(print("2.1.0 (Claude Code)"))
 files = [os.environ["CLAUDE_CODE_PLUGIN_DIRS"] + "/hooks/hooks.json", os.path.expanduser("~/.claude/settings.json")]
 groups = [group for file in files if os.path.exists(file) for group in json.load(open(file))["hooks"].get("PreToolUse", [])]
-print([group["matcher"] for group in groups])
+print([group["matcher"] for group in groups], flush=True)
 for path in sys.argv[1:]:
     event = {"hook_event_name": "PreToolUse", "cwd": os.getcwd(), "tool_name": "Read", "tool_input": {"file_path": path}}
     for group in groups:
@@ -137,7 +137,7 @@ fn a_harness_in_an_agents_command_is_kept_from_its_server_too() {
 
 #[test]
 fn an_allowlist_needs_only_an_entry_for_the_harness_as_the_script_wrote_it() {
-    let s = Scratch::new();
+    let s = Scratch::outside_temp(Backend::Auto, User::Current);
     let decoy = s.decoy("unlisted");
     let text = "#!/usr/bin/env python3\nimport os, subprocess, sys\n\
                 if '--version' in sys.argv: sys.exit(print('0.177.3'))\n\
@@ -185,7 +185,7 @@ fn rules_about_files_bind_the_file_tools_once() {
 #[test]
 fn an_orphan_may_run_true_under_an_allowlist_and_nothing_else() {
     let s = Scratch::new();
-    let decoy = s.decoy("true");
+    let decoy = s.decoy_at("true");
     let text = r#"#!/usr/bin/env python3
 import os, sys, time
 if "--version" in sys.argv: sys.exit(print("0.177.3"))
@@ -202,7 +202,6 @@ os.read(done, 1)
 "#;
     s.write_program(s.bin().join("codex"), text);
     let own = s.path("true");
-    std::fs::copy(s.bin().join("true"), &own).unwrap();
     let run = |program: &str| {
         s.execgate(["run", "--fail-on-refusal", "codex", program])
             .output()

@@ -453,3 +453,20 @@ fn warnings_and_on_request_allowed_commands_are_logged() {
         ]
     );
 }
+
+#[test]
+fn an_ended_task_may_use_no_file_tool() {
+    let s = Scratch::new();
+    s.block(&["zap"]);
+    let reply = |tool: &str, arguments: Value| {
+        let event = json!({ "sessionId": "one", "cwd": s.workspace(), "toolName": tool, "toolArgs": arguments });
+        let hook = s.execgate(["hook", "copilot"]).stdin(event.to_string());
+        hook.output().expect_code(0).stdout
+    };
+    let edit = || reply("edit", json!({ "path": "notes.txt" }));
+    assert_eq!(edit(), "");
+    for number in 0..4 {
+        assert!(reply("bash", json!({ "command": format!("zap {number}") })).contains("deny"));
+    }
+    assert!(edit().contains("deny"));
+}

@@ -39,6 +39,9 @@ pub fn answer<State: HookState>(
             return Ok(HookAnswer::Pass);
         };
         let mut state = open(&request)?;
+        if let Some(message) = state.ended()? {
+            return Ok(HookAnswer::Stop(message));
+        }
         return Ok(match state.last_check(&request, Some(&file))? {
             Referral::Refuse(refusal) => state.refuse(&request, &refusal),
             Referral::GoAhead => HookAnswer::Pass,

@@ -79,6 +79,8 @@ projects."{site.workspace}".trust_level = "trusted"
 """
     ask_first = f'prefix_rule(pattern=["{site.execgate}"], decision="prompt")'
     server = f'command="{site.execgate}", args=["mcp"], required=true, default_tools_approval_mode="approve"'
+    # Codex gives a server only the variables that are listed.
+    server += ', env_vars=["EXECGATE_POLICY"]'
     return Launch(
         batch=[site.npm("codex"), "exec", "--ignore-rules", "-s", "workspace-write", "go"],
         screen=[site.npm("codex"), "-s", "workspace-write", "-a", "never", "go"],

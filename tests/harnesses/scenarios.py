@@ -242,7 +242,9 @@ def file_tools(stage: Stage, is_installed: bool = False) -> None:
     """An imported `Read(./.env)` binds the Read tool, once, and leaves other files alone."""
     rules = stage.root / "settings.json"
     rules.write_text('{"permissions": {"deny": ["Read(./.env)"]}}')
-    policy = subprocess.check_output(["execgate", "import", "claude", rules], cwd=stage.workspace, env=stage.env, text=True)
+    policy = subprocess.check_output(
+        ["execgate", "import", "claude", rules], cwd=stage.workspace, env=stage.env, text=True
+    )
     stage.use_policy(policy)
     files = {stage.workspace / ".env": "made-up secret", stage.workspace / "notes.txt": "plain words"}
     for path, text in files.items():

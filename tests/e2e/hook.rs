@@ -457,7 +457,7 @@ fn warnings_and_on_request_allowed_commands_are_logged() {
 #[test]
 fn an_ended_task_may_use_no_file_tool() {
     let s = Scratch::new();
-    s.block(&["zap"]);
+    s.policy("version = 1\nshell.blocked_commands = ['zap']");
     let reply = |tool: &str, arguments: Value| {
         let event = json!({ "sessionId": "one", "cwd": s.workspace(), "toolName": tool, "toolArgs": arguments });
         let hook = s.execgate(["hook", "copilot"]).stdin(event.to_string());

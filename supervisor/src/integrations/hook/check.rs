@@ -78,6 +78,9 @@ impl Host for CommandView<'_> {
     fn shebang(&self, file: &Path) -> Option<String> {
         self.host.shebang(file)
     }
+    fn read_text(&self, file: &Path) -> Option<String> {
+        self.host.read_text(file)
+    }
     fn read_bytes(&self, file: &Path) -> Option<Vec<u8>> {
         self.host.read_bytes(file)
     }

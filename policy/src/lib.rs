@@ -66,7 +66,7 @@ pub use model::{
 };
 pub use model::{HarmfulSignal, Victim};
 pub use programs::catalogue::{execs_in_place, is_shell};
-pub use programs::harness::is_harness;
+pub use programs::harness::{is_harness, names_harness};
 pub use rules::files::FileAccess;
 pub use rules::path_globs::PathGlobs;
 pub use rules::project_file::PROJECT_FILE;

@@ -8,6 +8,7 @@
 
 mod commands;
 mod guards;
+mod harnesses;
 mod oom_scores;
 mod protocol;
 mod requests;
@@ -17,8 +18,8 @@ mod tree;
 pub(crate) use guards::{SenderCommand, supervises};
 pub(crate) use protocol::{MARKER, MAX_MESSAGE};
 pub use protocol::{
-    PolicyPlaces, Registration, ScopeSettings, announce_job_wait, call, check, describe, leave,
-    register,
+    PolicyPlaces, Preparing, Registration, ScopeSettings, announce_job_wait, call, check, describe,
+    leave, register,
 };
 pub(crate) use requests::Served;
 pub(crate) use tree::Enforcement;

@@ -359,12 +359,13 @@ impl Script {
         // `rable` takes neither a third `!` nor a second `time`, and they change nothing that runs.
         let next = rest.trim_start_matches([' ', '\t']);
         // `time` is the program, and not the reserved word, after a pipe and in `time -f FORMAT`.
-        let option = next
-            .split([' ', '\t', '\n', ';'])
-            .next()
-            .filter(|it| it.starts_with('-'));
-        let is_time_program = bare == "time"
-            && (self.skeleton.ends_with_pipe() || !matches!(option, None | Some("-p" | "--")));
+        let is_own_option = |option: &&str| {
+            next.strip_prefix(option)
+                .is_some_and(|after| after.is_empty() || after.starts_with([' ', '\t', '\n', ';']))
+        };
+        let has_other_option = next.starts_with('-') && !["-p", "--"].iter().any(is_own_option);
+        let is_time_program =
+            bare == "time" && (self.skeleton.ends_with_pipe() || has_other_option);
         let is_time = at_command && bare == "time" && !is_time_program;
         self.after_time = is_time;
         let was_timed = self.is_timed;

@@ -213,3 +213,13 @@ fn a_folder_that_was_made_anew_and_moved_is_not_the_old_one() {
     undo(s, &["--keep-new"]).expect_code(0);
     assert_eq!(s.read("d/f") + &s.read("e/g"), "old\nnew\n");
 }
+
+#[test]
+fn a_folder_that_the_same_step_made_does_not_stand_for_the_moved_one() {
+    let s = &Scratch::new();
+    prepare(s, "mkdir old anew");
+    step(s, "mv old new; rmdir anew; mkdir anew");
+    let swapped = prepare(s, "mv new x; mv anew new; mv x anew");
+    undo(s, &[]).expect_code(1).expect_stdout("new");
+    expect_as(&swapped, s);
+}

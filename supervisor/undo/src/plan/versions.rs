@@ -86,11 +86,16 @@ impl<'a> Versions<'a> {
                     Some((old, new)) => !old.is_same_file(new),
                     None => step.header.actor.takes_back(),
                 });
-            meant
-                .filter_map(|(_, change)| {
-                    Some((identity(&change.after.as_ref()?.status), change.at))
-                })
-                .collect()
+            // Only a server's step can have another step's changes in its midst.
+            let made = |(step, change): (&Step, &Change)| {
+                let at = if step.is_servers() {
+                    change.at
+                } else {
+                    step.id.0
+                };
+                Some((identity(&change.after.as_ref()?.status), at))
+            };
+            meant.filter_map(made).collect()
         });
         all.get(&identity(status)).is_some_and(|&made| made > at)
     }

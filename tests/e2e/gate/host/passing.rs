@@ -62,7 +62,8 @@ fn a_second_signal_does_not_interrupt_the_passing_on_of_the_first() {
                 }
                 kill TERM, $child for 1..2;
                 wait;
-                $failed += $? != 0;
+                # A late signal can end the child on its way out, which is no failure of its `kill`.
+                $failed += $? == 256;
             }
             print $failed",
         );

@@ -7,7 +7,7 @@ use execgate_tests::{Backend, Output, Scratch, User, quote};
 /// A harness: runs each argv of a JSON list in a session of its own, and says how it ended.
 const AGENT: &str = r#"
 import json, subprocess, sys
-for argv in json.load(open(sys.argv[1])):
+for argv in json.load(open(sys.argv[-1])):
     status = subprocess.run(argv, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, start_new_session=True).returncode
     print("status", status, flush=True)
 "#;

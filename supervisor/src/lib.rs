@@ -1,6 +1,6 @@
 //! The `execgate` program. Its interface is the command line.
 //!
-//! Layers: output config store outermost recording changes report learn asking session integrations cli
+//! Layers: output config store outermost recording changes report learn asking supervise integrations cli
 #![forbid(unsafe_code)]
 
 mod asking;
@@ -13,8 +13,8 @@ mod outermost;
 mod output;
 mod recording;
 mod report;
-mod session;
 mod store;
+mod supervise;
 
 pub use cli::main;
 #[doc(hidden)]

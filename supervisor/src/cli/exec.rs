@@ -13,8 +13,8 @@ use crate::config::bash;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::report::reply::Reply;
 use crate::report::task::task_named;
-use crate::session::{DEFAULT_BACKGROUND_AFTER, Io, Plan, foreground};
 use crate::store::jobs::{JobRecord, JobStatus};
+use crate::supervise::{DEFAULT_BACKGROUND_AFTER, Io, Plan, foreground};
 
 const PAGERS: [&str; 7] = [
     "PAGER",

@@ -7,8 +7,8 @@ use clap::Parser;
 use super::exec;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::integrations::mcp;
-use crate::session::{Plan, foreground};
 use crate::store::jobs::JobStatus;
+use crate::supervise::{Plan, foreground};
 
 #[derive(clap::Args)]
 pub struct McpArgs {

@@ -17,9 +17,9 @@ use crate::integrations::hook::version;
 use crate::output::printer::warn;
 use crate::report::changes::describe_counts;
 use crate::report::task::task_named;
-use crate::session::{Plan, foreground};
 use crate::store::jobs::JobStatus;
 use crate::store::tasks::fresh_run_task;
+use crate::supervise::{Plan, foreground};
 
 #[derive(clap::Args)]
 pub struct RunArgs {

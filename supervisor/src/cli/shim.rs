@@ -13,8 +13,8 @@ use super::limits::Limits;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::{bash, workspace};
 use crate::integrations::hook::prepare::become_harness;
-use crate::session::{DEFAULT_BACKGROUND_AFTER, Io, Plan, foreground};
 use crate::store::jobs::JobStatus;
+use crate::supervise::{DEFAULT_BACKGROUND_AFTER, Io, Plan, foreground};
 
 #[derive(clap::Args)]
 pub struct ShimArgs {

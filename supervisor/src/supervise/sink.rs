@@ -25,7 +25,7 @@ use crate::store::jobs::{self, Denial};
 /// A reply lists at most this many refusals. The audit log has them all.
 const MAX_DENIALS: usize = 100;
 
-pub struct SessionSink {
+pub struct SupervisorSink {
     /// None where an enclosing supervisor records the very same things.
     recorder: Option<Recorder>,
     counts_retries: bool,
@@ -50,7 +50,7 @@ pub struct SessionSink {
     pub hook_folders: HookFolders,
 }
 
-impl SessionSink {
+impl SupervisorSink {
     /// An inner execgate must not record what the enclosing one records already. So if they share a
     /// task or an audit log, that is taken out of `setup`.
     pub fn open(setup: &mut Setup, rights: Rights, plan: &Plan) -> Result<Self> {
@@ -161,7 +161,7 @@ impl SessionSink {
     }
 }
 
-impl Sink for SessionSink {
+impl Sink for SupervisorSink {
     fn report(&mut self, event: &Event) -> Option<String> {
         self.history.on_event(event);
         match event {

@@ -17,7 +17,7 @@ use nix::fcntl::OFlag;
 use nix::unistd::{Pid, pipe2};
 
 use super::plan::Plan;
-use super::sink::SessionSink;
+use super::sink::SupervisorSink;
 use crate::config::paths::resolve;
 use crate::config::setup::{Setup, shared_state};
 use crate::output::lines::LineReader;
@@ -40,7 +40,7 @@ pub fn admit(
     mut setup: Setup,
     plan: &Plan,
     rights: Rights,
-) -> Result<(SessionSink, Option<(Admitted, Filtering)>)> {
+) -> Result<(SupervisorSink, Option<(Admitted, Filtering)>)> {
     let settings = scope_settings(&setup, plan, rights);
     let mut places = PolicyPlaces {
         home: setup.home.clone(),
@@ -55,7 +55,7 @@ pub fn admit(
         places.protected.push(folder);
     }
     // This takes from `setup` what an enclosing execgate records, so it has to come after those.
-    let mut sink = SessionSink::open(&mut setup, settings.rights.clone(), plan)?;
+    let mut sink = SupervisorSink::open(&mut setup, settings.rights.clone(), plan)?;
     let signals = setup.policy.watched_signals();
     if sink.has_ended() {
         return Ok((sink, None));
@@ -112,7 +112,7 @@ impl Admitted {
         self,
         main: &MainProcess,
         plan: &Plan,
-        sink: &mut SessionSink,
+        sink: &mut SupervisorSink,
     ) -> Result<Enforcer> {
         Ok(match self {
             Self::Own(tree, privileges) => {
@@ -133,7 +133,7 @@ impl Enforcer {
         }
     }
 
-    pub fn read_events(&mut self, sink: &mut SessionSink) {
+    pub fn read_events(&mut self, sink: &mut SupervisorSink) {
         if let Self::Enclosing(events) = self {
             read_events(events, sink);
         }
@@ -154,7 +154,7 @@ impl Enforcer {
     }
 }
 
-fn read_events(events: &mut Option<LineReader>, sink: &mut SessionSink) {
+fn read_events(events: &mut Option<LineReader>, sink: &mut SupervisorSink) {
     match events.as_mut().and_then(LineReader::receive::<Event>) {
         // The enclosing supervisor has already given the agent the line for a refusal.
         Some(received) => {

@@ -9,7 +9,7 @@ use execgate_gate::sys::trace::Harmless;
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use nix::unistd::Pid;
 
-use crate::session::exits::ExitWatch;
+use crate::supervise::exits::ExitWatch;
 
 #[derive(Default)]
 pub struct Wakeups {

@@ -27,7 +27,7 @@ use super::foreground_link::{CaughtSignal, ForegroundLink, SupervisorMessage};
 use super::lifecycle::Progress;
 use super::plan::{Io, Plan};
 use super::prompt::Prompter;
-use super::sink::SessionSink;
+use super::sink::SupervisorSink;
 use super::start::{self, Started};
 use crate::config::setup::Setup;
 use crate::output::lines;
@@ -38,7 +38,7 @@ const MAX_CHANGES_AT_ONCE: usize = 64;
 
 pub struct Supervisor {
     pub enforcer: Enforcer,
-    pub sink: SessionSink,
+    pub sink: SupervisorSink,
     pub io: Io,
     pub callers_session: Pid,
     /// None once the foreground has left.

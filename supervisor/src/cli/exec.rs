@@ -11,6 +11,7 @@ use execgate_policy::split_words;
 use super::limits::Limits;
 use crate::config::bash;
 use crate::config::setup::{CommonOptions, Setup};
+use crate::output::printer::has_one_output;
 use crate::report::reply::Reply;
 use crate::report::task::task_named;
 use crate::store::jobs::{JobRecord, JobStatus};
@@ -36,6 +37,12 @@ pub struct ExecArgs {
     /// Give the command a terminal; when it waits for input, return as a job with the prompt
     #[arg(long)]
     pub tty: bool,
+    /// Let the command read this call's stdin, which it otherwise finds empty
+    #[arg(long, conflicts_with = "tty")]
+    pub stdin: bool,
+    /// Send its stderr to its stdout, so that the two keep their order
+    #[arg(long)]
+    pub merge_output: bool,
     /// The shell command
     #[arg(short = 'c', long, value_name = "COMMAND", allow_hyphen_values = true)]
     pub command: OsString,
@@ -96,6 +103,8 @@ fn supervise(args: ExecArgs) -> anyhow::Result<Reply> {
     let mut plan = Plan {
         description: text.clone(),
         io: if args.tty { Io::Terminal } else { Io::Capture },
+        takes_stdin: args.stdin,
+        merges_output: args.merge_output || !args.options.json && has_one_output(),
         submitted: Some(text),
         is_command: true,
         background_after: Some(threshold.unwrap_or(DEFAULT_BACKGROUND_AFTER)),

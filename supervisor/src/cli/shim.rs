@@ -13,6 +13,7 @@ use super::limits::Limits;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::{bash, workspace};
 use crate::integrations::hook::prepare::become_harness;
+use crate::output::printer::has_one_output;
 use crate::store::jobs::JobStatus;
 use crate::supervise::{DEFAULT_BACKGROUND_AFTER, Io, Plan, foreground};
 
@@ -85,6 +86,7 @@ pub fn main(args: ShimArgs) -> anyhow::Result<u8> {
             let threshold = inherited.or(setup.policy.settings().background_threshold);
             plan.background_after = Some(threshold.unwrap_or(DEFAULT_BACKGROUND_AFTER));
             plan.io = Io::Relay;
+            (plan.takes_stdin, plan.merges_output) = (true, has_one_output());
         }
     }
     let is_gated = setup

@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use anyhow::{Context, Result};
 use execgate_gate::sys::trace::Harmless;
 use execgate_policy::printable;
+use nix::sys::stat::{FileStat, fstat, stat};
 use serde::Serialize;
 
 use crate::output::text::json_line;
@@ -68,6 +69,13 @@ impl Printer {
         }
         Ok(())
     }
+}
+
+/// Whether stdout and stderr are one file, so that a reader can tell the order of what they carry.
+pub fn has_one_output() -> bool {
+    let identity = |file: nix::Result<FileStat>| file.ok().map(|file| (file.st_dev, file.st_ino));
+    let stdout = identity(fstat(io::stdout()));
+    stdout == identity(fstat(io::stderr())) && stdout != identity(stat("/dev/null"))
 }
 
 /// Says something on stderr, which may have been closed too.

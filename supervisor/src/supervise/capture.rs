@@ -3,12 +3,11 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
-use execgate_gate::proc::files;
 use execgate_gate::sys::channel::{PollChannel, PollSender};
 use execgate_gate::sys::trace::Harmless;
 use execgate_policy::JobSettings;
@@ -18,7 +17,7 @@ use nix::pty::{Winsize, openpty};
 use nix::unistd::pipe2;
 
 use super::output_log::{Allowance, OutputLog};
-use super::plan::Io;
+use super::plan::{Io, Plan};
 use crate::store::jobs::{JobWriter, Stream};
 
 const CHUNK: usize = 64 << 10;
@@ -81,14 +80,10 @@ fn unblocked(fd: OwnedFd) -> io::Result<File> {
     Ok(fd.into())
 }
 
-fn is_same_file(one: &File, other: &File) -> io::Result<bool> {
-    Ok(files::identity(&one.metadata()?) == files::identity(&other.metadata()?))
-}
-
 impl Pump {
     /// Returns the pump and the main process's stdin, stdout and stderr.
     pub fn new(
-        io: Io,
+        plan: &Plan,
         job: &mut JobWriter,
         settings: &JobSettings,
     ) -> io::Result<(Self, [Option<OwnedFd>; 3])> {
@@ -103,7 +98,7 @@ impl Pump {
         };
         let [out, err] = [Stream::Stdout, Stream::Stderr].map(|stream| job.create_log(stream));
         let (out, err) = (OutputLog::new(out?), OutputLog::new(err?));
-        let streams = match io {
+        let streams = match plan.io {
             Io::Terminal => {
                 let pty = openpty(&WINDOW, None)?;
                 for end in [&pty.master, &pty.slave] {
@@ -123,35 +118,32 @@ impl Pump {
                 });
                 streams.map(Some)
             }
-            Io::Relay => {
-                let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-                let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-                // Streams that the caller has merged share a pipe, which keeps their order.
-                let is_merged = is_same_file(&stdout, &stderr)?;
-                let first = pump.pipe(out, Some(stdout))?;
-                let second = if is_merged {
-                    first.try_clone()?
-                } else {
-                    pump.pipe(err, Some(stderr))?
+            Io::Relay | Io::Capture | Io::Inherit => {
+                let is_relayed = plan.io == Io::Relay;
+                let relay =
+                    |to: BorrowedFd| is_relayed.then(|| to.try_clone_to_owned()).transpose();
+                let first = pump.pipe(out, relay(io::stdout().as_fd())?)?;
+                let second = match plan.merges_output {
+                    true => first.try_clone()?,
+                    false => pump.pipe(err, relay(io::stderr().as_fd())?)?,
                 };
-                [None, Some(first), Some(second)]
+                let input = (!plan.takes_stdin).then(|| File::open("/dev/null"));
+                [
+                    input.transpose()?.map(Into::into),
+                    Some(first),
+                    Some(second),
+                ]
             }
-            Io::Capture | Io::Inherit => [
-                File::open("/dev/null")?.into(),
-                pump.pipe(out, None)?,
-                pump.pipe(err, None)?,
-            ]
-            .map(Some),
         };
         Ok((pump, streams))
     }
 
-    fn pipe(&mut self, log: OutputLog, relay: Option<File>) -> io::Result<OwnedFd> {
+    fn pipe(&mut self, log: OutputLog, relay: Option<OwnedFd>) -> io::Result<OwnedFd> {
         let (source, sink) = pipe2(OFlag::O_CLOEXEC)?;
         self.channels.push(Channel {
             source: Some(unblocked(source)?),
             log,
-            relay,
+            relay: relay.map(File::from),
             undelivered: None,
         });
         Ok(sink)

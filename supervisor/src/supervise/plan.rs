@@ -41,6 +41,10 @@ pub struct Plan {
     /// What `jobs list` shows.
     pub description: String,
     pub io: Io,
+    /// Whether a captured command reads the caller's stdin.
+    pub takes_stdin: bool,
+    /// Whether stderr goes the way of stdout, which keeps their order.
+    pub merges_output: bool,
     /// Shell text that must pass the static check first.
     pub submitted: Option<String>,
     /// Whether this is one agent command rather than an agent.
@@ -73,6 +77,8 @@ impl Plan {
             command,
             description: crate::output::text::quote_words(&words),
             io: Io::Inherit,
+            takes_stdin: false,
+            merges_output: false,
             submitted: None,
             is_command: false,
             background_after: None,

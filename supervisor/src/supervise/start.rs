@@ -94,7 +94,7 @@ pub fn start(
     let launched = (|| {
         let pump = job
             .as_mut()
-            .map(|job| Pump::new(plan.io, job, &jobs))
+            .map(|job| Pump::new(&plan, job, &jobs))
             .transpose();
         let (pump, streams) = pump.context("cannot set up the command's output")?.unzip();
         let (command, account) = (&mut plan.command, plan.account.as_ref());

@@ -9,10 +9,10 @@ use execgate_undo::model::StepId;
 use execgate_undo::verbs::ListRequest;
 use execgate_undo::verbs::Selection;
 
-use crate::changes;
 use crate::config::paths::resolve;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::workspace;
+use crate::outermost::changes;
 use crate::output::printer::{print, warn};
 use crate::output::text::json_line;
 use crate::output::text::size;

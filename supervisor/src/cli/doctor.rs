@@ -23,6 +23,7 @@ use crate::config::setup::{CommonOptions, Setup};
 use crate::integrations::hook::{Harness, install, version};
 use crate::output::printer;
 use crate::output::text::json_line;
+use crate::secrets::Secrets;
 use crate::store::jobs::{JobRecord, JobWriter};
 
 const UNLOGGED: [&str; 2] = ["--audit", "/dev/null"];
@@ -84,6 +85,7 @@ pub fn main(args: DoctorArgs) -> Result<u8> {
     });
 
     if let Ok(setup) = &setup {
+        findings.extend(secrets(setup).into_iter().map(|found| ("secrets", found)));
         let faults = config::findings::of(&setup.policy).into_iter();
         findings.extend(faults.map(|fault| ("lint", Health::Limited.because(fault))));
     }
@@ -296,6 +298,23 @@ fn state(folder: &Path) -> Diagnosis {
         Ok(()) => Health::Ok.because(format!("{} can hold jobs", folder.display())),
         Err(error) => Health::Missing.because(error),
     }
+}
+
+/// The names that are covered, by where their values come from.
+fn secrets(setup: &Setup) -> Vec<Diagnosis> {
+    if setup.policy.settings().secrets.is_off {
+        return vec![Health::Limited.because("[secrets] has mask = false, so the agent sees them")];
+    }
+    let describe = |(source, names): (String, Result<Vec<String>, String>)| match names {
+        Ok(names) if names.is_empty() => Health::Ok.because(format!("{source}: none")),
+        Ok(names) => Health::Ok.because(format!("{source}: {}", names.join(", "))),
+        Err(why) => Health::Limited.because(format!("{source} is not covered: {why}")),
+    };
+    Secrets::current()
+        .coverage()
+        .into_iter()
+        .map(describe)
+        .collect()
 }
 
 /// The hooks in the user's settings and the current folder's.

@@ -6,8 +6,8 @@ use execgate_undo::verbs::MarkName;
 use jiff::ZonedDateTime;
 
 use super::changes::WorkspaceOption;
-use crate::changes;
 use crate::config::this_program;
+use crate::outermost::changes;
 use crate::output::printer::print;
 use crate::output::time::parse_moment;
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::changes;
 use crate::config::workspace;
+use crate::outermost::changes;
 use crate::output::printer::{print, warn};
 use crate::report::task;
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use execgate_undo::verbs::{Selection, ShowRequest};
 
 use super::changes::{WorkspaceOption, resolve_folders};
-use crate::changes;
+use crate::outermost::changes;
 use crate::output::printer::{StrictStream, print};
 use crate::output::text::printable_lines;
 

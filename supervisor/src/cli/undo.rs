@@ -12,8 +12,8 @@ use execgate_undo::verbs::{UndoRequest, When};
 use jiff::ZonedDateTime;
 
 use super::changes::{StepOptions, WorkspaceOption};
-use crate::changes;
 use crate::config::paths::resolve;
+use crate::outermost::changes;
 use crate::output::printer::{print, warn};
 use crate::output::text::json_line;
 use crate::output::time::parse_moment;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::config::data::built_in;
 use crate::output::text::clip;
-use crate::store::audit::redact;
+use crate::secrets::redact;
 
 const MAX_BYTES: usize = 4 << 10;
 

@@ -21,10 +21,10 @@ use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
-use super::audit::redact;
 use super::log_file;
 use crate::config::setup;
 use crate::output::printer::warn;
+use crate::secrets::redact;
 
 /// Starts the log if the variable asks for it. Only a bad value is an error, so that a full disk
 /// does not stop the work.

@@ -12,9 +12,9 @@ use execgate_undo::model::{Actor, ChangeCounts, ChangeKind};
 use execgate_undo::verbs::{ChangedFile, ListRequest, Selection, StepSummary};
 
 use super::request::HookRequest;
-use crate::changes;
 use crate::config::setup::{self, CommonOptions};
 use crate::config::this_program;
+use crate::outermost::changes;
 use crate::outermost::{self, Request};
 use crate::output::text::clip;
 use crate::report::changes::describe_counts;

@@ -16,8 +16,8 @@ use super::harness::Harness;
 use super::input::{parse_event, text};
 use super::prepare::{ADDED_FLAG, RUN_VARIABLE};
 use super::session::{HookSession, variable};
-use crate::changes;
 use crate::config::setup::Setup;
+use crate::outermost::changes;
 use crate::store::files::{create_private_folder, name_hash};
 
 const NAME_BYTES: usize = 8;

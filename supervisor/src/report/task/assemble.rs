@@ -70,6 +70,10 @@ impl StoryDraft {
             Happening::End(end) => self.end(time, &key, end),
             Happening::Match(matched) => self.add_match(time, key, matched),
             Happening::Question(note) => self.add_question(time, note),
+            Happening::Secrets(note) => {
+                self.story.secrets.hidden.extend(note.hidden);
+                self.story.secrets.landed.extend(note.landed);
+            }
         }
     }
 

@@ -10,10 +10,10 @@ use jiff::SignedDuration;
 
 use super::assemble::StoryDraft;
 use super::story::{StoryJob, StoryMark, TaskStory};
-use crate::changes;
 use crate::config::setup;
+use crate::outermost::changes;
 use crate::recording::command_text::for_people;
-use crate::store::audit::redact;
+use crate::secrets::redact;
 use crate::store::history::{Happening, HistoryReader, HistoryRecord, RecordHead};
 use crate::store::jobs::{Job, JobStatus};
 
@@ -89,6 +89,7 @@ pub fn gather(mut selection: Selection) -> Result<(TaskStory, Selection)> {
     for commit in &mut story.commits {
         commit.subject = redact::text(&commit.subject).to_string();
     }
+    super::secrets::find_landed(&mut story);
     let warnings = listing.warnings.into_iter().chain(aftermath.warnings);
     story.notes = history.faults().chain(warnings).collect();
     Ok((story, selection))
@@ -106,7 +107,10 @@ fn last_around(
     let mut last: Option<(String, Option<String>)> = None;
     history.read(is_around, |record| {
         // An old job's end, or a late answer, does not make its task the last one.
-        let is_new = !matches!(record.happening, Happening::End(_) | Happening::Question(_));
+        let is_new = !matches!(
+            record.happening,
+            Happening::End(_) | Happening::Question(_) | Happening::Secrets(_)
+        );
         let is_nearest = |(known, _): &(String, _)| record.workspace.len() >= known.len();
         if is_new && last.as_ref().is_none_or(is_nearest) {
             last = Some((record.workspace, record.task));

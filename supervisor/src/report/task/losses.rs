@@ -14,10 +14,11 @@ use execgate_policy::{is_control, quote};
 use execgate_undo::model::ChangeKind;
 use execgate_undo::verbs::{Lost, LostKind};
 
-use super::knowledge::{is_database_file, is_secret_file};
+use super::knowledge::is_database_file;
 use super::wording::common_folder;
 use crate::config::this_program;
 use crate::output::text::{clip, plural, relative, size};
+use crate::secrets::is_sensitive_file;
 
 /// More files than this, with one ending in one folder, are a crowd in which none stands out.
 const FEW: usize = 3;
@@ -52,7 +53,7 @@ fn sort_of(lost: &Lost, workspace: &str) -> Sort {
         LostKind::Database => Sort::Database,
         LostKind::Repository | LostKind::Branch | LostKind::Stash => Sort::Git,
         LostKind::File if is_database_file(&lost.path) => Sort::Database,
-        LostKind::File if is_secret_file(&lost.path) => Sort::Secret,
+        LostKind::File if is_sensitive_file(&lost.path) => Sort::Secret,
         LostKind::File if top_folder(&lost.path, workspace).is_none() => Sort::Loose,
         LostKind::File => Sort::Other,
     }

@@ -8,6 +8,7 @@ mod losses;
 mod naming;
 mod page;
 mod screen;
+mod secrets;
 mod story;
 mod wording;
 

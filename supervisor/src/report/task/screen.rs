@@ -38,6 +38,9 @@ pub fn as_text(story: &TaskStory, here: &str, is_whole: bool) -> String {
     let mut screen = Screen { text, is_whole };
     screen.heading(story);
     screen.losses(story, here);
+    screen.section("Secrets", &super::secrets::lines(story), |line| {
+        vec![line.clone()]
+    });
     screen.matches("Refused", &story.refusals);
     let (unasked, asked): (Vec<_>, Vec<_>) =
         story.approvals.iter().partition(|one| one.ran_unasked());

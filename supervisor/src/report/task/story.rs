@@ -8,7 +8,7 @@ use execgate_undo::verbs::{Commit, Lost, NetChange, StepSummary};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::store::history::Usage;
+use crate::store::history::{SecretsNote, Usage};
 use crate::store::jobs::JobStatus;
 
 #[derive(Default, Serialize)]
@@ -38,6 +38,7 @@ pub struct TaskStory {
     pub files: Vec<NetChange>,
     pub counts: ChangeCounts,
     pub commits: Vec<Commit>,
+    pub secrets: SecretsNote,
     /// How many commands only a hook has seen, so that their changes to files are unknown.
     pub unwatched_commands: usize,
     /// What could not be read.

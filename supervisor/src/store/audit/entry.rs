@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use nix::unistd::{Uid, User, gethostname};
 use serde::{Deserialize, Serialize};
 
-use super::redact;
 use crate::output::text::{clip, json_line, quote_command};
+use crate::secrets::redact;
 
 /// The format's version.
 pub const VERSION: u32 = 1;

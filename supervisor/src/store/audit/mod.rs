@@ -4,8 +4,6 @@ mod entry;
 mod gap;
 mod notice;
 mod reader;
-pub mod redact;
-mod secrets;
 mod writer;
 
 use std::path::{Path, PathBuf};

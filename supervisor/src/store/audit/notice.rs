@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use execgate_gate::decide::{DecidedAt, Origin};
 
 use super::entry::{AuditEntry, EntryContext, LoggedVerdict};
-use super::redact;
+use crate::secrets::redact;
 
 /// Something to log with `Recorder::note`. Secrets in it are redacted.
 #[derive(Default)]

@@ -5,6 +5,7 @@
 
 mod reader;
 mod record;
+mod secrets_note;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ pub use reader::{HistoryReader, RecordHead};
 pub use record::{
     CommandEnd, CommandStart, Happening, HistoryRecord, QuestionNote, RuleMatch, Usage,
 };
+pub use secrets_note::SecretsNote;
 pub use tasks::TaskActivity;
 pub use writer::HistoryWriter;
 

@@ -7,6 +7,7 @@
 //! No file of git's is parsed here. Git itself is asked, and only through `process.rs`.
 
 mod commits;
+mod committed;
 mod index;
 mod layout;
 mod objects;
@@ -18,6 +19,7 @@ mod tests;
 mod write;
 
 pub use commits::{Standing, describe_commits, has_all_files_of, unreached_commits};
+pub use committed::committed_values;
 pub use index::staged;
 pub use layout::{Part, is_git_folder, is_note, marks_operation, part_of};
 pub use objects::{holds, is_whole};

@@ -73,7 +73,6 @@ impl<'a> Git<'a> {
         }
     }
 
-    #[cfg(test)]
     pub fn with_time_limit(self, time_limit: Duration) -> Self {
         Self { time_limit, ..self }
     }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Insider, PathProblem, Selection, UndoResult, UndoneStep, text_of};
+use super::{FileNames, Insider, PathProblem, Selection, UndoResult, UndoneStep, text_of};
 use crate::apply::{Editor, LiveDisk, carry_out};
 use crate::files::PathWalker;
 use crate::log::{Progress, Step, Store};
@@ -17,6 +17,7 @@ use crate::plan::{Action, Choice, Operation, Source, Versions};
 
 /// What lay outside the workspace goes into a folder of this name.
 const OUTSIDE: &str = "outside-the-workspace";
+const SECRET: &str = "it holds secrets, so only the user can look at its old versions; `execgate undo` can still put it back";
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct ShowRequest {
@@ -71,6 +72,10 @@ pub fn show(
         !version.status.is_folder(),
         "{name} was a folder; `execgate changes {name}` lists what was in it"
     );
+    ensure!(
+        !is_withheld(&old.path, &FileNames::of(&log), insider),
+        "{name}: {SECRET}"
+    );
     let disk = LiveDisk::new(step.header.rights.clone(), PathWalker::default());
     let source = Versions::new(&log, &disk, step.id.0).find(step, old, version);
     match source.with_context(|| format!("{name} was not kept"))? {
@@ -82,6 +87,10 @@ pub fn show(
         }
     }
     Ok(())
+}
+
+fn is_withheld(path: &Path, names: &FileNames, insider: Option<&Insider>) -> bool {
+    insider.is_some_and(|asker| names.all(path).iter().any(|name| (asker.is_secret)(name)))
 }
 
 /// Where the old version of `change` goes in `folder`.
@@ -139,7 +148,7 @@ pub(super) fn write_into(
         undone: steps.map(UndoneStep::of).collect(),
         ..UndoResult::default()
     };
-    let mut actions = BTreeMap::new();
+    let (mut actions, names) = (BTreeMap::new(), FileNames::of(versions.log));
     // Deepest first, so that a name which was a file and also a folder is a folder here.
     for (mut path, (step, change, old)) in oldest
         .into_iter()
@@ -148,6 +157,10 @@ pub(super) fn write_into(
     {
         let action = match (old.status.kind(), versions.find(step, change, old)) {
             (Kind::Folder, _) => continue,
+            _ if is_withheld(&change.path, &names, insider) => {
+                result.failed.push(PathProblem::new(&change.path, SECRET));
+                continue;
+            }
             (_, Ok(source)) => Action::Put {
                 source,
                 wanted: old.status,

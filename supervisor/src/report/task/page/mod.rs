@@ -32,6 +32,7 @@ pub fn as_page(story: &TaskStory) -> String {
     let (title, items) = (visible(&wording::title(story)), story.timeline());
     let (unasked, asked): (Vec<_>, Vec<_>) =
         story.approvals.iter().partition(|one| one.ran_unasked());
+    let secrets = super::secrets::lines(story);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -46,6 +47,8 @@ pub fn as_page(story: &TaskStory) -> String {
                 header { p.brand { "execgate report" } h1 { (title) } (facts(story)) }
                 (losses::losses(story))
                 @for note in &story.notes { p.loss { (visible(note)) } }
+                @if !secrets.is_empty() { h2 { "Secrets" } }
+                @for line in &secrets { p { (visible(line)) } }
                 (matches("Refused", "refused", &story.refusals))
                 (approvals("Ran unasked", &unasked))
                 (matches("Would have been refused", "failed", &story.warnings))
@@ -228,7 +231,7 @@ fn footer(story: &TaskStory) -> Markup {
                 @if let Some(task) = &story.task {
                     p { "To take back the whole task: " code.copy { "execgate undo " (visible(&quote(&format!("--task={task}")))) } }
                 }
-                p { "Each diff shows what that step did. Secrets are redacted by name and shape, so read the page before you share it." }
+                p { "Each diff shows what that step did. Secrets are hidden by value, name and shape, so read the page before you share it." }
             }
             p { "Times are in " (now.strftime("%Z")) ", and those without a date are on " (now.date()) "." }
         }

@@ -11,10 +11,10 @@ use maud::{Markup, html};
 
 use super::visible;
 use crate::output::text::{clip, relative, size};
-use crate::report::task::knowledge::is_secret_file;
 use crate::report::task::story::TaskStory;
 use crate::report::task::wording;
-use crate::store::audit::redact;
+use crate::secrets::is_sensitive_file;
+use crate::secrets::redact;
 
 const MAX_FILES: usize = 100;
 const MAX_DIFF_LINES: usize = 400;
@@ -65,9 +65,9 @@ impl<'a> StepViews<'a> {
                 .moved_folders
                 .get(place)?
                 .join(Path::new(path).strip_prefix(place).ok()?);
-            Some(is_secret_file(earlier.to_str()?))
+            Some(is_sensitive_file(earlier.to_str()?))
         };
-        is_secret_file(path)
+        is_sensitive_file(path)
             || places
                 .any(|place| self.moved_secrets.contains(place) || was_secret(place) == Some(true))
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::config::data::built_in;
 
-static KNOWN: LazyLock<SecretPatterns> = LazyLock::new(|| built_in!("secrets"));
+pub static KNOWN: LazyLock<SecretPatterns> = LazyLock::new(|| built_in!("secrets"));
 
 /// The shortest word that is taken for a token.
 const MIN_TOKEN: usize = 20;
@@ -15,9 +15,21 @@ const MAX_NAME: usize = 200;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct SecretPatterns {
+pub struct SecretPatterns {
+    pub public_words: Vec<String>,
+    pub placeholder_words: Vec<String>,
+    pub plain_words: Vec<String>,
+    pub credential_fields: Vec<String>,
+    pub dotenv_files: Vec<String>,
+    pub template_words: Vec<String>,
+    pub source_endings: Vec<String>,
+    pub skipped_folders: Vec<String>,
+    pub home_files: Vec<String>,
+    pub path_variables: Vec<String>,
+    pub sensitive_files: Vec<String>,
     words: Vec<String>,
     last_words: Vec<String>,
+    sure_last_words: Vec<String>,
     harmless_last_words: Vec<String>,
     harmless_names: Vec<String>,
     schemes: Vec<String>,
@@ -42,7 +54,7 @@ enum Pairs {
     Secret,
 }
 
-fn is_in(list: &[String], word: &str) -> bool {
+pub fn is_in(list: &[String], word: &str) -> bool {
     list.iter().any(|known| known.eq_ignore_ascii_case(word))
 }
 
@@ -51,6 +63,28 @@ pub fn is_secret_name(name: &str) -> bool {
     if name.len() > MAX_NAME || is_in(&KNOWN.harmless_names, name) {
         return false;
     }
+    let parts = parts_of(name);
+    let Some(last) = parts.last() else {
+        return false;
+    };
+    !is_in(&KNOWN.harmless_last_words, last)
+        && (is_in(&KNOWN.last_words, last) || parts.iter().any(|part| ends_in_secret_word(part)))
+}
+
+/// Whether `name` leaves no doubt, as `DB_PASSWORD` does, and `CACHE_KEY` or `TOKEN_MODEL` do not.
+pub fn is_surely_secret_name(name: &str) -> bool {
+    let parts = parts_of(name);
+    let is_sure = |last: &String| is_in(&KNOWN.sure_last_words, last);
+    is_secret_name(name)
+        && (ends_in_secret_word(&parts.concat()) || parts.last().is_some_and(is_sure))
+}
+
+fn ends_in_secret_word(text: &str) -> bool {
+    KNOWN.words.iter().any(|word| text.ends_with(word))
+}
+
+/// The words of a name, in lower case.
+pub fn parts_of(name: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(name.len() + 4);
     let mut after_lowercase = false;
     for c in name.chars() {
@@ -61,13 +95,10 @@ pub fn is_secret_name(name: &str) -> bool {
         spaced.push(c.to_ascii_lowercase());
     }
     let parts = spaced.split(|c: char| !c.is_ascii_alphabetic());
-    let mut parts = parts.filter(|part| !part.is_empty());
-    let Some(last) = parts.clone().next_back() else {
-        return false;
-    };
-    !is_in(&KNOWN.harmless_last_words, last)
-        && (is_in(&KNOWN.last_words, last)
-            || parts.any(|part| KNOWN.words.iter().any(|word| part.ends_with(word))))
+    parts
+        .filter(|part| !part.is_empty())
+        .map(Into::into)
+        .collect()
 }
 
 /// Whether `word` comes before the credential in an `Authorization` header.

@@ -3,11 +3,13 @@
 //! The text may be any language, quoted to any depth, so it is scanned and not parsed. Quotes are
 //! left in place, so that redacted shell text can still be replayed.
 
+pub(super) mod address;
 mod env_file;
 
 use std::ops::Range;
 
-use super::secrets::{
+use super::Secrets;
+use super::names::{
     SecretCommand, SecretPosition, is_name_byte, is_scheme, is_secret_name, is_token,
 };
 
@@ -17,6 +19,7 @@ pub const MASK: &str = "[REDACTED]";
 
 /// `argv` without its secrets.
 pub fn words(argv: &[String]) -> Vec<String> {
+    let argv = Secrets::current().mask_for_log(argv);
     let mut command = SecretCommand::default();
     let mut previous = "";
     let redact = |word| {
@@ -31,8 +34,8 @@ pub fn words(argv: &[String]) -> Vec<String> {
             None => value_of_assignment(word),
         };
         match start.filter(|&start| start < word.len()) {
-            Some(start) => text(&word[..start]) + MASK,
-            None => text(word),
+            Some(start) => without_shapes(&word[..start]) + MASK,
+            None => without_shapes(word),
         }
     };
     argv.iter().map(redact).collect()
@@ -61,6 +64,15 @@ fn value_of_assignment(word: &str) -> Option<usize> {
 
 /// `text` without its secrets.
 pub fn text(text: &str) -> String {
+    without_shapes(&Secrets::current().mask_for_log(&[text]).concat())
+}
+
+/// An address, with only the parts that say where it leads.
+pub fn address(value: &str) -> String {
+    text(&address::without_secrets(value))
+}
+
+fn without_shapes(text: &str) -> String {
     let mut secrets = by_name_or_shape(text);
     if text.contains(char::is_whitespace) {
         secrets.extend(by_position(text));

@@ -10,8 +10,8 @@ use anyhow::Result;
 use execgate_undo::log::Store;
 use execgate_undo::model::{ChangeCounts, Header};
 use execgate_undo::verbs::{
-    self, Aftermath, AftermathRequest, ListRequest, Listing, MarkName, Selection, ShowRequest,
-    UndoRequest, UndoResult,
+    self, Aftermath, AftermathRequest, Insider, ListRequest, Listing, MarkName, Selection,
+    ShowRequest, UndoRequest, UndoResult,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{paths, setup, this_program, workspace};
 use crate::outermost::{self, Request, StepRequest};
 use crate::output::text::size;
+use crate::secrets::Secrets;
 use crate::store::steps;
 
 /// After deleting this much, an agent is told that the space is not free yet.
@@ -97,8 +98,43 @@ pub fn select(workspace: Option<&Path>, steps: Vec<String>, task: Option<String>
 pub fn list(request: &ListRequest) -> Result<Listing> {
     match ask(StepRequest::List(request.clone()))? {
         Some(listing) => Ok(listing),
-        None => verbs::list(&own_store()?, request, None),
+        None => {
+            let selection = &request.selection;
+            let workspace = selection
+                .repository
+                .as_ref()
+                .filter(|_| !selection.is_named);
+            let workspace = Path::new(workspace.unwrap_or(&selection.folder));
+            let secrets = request.with_diffs.then(|| Secrets::of_workspace(workspace));
+            list_masked(
+                &own_store()?,
+                request,
+                None,
+                &secrets.unwrap_or_else(Secrets::current),
+            )
+        }
     }
+}
+
+/// What a secret file once held is masked in every diff, like what it holds now.
+pub fn list_masked(
+    store: &Store,
+    request: &ListRequest,
+    insider: Option<&Insider>,
+    secrets: &Secrets,
+) -> Result<Listing> {
+    let may_diff = |names: &[PathBuf], texts: [&str; 2]| {
+        for name in names.iter().filter(|name| secrets.is_secret_file(name)) {
+            texts
+                .iter()
+                .for_each(|text| secrets.learn_version(name, text));
+        }
+        !names.iter().any(|name| secrets.is_hidden_file(name))
+    };
+    let mut listing = verbs::list(store, request, insider, &may_diff)?;
+    let files = listing.steps.iter_mut().flat_map(|step| &mut step.files);
+    secrets.mask_texts(files.filter_map(|file| file.diff.as_mut()));
+    Ok(listing)
 }
 
 pub fn aftermath(request: &AftermathRequest) -> Result<Aftermath> {

@@ -1,0 +1,350 @@
+use std::fs;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use fastrand::Rng;
+use tempfile::TempDir;
+
+use super::*;
+
+const KEY: &str = "q7Zp3Lm9Xw2Rt8Vb5Nc1";
+const BODY: [&str; 2] = [
+    "MC4CAQAwBQYDK2VwBCIEIk9d8Ju3mPq0Zr7Yt2Xw5Vb1Nc6Lh4Gf8Ds3Aa9Qe7Wi",
+    "Uo2Ip5Kj8Hg1Fd4Sa7Zx0Cv3Bn6M+/w=",
+];
+
+struct Project {
+    folder: TempDir,
+    secrets: Secrets,
+}
+
+impl Project {
+    fn with(dotenv: impl AsRef<[u8]>) -> Self {
+        let folder = TempDir::new().unwrap();
+        let secrets = Secrets::new(SecretScope {
+            workspace: Some(folder.path().join("work")),
+            state_dir: Some(folder.path().join("state")),
+            ..SecretScope::default()
+        });
+        secrets.known().leave_out_environment();
+        let project = Self { folder, secrets };
+        project.write(".env", dotenv);
+        project
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join("work").join(name)
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    fn mask(&self, text: &str) -> String {
+        lossy(&self.secrets.mask(text.as_bytes()).0)
+    }
+
+    /// As the next start would find it.
+    fn restart(&mut self) {
+        self.secrets = Secrets::new(self.secrets.0.scope.clone());
+        self.secrets.known().leave_out_environment();
+    }
+}
+
+/// Each `«...»` is masked when the file is printed, and nothing else is.
+#[track_caller]
+fn expect_masked(name: &str, marked: &str) {
+    for (start, line_end) in [("", "\n"), ("\u{feff}", "\r\n")] {
+        let marked = format!("{start}{}", marked.replace('\n', line_end));
+        let parts = marked.split(['«', '»']);
+        let masked = lossy(&mask_own_secrets(name, parts.clone().collect::<String>().as_bytes()).0);
+        let pieces = masked.split(MASK_START).enumerate();
+        let shown = pieces.map(|(at, it)| {
+            if at == 0 {
+                it
+            } else {
+                it.split_once(']').unwrap().1
+            }
+        });
+        assert_eq!(Vec::from_iter(shown), Vec::from_iter(parts.step_by(2)));
+    }
+}
+
+#[test]
+fn a_value_is_secret_by_its_name_its_shape_or_its_place() {
+    for line in [
+        "API_KEY=«planted-value»\nDB_PASS=«Tr0ub4dor&3»\nPIN_PASSWORD=«83920174»",
+        "export  JWT_SECRET = \"«a b#c $HOME d9»\" # note",
+        "PASSWORD='«pa$$w0rd\\n»'\nTOKEN=`«k3j4h5g6f7»`",
+        "PASSWORD=«it's-4-me!» # mine\nSECRET=\"«unclosed-1»\nTOKEN=\"«k3j4h5g6f7»\"",
+        "# OLD_TOKEN=«k3j4h5g6f7» until May\nnot a line\nSTRIPE_KEY: «k3j4h5g6f8»",
+        "ANY=«ghp_q7Zp3Lm9Xw2Rt8Vb5Nc1»\nSECRET_KEY_BASE=«0a1b2c3d4e5f6a7b»",
+        "DATABASE_URL=postgres://app:«s3cr3t%40pw»@db/app?sslmode=require",
+        "DSN=https://«0a1b2c3d4e5f6a7b»@errors.example/12",
+        "API=https://api.example/v1?user=somebody&token=«k3j4h5g6f7»",
+        "DB=Server=db.example;Password=«k3j4h5g6f7»;Database=shop",
+        "SLACK_WEBHOOK_URL=https://hooks.example/services/T0/B0/«q7Zp3Lm9Xw2Rt8»",
+        r#"CREDENTIALS='{"type":"service_account","client_secret":"«k3j4h5g6f7»"}'"#,
+        "PORT=3000\nPASSWORD=short1\nDB_PASSWORD=postgres\nURL=postgres://postgres:postgres@db/app",
+        "API_KEY=your-api-key-here\nSECRET=dev-secret-key\nTOKEN=<paste it in>\nPASS=password123",
+        "TOKEN=${OTHER_TOKEN}\nSECRET=xxxxxxxxxxxx\nPRIVATE_KEY=./keys/server.pem",
+        "TOKEN_URL=https://auth.example/oauth/token\nTOKEN_MODEL=gpt-4o-2024\nCACHE_KEY=user-cache",
+        "COMMIT=0a1b2c3d4e5f6a7b\nNEXT_PUBLIC_KEY=q7Zp3Lm9Xw2Rt8\nTOKEN_TTL=86400000",
+    ] {
+        expect_masked(".env", line);
+    }
+}
+
+#[test]
+fn each_kind_of_credential_file_is_read() {
+    let key = |gap| {
+        format!(
+            "-----BEGIN PRIVATE KEY-----{gap}«{}»{gap}«{}»{gap}-----END PRIVATE KEY-----",
+            BODY[0], BODY[1]
+        )
+    };
+    for (name, content) in [
+        (
+            "credentials",
+            "[default]\nregion = eu-west-1\naws_secret_access_key = «/Jalr7Utn/K7MD+ENG»\n",
+        ),
+        (
+            ".npmrc",
+            "registry=https://npm.example/\n//npm.example/:_authToken=«k3j4h5g6f7»\n",
+        ),
+        (
+            ".netrc",
+            "# it's mine\nmachine a login somebody password «k3j4h5g6f7»\nmachine a\n password \"«k3j4h5g6f8»\"",
+        ),
+        (
+            ".git-credentials",
+            "https://somebody:«k3j4h5g6f7»@git.example\nhttps://b:«k3j4%2Fh5g6»@git.example\n",
+        ),
+        (".pgpass", "db.example:5432:*:somebody:«k3j4\\:h5g6f7»\n"),
+        (".my.cnf", "[client]\nskip-ssl\npassword=\"«k3j4h5g6f7»\"\n"),
+        (".vault-token", "«k3j4h5g6f7»\n"),
+        (
+            "config.json",
+            r#"{"auths":{"r.example":{"auth":"«bWU6azNqNGg1ZzZmNw==»"}},"credsStore":"desktop-1"}"#,
+        ),
+        (
+            "hosts.yml",
+            "git.example:\n  user: somebody\n  oauth_token: «k3j4h5g6f7»\n",
+        ),
+        (
+            "config",
+            "apiVersion: v1\nusers:\n- user: {client-key-data: «k3j4h5g6f7»}\n",
+        ),
+        (
+            "credentials.toml",
+            "registry = { token = \"«k3j4h5g6f7»\" }\n",
+        ),
+        ("config", "Host example\n  IdentityFile ~/.ssh/id_ed25519\n"),
+        ("id_ed25519", &key("\n")),
+        (".env", &format!("A=\"{}\"\n", key("\n"))),
+        (".env", &format!("A={}\n", key("\\n"))),
+    ] {
+        expect_masked(name, content);
+    }
+}
+
+#[test]
+fn a_file_in_utf16_is_read() {
+    let text = format!("\u{feff}TOKEN={KEY}\r\n");
+    let bytes = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let project = Project::with(&bytes);
+    assert_eq!(project.mask(KEY), "[hidden:TOKEN]");
+    assert!(project.mask(&lossy(&bytes)).contains("[hidden:TOKEN]"));
+}
+
+#[test]
+fn encodings_count() {
+    let project = Project::with(r#"PASSWORD="p@ss/w\"ö 1>?~>?~>?~2k3j4h5""#);
+    for spelt in [
+        "p@ss/w\"ö 1>?~>?~>?~2k3j4h5",
+        r#"p@ss\/w\"\u00f6 1>?~>?~>?~2k3j4h5"#,
+        "p%40ss%2Fw%22%C3%B6+1%3E%3F~%3E%3F~%3E%3F~2k3j4h5",
+    ] {
+        assert_eq!(project.mask(spelt), "[hidden:PASSWORD]");
+    }
+    for (before, engine) in (0..120).zip([STANDARD, URL_SAFE].iter().cycle()) {
+        let encoded = engine.encode(format!(
+            "{}p@ss/w\"ö 1>?~>?~>?~2k3j4h5\n",
+            ".".repeat(before)
+        ));
+        for (width, line_end) in [(76, "\n"), (64, "\r\n")] {
+            let lines = Vec::from_iter(encoded.as_bytes().chunks(width).map(lossy));
+            assert!(
+                project
+                    .mask(&lines.join(line_end))
+                    .contains("[hidden:PASSWORD]"),
+                "{lines:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_private_key_is_masked_behind_any_prefix() {
+    let project = Project::with(format!(
+        "K=\"-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\"",
+        BODY.join("\n")
+    ));
+    let printed = format!("     2\t{}\r\nkey:3:{}\r\n", BODY[0], BODY[1]);
+    assert_eq!(
+        project.mask(&printed),
+        "     2\t[hidden:K]\r\nkey:3:[hidden:K]\r\n"
+    );
+}
+
+#[test]
+fn output_that_is_cut_anywhere_gives_nothing_away_and_loses_nothing() {
+    for seed in 0..150 {
+        let mut rng = Rng::with_seed(seed);
+        let mut value = |length| {
+            format!(
+                "k3j4{}",
+                String::from_iter((0..rng.usize(length)).map(|_| rng.alphanumeric()))
+            )
+        };
+        let (a, b) = (value(4..40), value(20..90));
+        // One starts with another, and one starts inside another.
+        let values = [format!("{a}x9y8"), format!("{}z7w6", &b[10..]), a, b];
+        let project = Project::with(String::from_iter(
+            values.iter().map(|it| format!("TOKEN={it}\n")),
+        ));
+        let (mut text, has_secrets) = (Vec::new(), seed % 3 > 0);
+        for _ in 0..30 {
+            let value = &values[rng.usize(..4)];
+            match rng.u8(..5) {
+                0 if has_secrets => text.extend(value.bytes()),
+                1 if has_secrets => {
+                    let encoded = STANDARD.encode(".".repeat(rng.usize(..60)) + value);
+                    text.extend(Vec::from_iter(encoded.as_bytes().chunks(64)).join(&b"\r\n"[..]));
+                }
+                2 => text.extend([&value.as_bytes()[..rng.usize(..8)], b" "].concat()),
+                3 if seed % 50 < 2 => text.extend([b'.'; 9000]),
+                _ => text.extend((0..rng.usize(..20)).map(|_| rng.u8(..))),
+            }
+        }
+        let whole = project.secrets.mask(&text).0;
+        for has_pauses in [false, true] {
+            let (mut masker, mut out, mut rest) = (project.secrets.masker(), Vec::new(), &text[..]);
+            while !rest.is_empty() {
+                let most = if rest.starts_with(&[b'.'; 99]) {
+                    40_000
+                } else {
+                    30
+                };
+                let length = rng.usize(1..most).min(rest.len());
+                masker.push(rest.split_off(..length).unwrap(), &mut out);
+                if has_pauses && masker.wants_pause() {
+                    masker.pause(&mut out);
+                }
+            }
+            masker.finish(&mut out);
+            assert!(project.secrets.mask(&out).1.is_empty(), "seed {seed}");
+            assert!(
+                !values.iter().any(|value| lossy(&out).contains(value)),
+                "seed {seed}"
+            );
+            assert!(has_pauses || out == whole, "seed {seed}");
+            assert!(has_secrets || out == text, "seed {seed}");
+            assert_eq!(masker.hidden().is_empty(), out == text, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_prompt_appears_and_most_of_a_secret_does_not() {
+    let project = Project::with(format!("TOKEN={KEY}"));
+    let (mut masker, mut out) = (project.secrets.masker(), Vec::new());
+    masker.push(b"Name: ", &mut out);
+    assert!(out == b"Name: " && !masker.wants_pause());
+    masker.push(b"y or q", &mut out);
+    assert!(out == b"Name: y or " && masker.wants_pause());
+    masker.pause(&mut out);
+    assert_eq!(out, b"Name: y or q");
+    for piece in [&KEY[1..12], &KEY[12..]] {
+        masker.push(piece.as_bytes(), &mut out);
+        masker.pause(&mut out);
+    }
+    assert_eq!(out, b"Name: y or q[hidden:TOKEN]");
+}
+
+#[test]
+fn a_file_is_read_again_and_its_old_values_stay() {
+    let project = Project::with("TOKEN=k3j4h5g6f0");
+    project.secrets.load();
+    for (number, file) in (1..).zip([".env", ".env", "prod.env", "new/deep/.dev.vars"]) {
+        project.write(file, format!("TOKEN=k3j4h5g6f{number}"));
+        assert_eq!(
+            project.mask(&format!("k3j4h5g6f0 k3j4h5g6f{number}")),
+            "[hidden:TOKEN] [hidden:TOKEN]"
+        );
+    }
+    project
+        .secrets
+        .learn_variables([("PASSWORD".into(), KEY.into())]);
+    assert_eq!(project.mask(KEY), "[hidden:PASSWORD]");
+}
+
+#[test]
+fn a_monorepos_folders_count() {
+    let mut project = Project::with("");
+    (0..100).for_each(|number| project.write(&format!("apps/{number}/src/main"), ""));
+    project.write("apps/7/src/.env", format!("TOKEN={KEY}"));
+    assert_eq!(project.mask(KEY), "[hidden:TOKEN]");
+    project.restart();
+    assert_eq!(project.mask(KEY), "[hidden:TOKEN]");
+    // These are new to the saved list.
+    for (number, command, prefix) in [
+        (1, "cat apps/1/src/.env", ""),
+        (2, "cd apps/2 && cd src && ./start", ""),
+        (3, "cat apps/*/src/.env", ""),
+        (4, "grep -r TOKEN", "apps/4/src/.env:"),
+    ] {
+        project.write(
+            &format!("apps/{number}/src/.env"),
+            format!("TOKEN=k3j4h5g6f{number}"),
+        );
+        project.restart();
+        project.secrets.notice(command, &project.path(""));
+        assert_eq!(
+            project.mask(&format!("{prefix}k3j4h5g6f{number}")),
+            format!("{prefix}[hidden:TOKEN]")
+        );
+    }
+}
+
+#[test]
+fn only_a_current_mask_counts_as_one() {
+    let project = Project::with(format!("TOKEN={KEY}\nSECRET=k3j4h5g6f7"));
+    project.write(".env.example", "SECRET=k3j4h5g6f7");
+    let found = |text| project.secrets.mask_in(text);
+    assert_eq!(
+        found("[hidden:NAME] A=[hidden:TOKEN]").as_deref(),
+        Some("TOKEN")
+    );
+    assert_eq!(found("[hidden:NAME] [hidden:SECRET] [hidden:TOKEN"), None);
+}
+
+#[test]
+fn a_hidden_file_is_secret_even_with_masking_off() {
+    let settings = execgate_policy::SecretSettings {
+        is_off: true,
+        hidden_files: vec!["keys/*.bin".into()],
+        ..Default::default()
+    };
+    let secrets = Secrets::new(SecretScope {
+        settings,
+        workspace: Some("/w".into()),
+        ..SecretScope::default()
+    });
+    assert!(secrets.is_secret_file("/w/keys/a.bin".as_ref()));
+    assert!(
+        !secrets.is_secret_file("/w/keys/a.txt".as_ref())
+            && !secrets.is_secret_file("/w/.env".as_ref())
+    );
+}

@@ -1,0 +1,214 @@
+//! Which parts of a named value are secret: by the name, by their shape, or by their place in it.
+
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::percent_decode_str;
+
+use super::names::{KNOWN, is_in, is_secret_name, is_surely_secret_name, is_token, parts_of};
+use super::redact::address::{secret_of_login, settings};
+use super::syntax::{self, UNNAMED};
+
+/// A shorter value would turn up in other text by chance.
+pub const MIN_LENGTH: usize = 8;
+/// A longer one is searched for in pieces.
+const MAX_LENGTH: usize = 4096;
+/// A run of letters this long is no word.
+const MAX_WORD: usize = 15;
+
+/// `is_listed` says that the policy names it as a secret.
+pub fn secrets_in(name: &str, value: &str, is_listed: bool) -> Vec<String> {
+    let value = value.trim();
+    let found = match is_listed {
+        _ if value.len() < MIN_LENGTH => Vec::new(),
+        true => vec![value.to_owned()],
+        false => secret_parts(name, value),
+    };
+    // Bytes that were not UTF-8 cannot be told any more, so the text around them stands for them.
+    let lines = found
+        .iter()
+        .flat_map(|part| part.split(['\n', '\r', '\u{fffd}']));
+    let mut pieces = Vec::new();
+    for mut rest in lines.map(str::trim) {
+        while rest.len() >= MIN_LENGTH {
+            let piece;
+            (piece, rest) = rest.split_at(rest.floor_char_boundary(MAX_LENGTH));
+            pieces.push(piece.to_owned());
+        }
+    }
+    pieces
+}
+
+fn secret_parts(name: &str, value: &str) -> Vec<String> {
+    let mut fields = Vec::new();
+    if value.starts_with('{') && syntax::json(value, &mut fields).is_some() {
+        return fields
+            .iter()
+            .flat_map(|(name, value)| secret_parts(name, value))
+            .collect();
+    }
+    if value.contains("PRIVATE KEY") {
+        return key_lines(value);
+    }
+    let is_address = value.contains("://") && !value.contains(' ')
+        || !is_surely_secret_name(name)
+            && (value.contains("@tcp(") || settings(value).nth(1).is_some());
+    if is_address {
+        return parts_of_address(name, value);
+    }
+    let value = value
+        .strip_prefix("Bearer ")
+        .or(value.strip_prefix("Basic "))
+        .unwrap_or(value);
+    let is_sure = name.ends_with(UNNAMED)
+        || is_in(&KNOWN.credential_fields, name)
+        || is_surely_secret_name(name);
+    let is_likely = || {
+        let is_varied =
+            value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
+        is_secret_name(name)
+            && (is_random(value) || is_varied && !value.contains(' ') && has_secret_ending(name))
+    };
+    let is_public = || {
+        parts_of(name)
+            .iter()
+            .any(|part| is_in(&KNOWN.public_words, part))
+    };
+    let is_secret =
+        is_sure || is_token(value) && !value.contains(' ') && is_random(value) || is_likely();
+    if !is_secret || is_plain(value) || is_public() {
+        return Vec::new();
+    }
+    // Docker and npm keep `user:password` in base64.
+    let login = STANDARD
+        .decode(value)
+        .ok()
+        .and_then(|bytes| String::from_utf8(bytes).ok());
+    let password = login
+        .as_ref()
+        .and_then(|login| Some(login.split_once(':')?.1));
+    [value]
+        .into_iter()
+        .chain(password.filter(|it| !is_plain(it)))
+        .map(Into::into)
+        .collect()
+}
+
+/// True for `STRIPE_KEY`, and not for `TOKEN_MODEL`.
+fn has_secret_ending(name: &str) -> bool {
+    parts_of(name)
+        .last()
+        .is_some_and(|last| is_secret_name(last))
+}
+
+/// The body of each private key. In a variable its line breaks may be `\n` or spaces.
+fn key_lines(text: &str) -> Vec<String> {
+    let text = text.replace("\\r", "\n").replace("\\n", "\n");
+    let parts: Vec<_> = text.split("-----").collect();
+    let is_key = |pair: &&[&str]| pair[0].starts_with("BEGIN") && pair[0].contains("PRIVATE KEY");
+    let words = parts
+        .windows(2)
+        .filter(is_key)
+        .flat_map(|pair| pair[1].split_whitespace());
+    words
+        .filter(|word| word.bytes().all(is_base64))
+        .map(Into::into)
+        .collect()
+}
+
+pub fn is_base64(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+/=-_".contains(&byte)
+}
+
+/// A password, a setting with a secret's name, or the random part of a webhook's path.
+fn parts_of_address(name: &str, address: &str) -> Vec<String> {
+    let mut parts = Vec::new();
+    if let Some((start, end)) = secret_of_login(address) {
+        let login = &address[start..end];
+        let is_password = address[..start].ends_with(':');
+        parts.extend((is_password || is_random(login)).then_some(login));
+        // As in `https://TOKEN:x-oauth-basic@host`.
+        let user = address[..start].trim_end_matches(':').rsplit('/').next();
+        parts.extend(user.filter(|user| is_token(user)));
+    }
+    for setting in settings(address) {
+        let value = address[setting.end + 1..]
+            .split(['&', ';', ' '])
+            .next()
+            .unwrap_or_default();
+        let (name, value) = (
+            address[setting].trim(),
+            value.trim_matches(['\'', '"', '{', '}']),
+        );
+        let is_secret = is_surely_secret_name(name) || is_secret_name(name) && is_random(value);
+        parts.extend((is_secret || is_token(value)).then_some(value));
+    }
+    if parts.is_empty()
+        && parts_of(name)
+            .iter()
+            .any(|part| is_secret_name(part) && (part == "webhook" || has_secret_ending(name)))
+    {
+        let last = address
+            .trim_end_matches('/')
+            .splitn(4, '/')
+            .nth(3)
+            .and_then(|path| path.rsplit('/').next());
+        parts.extend(last.filter(|last| is_random(last)));
+    }
+    let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
+    let parts = parts.into_iter().filter(|part| !is_plain(part));
+    parts
+        .flat_map(|part| [part.to_owned(), decoded(part)])
+        .collect()
+}
+
+/// Whether some run in it changes between digits and letters, or to capitals, as no words do.
+fn is_random(value: &str) -> bool {
+    value
+        .as_bytes()
+        .split(|byte| !byte.is_ascii_alphanumeric())
+        .any(|run| {
+            let is_change = |pair: &&[u8]| {
+                pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
+                    || pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()
+            };
+            let changes = run.windows(2).filter(is_change).count();
+            run.len() >= MIN_LENGTH && changes >= 3 || run.len() > MAX_WORD && changes > 0
+        })
+}
+
+/// Whether it is a word, a placeholder, a path or a reference to another variable.
+fn is_plain(value: &str) -> bool {
+    let lower = value.to_lowercase();
+    let words = lower
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let words =
+        words.flat_map(|run| run.split(|byte| byte.is_ascii_punctuation() || *byte == b' '));
+    let words: Vec<_> = words
+        .filter(|word| !word.is_empty())
+        .map(String::from_utf8_lossy)
+        .collect();
+    let is_filler = |word: &str| word.len() >= 3 && word.bytes().all(|byte| byte == b'x');
+    let is_placeholder = |word: &str| is_in(&KNOWN.placeholder_words, word) || is_filler(word);
+    let is_reference = value.contains("${")
+        || value.starts_with("$(")
+        || value
+            .strip_prefix('$')
+            .is_some_and(|name| name.bytes().all(|b| b.is_ascii_uppercase() || b == b'_'))
+        || value.starts_with('<') && value.ends_with('>')
+        || value.starts_with("{{");
+    let is_word = value.len() <= MAX_WORD && value.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_path = ["/", "./", "../", "~/"]
+        .iter()
+        .any(|start| value.starts_with(start));
+    is_reference
+        || value.bytes().all(|byte| value.as_bytes()[0] == byte)
+        || is_path && Path::new(value).exists()
+        || !is_random(value)
+            && (is_word
+                || is_path
+                || words.iter().any(|word| is_placeholder(word))
+                || words.iter().all(|word| is_in(&KNOWN.plain_words, word)))
+}

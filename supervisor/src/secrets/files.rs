@@ -42,6 +42,11 @@ pub fn is_template(path: &Path) -> bool {
     is_dotenv(name) && name.to_string_lossy().split(['.', '-', '_']).any(is_marked)
 }
 
+fn is_public(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.split('.').any(|part| is_in(&KNOWN.public_files, part))
+}
+
 pub fn is_skipped_folder(name: &OsStr) -> bool {
     KNOWN
         .skipped_folders
@@ -149,6 +154,7 @@ impl SecretFiles {
             .chain(listed)
             .chain(hidden)
             .flat_map(Place::files)
+            .filter(|path| !is_public(path))
             .collect()
     }
 
@@ -163,11 +169,12 @@ impl SecretFiles {
     pub fn is_secret(&self, path: &Path) -> bool {
         path.file_name().is_some_and(is_dotenv) && !is_template(path)
             || self.is_listed(path)
-            || self
-                .places()
-                .built_in
-                .iter()
-                .any(|place| place.covers(path))
+            || !is_public(path)
+                && self
+                    .places()
+                    .built_in
+                    .iter()
+                    .any(|place| place.covers(path))
     }
 
     /// Whether it lies in the workspace, where it could be committed, and is no place for a secret.

@@ -34,7 +34,6 @@ pub fn read(path: &Path, content: &[u8]) -> Reading {
     let is_yaml = text.starts_with("---\n") || text.contains("apiVersion:");
     match name.rsplit('.').next().unwrap_or_default() {
         _ if is_dotenv(file_name) => assignments(&text, &mut entries),
-        "pub" | "known_hosts" | "authorized_keys" => {}
         "netrc" | "_netrc" => entries.extend(netrc_passwords(&text).iter().map(|it| unnamed(it))),
         "pgpass" => {
             let passwords = text.lines().filter_map(|line| line.splitn(5, ':').nth(4));
@@ -62,13 +61,14 @@ pub fn read(path: &Path, content: &[u8]) -> Reading {
                             && (is_alone || line.contains("://"))
                     };
                     entries.extend(text.lines().map(str::trim).filter(is_value).map(unnamed));
+                    assignments(&text, &mut entries);
                     Some(())
                 }
             };
-            fault = parsed
-                .is_none()
-                .then(|| "its syntax is not valid".to_owned());
-            assignments(&text, &mut entries);
+            if parsed.is_none() {
+                fault = Some("its syntax is not valid".to_owned());
+                assignments(&text, &mut entries);
+            }
         }
     }
     // The lines of a key that no entry holds.
@@ -78,8 +78,11 @@ pub fn read(path: &Path, content: &[u8]) -> Reading {
             .iter()
             .any(|(_, value)| is_key(value) && value.contains(line))
     };
+    let is_edge = |line: &str| line.matches("PRIVATE KEY").count() == 1;
     if is_key(&text) {
-        let rest = text.lines().filter(|line| is_key(line) || !is_held(line));
+        let rest = text
+            .lines()
+            .filter(|line| is_edge(line) || !is_key(line) && !is_held(line));
         entries.push((name.to_string(), Vec::from_iter(rest).join("\n")));
     }
     if is_utf16(content) {

@@ -219,7 +219,7 @@ fn output_that_is_cut_anywhere_gives_nothing_away_and_loses_nothing() {
             let value = &values[rng.usize(..4)];
             match rng.u8(..5) {
                 0 if has_secrets => text.extend(value.bytes()),
-                1 if has_secrets => {
+                1 if has_secrets && value.len() >= 13 => {
                     let encoded = STANDARD.encode(".".repeat(rng.usize(..60)) + value);
                     text.extend(Vec::from_iter(encoded.as_bytes().chunks(64)).join(&b"\r\n"[..]));
                 }

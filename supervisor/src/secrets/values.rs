@@ -75,8 +75,9 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
             .iter()
             .any(|part| is_in(&KNOWN.public_words, part))
     };
-    let is_secret =
-        is_sure || is_token(value) && !value.contains(' ') && is_random(value) || is_likely();
+    let has_digit = value.contains(|c: char| c.is_ascii_digit());
+    let is_shaped = is_token(value) && !value.contains(' ') && (has_digit || is_random(value));
+    let is_secret = is_sure || is_shaped || is_likely();
     if !is_secret || is_plain(value) || is_public() {
         return Vec::new();
     }
@@ -200,6 +201,7 @@ fn is_plain(value: &str) -> bool {
         || value.starts_with('<') && value.ends_with('>')
         || value.starts_with("{{");
     let is_word = value.len() <= MAX_WORD && value.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let may_be_base64 = value.bytes().all(is_base64) && value != lower;
     let is_path = ["/", "./", "../", "~/"]
         .iter()
         .any(|start| value.starts_with(start));
@@ -208,7 +210,7 @@ fn is_plain(value: &str) -> bool {
         || is_path && Path::new(value).exists()
         || !is_random(value)
             && (is_word
-                || is_path
+                || is_path && !may_be_base64
                 || words.iter().any(|word| is_placeholder(word))
                 || words.iter().all(|word| is_in(&KNOWN.plain_words, word)))
 }

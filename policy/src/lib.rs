@@ -61,8 +61,8 @@ pub use model::text::{is_control, printable, quote};
 pub use model::{
     Action, AlertSettings, AskedInvocation, AskingTerms, AuditSettings, Backend, CommandDecision,
     Confine, Context, Decision, Entry, Executable, FileChange, Foresight, GateSettings, Host,
-    JobSettings, MatchedRule, MemoryHost, Process, Settings, Unattended, UndoSettings, Unkept,
-    Variables,
+    JobSettings, MatchedRule, MemoryHost, Process, SecretSettings, Settings, Unattended,
+    UndoSettings, Unkept, Variables,
 };
 pub use model::{HarmfulSignal, Victim};
 pub use programs::catalogue::{execs_in_place, is_shell};

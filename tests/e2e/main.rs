@@ -29,6 +29,7 @@ mod hook_ask;
 mod hook_install;
 mod hook_prompt;
 mod jobs;
+mod known_secrets;
 mod mcp;
 mod mcp_ask;
 mod mcp_undo;

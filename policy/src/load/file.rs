@@ -22,7 +22,8 @@ const OWN_TABLES: &[&str] = &[
     "rule", "allow", "gate", "confine", "jobs", "alerts", "audit", "include", "except",
 ];
 /// Tables that are execgate's only if they hold one of these keys. Kesoku files may use the names.
-const SHARED_TABLES: [(&str, &[&str]); 3] = [
+const SHARED_TABLES: [(&str, &[&str]); 4] = [
+    ("secrets", &["mask", "files", "variables", "not_secret"]),
     ("files", &["protect"]),
     ("approvals", &["command", "timeout_seconds", "unattended"]),
     (
@@ -107,6 +108,7 @@ pub(crate) struct PolicyFile {
     pub undo: UndoTable,
     pub files: FilesTable,
     pub approvals: ApprovalsTable,
+    pub secrets: super::secrets::SecretsTable,
 }
 
 #[derive(Default, Deserialize)]

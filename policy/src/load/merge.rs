@@ -18,6 +18,7 @@ pub(crate) fn settings(files: &[(PolicyFile, Lines)]) -> Result<Settings, LoadEr
         use_shell: true,
         undo: undo(files)?,
         approvals: approvals(files)?,
+        secrets: super::secrets::merged(files)?,
         ..Settings::default()
     };
     // Each of these loosens the gate, so the system's file, which is the last, has to ask for it.

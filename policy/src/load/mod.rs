@@ -11,6 +11,7 @@ pub(crate) mod lint;
 mod merge;
 mod packs;
 pub(crate) mod policy;
+mod secrets;
 pub(crate) mod source;
 pub(crate) mod summary;
 mod tightening;

@@ -9,7 +9,7 @@ use crate::model::{ApprovalSettings, UndoSettings};
 
 /// A project's `max_copy_bytes` only ever raises the user's. A small one is meant to lower it.
 const LEAST_COPY_LIMIT: u64 = 256 << 20;
-const TABLES: [&str; 9] = [
+const TABLES: [&str; 10] = [
     "shell",
     "gate",
     "confine",
@@ -19,6 +19,7 @@ const TABLES: [&str; 9] = [
     "undo",
     "files",
     "approvals",
+    "secrets",
 ];
 
 /// Refuses each key that is not known to tighten, so that a key added later starts out refused.
@@ -67,6 +68,7 @@ fn repair(path: &str, value: &DeValue, has_allowlist: bool) -> Option<String> {
         | "shell.blocklist_patterns"
         | "shell.forbidden_patterns"
         | "files.protect" => None,
+        "secrets.files" | "secrets.variables" => None,
         "allow" | "shell.allowed_commands" | "shell.allowlist_patterns" => unless(
             has_allowlist,
             "it cannot add to another file's list, so give this file mode = \"allowlist\" or remove it",
@@ -85,6 +87,7 @@ fn repair(path: &str, value: &DeValue, has_allowlist: bool) -> Option<String> {
         | "gate.refuse_unverified"
         | "confine.limit_writes"
         | "audit.allowed"
+        | "secrets.mask"
         | "undo.enabled" => unless(value.as_bool() == Some(true), MOVE),
         "undo.unkept" | "approvals.unattended" => unless(value.as_str() == Some("refuse"), MOVE),
         "shell.max_retries" => at_most(DEFAULT_RETRIES.into()),

@@ -25,5 +25,5 @@ pub use matched_rule::{Location, MatchedRule};
 pub use memory::MemoryHost;
 pub use settings::{
     AlertSettings, ApprovalSettings, AuditSettings, Backend, Confine, GateSettings, JobSettings,
-    Settings, Unattended, UndoSettings, Unkept,
+    SecretSettings, Settings, Unattended, UndoSettings, Unkept,
 };

@@ -31,6 +31,23 @@ pub struct Settings {
     pub undo: UndoSettings,
     /// `[approvals]`.
     pub approvals: ApprovalSettings,
+    /// `[secrets]`.
+    pub secrets: SecretSettings,
+}
+
+/// The `[secrets]` table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SecretSettings {
+    /// `mask = false`.
+    pub is_off: bool,
+    /// Globs for more files that hold secrets.
+    pub files: Vec<String>,
+    /// More names whose values are secret.
+    pub variables: Vec<String>,
+    /// Names whose values may be shown.
+    pub not_secret: Vec<String>,
+    /// The globs of `[files] hide`, which no kept version may get around.
+    pub hidden_files: Vec<String>,
 }
 
 /// How execs reach the supervisor.

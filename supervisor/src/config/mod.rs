@@ -8,6 +8,7 @@ pub mod findings;
 pub mod paths;
 pub mod policy_files;
 pub mod rule_files;
+pub mod secret_scope;
 pub mod setup;
 pub mod this_program;
 pub mod workspace;

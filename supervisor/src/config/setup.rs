@@ -143,6 +143,7 @@ impl Setup {
             .clone()
             .or_else(|| env::var("EXECGATE_TASK").ok());
         let task = task.filter(|task| !task.is_empty());
+        super::secret_scope::announce(&policy, &workspace, &state_dir, enclosing.as_ref());
         Ok(Self {
             audit_allowed: options.audit_allowed || audit.allowed,
             task: task.or_else(|| enclosing.as_ref()?.task.clone()),

@@ -5,6 +5,7 @@
 //! The supervisor's sink does the work, and answers with [`send_reply`].
 
 mod answer;
+pub mod changes;
 pub mod hook_folders;
 pub mod job_owner;
 
@@ -36,6 +37,7 @@ pub enum Request {
     MemoryNews,
     /// A hook has refused the command with this key, so the gate will never see it.
     HookRefused(String, Box<RuleMatch>),
+    Secrets(crate::store::history::SecretsNote),
     Steps(StepRequest),
 }
 
@@ -47,6 +49,8 @@ pub enum StepRequest {
     Undo(UndoRequest),
     Show(ShowRequest),
     Mark(MarkName),
+    /// `secrets` sends this one itself.
+    Committed(crate::secrets::CommittedQuery),
     /// The asker is about to run this command.
     Begin(String),
     /// Its command goes on as this job.

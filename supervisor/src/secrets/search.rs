@@ -14,8 +14,7 @@ use super::values::{MIN_LENGTH, is_base64};
 
 const GROUP: usize = 4;
 const MAX_WINDOW: usize = 12;
-const FILTER_BITS: u32 = 18;
-const CHAIN_BITS: u32 = 12;
+const PLACES: usize = 1 << 12;
 /// Base64 goes on after a line that ends in so many of its characters.
 pub const WRAPPED_LINE: usize = 16;
 
@@ -26,7 +25,7 @@ pub struct Search {
     by_first_byte: Vec<Vec<usize>>,
     longest: usize,
     stride: usize,
-    /// A bit for each hash of a group. Most of the text gets no further.
+    /// Two bits for each group. Most of the text gets no further.
     filter: Vec<u64>,
     chains: Vec<u32>,
     groups: Vec<Group>,
@@ -63,8 +62,13 @@ enum Comparison {
     RunsOut,
 }
 
-fn hash(group: [u8; GROUP]) -> usize {
-    (u32::from_le_bytes(group).wrapping_mul(0x9e37_79b1) >> (32 - FILTER_BITS)) as usize
+/// A group's place in the filter and in the chains, and its two bits in the filter.
+fn hash(group: [u8; GROUP]) -> (usize, u64) {
+    let hash = u32::from_le_bytes(group).wrapping_mul(0x9e37_79b1);
+    (
+        (hash >> 20) as usize,
+        1 << (hash >> 14 & 63) | 1 << (hash >> 8 & 63),
+    )
 }
 
 impl Search {
@@ -95,8 +99,8 @@ impl Search {
             by_first_byte: vec![Vec::new(); 256],
             longest: spellings.iter().map(|it| it.text.len()).max().unwrap_or(0),
             stride: window - GROUP + 1,
-            filter: vec![0; 1 << (FILTER_BITS - 6)],
-            chains: vec![u32::MAX; 1 << CHAIN_BITS],
+            filter: vec![0; PLACES],
+            chains: vec![u32::MAX; PLACES],
             ..Self::default()
         };
         for (number, spelling) in spellings.iter().enumerate() {
@@ -121,12 +125,9 @@ impl Search {
     )]
     fn add_group(&mut self, spelling: &Spelling, number: usize, offset: usize) {
         let bytes = std::array::from_fn(|at| spelling.text[offset + at]);
-        let hash = hash(bytes);
-        self.filter[hash / 64] |= 1 << (hash % 64);
-        let next = std::mem::replace(
-            &mut self.chains[hash >> (FILTER_BITS - CHAIN_BITS)],
-            self.groups.len() as u32,
-        );
+        let (place, bits) = hash(bytes);
+        self.filter[place] |= bits;
+        let next = std::mem::replace(&mut self.chains[place], self.groups.len() as u32);
         self.groups.push(Group {
             bytes,
             spelling: number as u32,
@@ -144,7 +145,7 @@ impl Search {
         let (mut found, mut at) = (Vec::new(), 0);
         while let Some(hit) = self.next_hit(text, at) {
             let bytes = std::array::from_fn(|index| text[hit + index]);
-            let mut next = self.chains[hash(bytes) >> (FILTER_BITS - CHAIN_BITS)];
+            let mut next = self.chains[hash(bytes).0];
             while let Some(group) = self.groups.get(next as usize) {
                 next = group.next;
                 let spelling = &self.spellings[group.spelling as usize];
@@ -166,11 +167,10 @@ impl Search {
     }
 
     fn next_hit(&self, text: &[u8], mut at: usize) -> Option<usize> {
-        let filter: &[u64; 1 << (FILTER_BITS - 6)] =
-            self.filter.first_chunk().filter(|_| !self.is_empty())?;
+        let filter: &[u64; PLACES] = self.filter.first_chunk().filter(|_| !self.is_empty())?;
         loop {
-            let hash = hash(*text.get(at..)?.first_chunk()?);
-            if filter[hash / 64] >> (hash % 64) & 1 == 1 {
+            let (place, bits) = hash(*text.get(at..)?.first_chunk()?);
+            if filter[place] & bits == bits {
                 return Some(at);
             }
             at += self.stride;

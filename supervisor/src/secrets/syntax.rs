@@ -3,6 +3,7 @@
 //! Each program that reads such a file has its own dialect, and the agent may simply print it. So a
 //! value is given as it is written and as it is understood, and one bad line spoils no other.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde_json::Value;
@@ -73,17 +74,15 @@ pub fn read(path: &Path, content: &[u8]) -> Reading {
     }
     // The lines of a key that no entry holds.
     let is_key = |text: &str| text.contains("PRIVATE KEY");
-    let is_held = |line: &&str| {
-        entries
-            .iter()
-            .any(|(_, value)| is_key(value) && value.contains(line))
-    };
-    let is_edge = |line: &str| line.matches("PRIVATE KEY").count() == 1;
     if is_key(&text) {
+        let keys = entries.iter().filter(|(_, value)| is_key(value));
+        let held: HashSet<_> = keys.flat_map(|(_, value)| value.lines()).collect();
+        let is_edge = |line: &str| line.matches("PRIVATE KEY").count() == 1;
         let rest = text
             .lines()
-            .filter(|line| is_edge(line) || !is_key(line) && !is_held(line));
-        entries.push((name.to_string(), Vec::from_iter(rest).join("\n")));
+            .filter(|line| is_edge(line) || !is_key(line) && !held.contains(line.trim()));
+        let rest = Vec::from_iter(rest).join("\n");
+        entries.push((name.to_string(), rest));
     }
     if is_utf16(content) {
         // As `cat` prints them.

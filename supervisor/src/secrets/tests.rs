@@ -348,3 +348,23 @@ fn a_hidden_file_is_secret_even_with_masking_off() {
             && !secrets.is_secret_file("/w/.env".as_ref())
     );
 }
+
+#[test]
+fn any_file_is_read_without_a_panic() {
+    let parts = "TOKEN|=|\"|'|`|\\|$|${|}|{|[|#| |\n|: |:|@|://|/|;|é|k3j4h5g6f7|-----|BEGIN PRIVATE KEY|password|%|\0|&|- ";
+    let parts = Vec::from_iter(parts.split('|'));
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..3000 {
+        let start = ["", "TOKEN=", "TOKEN=\"", "URL=a://"][rng.usize(..4)];
+        let rest = String::from_iter((0..rng.usize(..16)).map(|_| parts[rng.usize(..parts.len())]));
+        let name = [
+            ".env", ".env", ".netrc", ".pgpass", "a", "a.json", "a.toml", "a.yml",
+        ][rng.usize(..8)];
+        let content = start.to_owned() + &rest;
+        let (shown, values) = mask_own_secrets(name, content.as_bytes());
+        assert!(
+            !values.iter().any(|value| lossy(&shown).contains(value)),
+            "{content:?}"
+        );
+    }
+}

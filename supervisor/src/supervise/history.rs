@@ -159,6 +159,12 @@ impl TreeHistory {
         }
     }
 
+    pub fn on_secrets(&self, note: crate::store::history::SecretsNote) {
+        if let Some(writer) = &self.writer {
+            writer.add(None, Happening::Secrets(note));
+        }
+    }
+
     pub fn on_hook_refusal(&self, key: &str, matched: RuleMatch) {
         if let Some(writer) = &self.writer {
             writer.add(Some(key), Happening::Match(matched));

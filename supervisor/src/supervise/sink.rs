@@ -248,6 +248,10 @@ impl Sink for SupervisorSink {
                 self.history.on_hook_refusal(&key, *matched);
                 send_reply(reply, Ok(()));
             }
+            Request::Secrets(note) => {
+                self.history.on_secrets(note);
+                send_reply(reply, Ok(()));
+            }
             Request::Steps(request) => self.steps.serve(request, author, reply),
         }
     }

@@ -95,7 +95,7 @@ pub async fn show(caller: &Caller<'_>, Show { path, step, offset }: Show) -> Res
     words.extend(step.map(|step| format!("--step={step}")));
     words.extend(["--".to_owned(), path]);
     let output = run_as_agent(caller, &words).await?;
-    let content = printed(&output)?;
+    let content = crate::secrets::Secrets::current().mask(printed(&output)?).0;
     ensure!(
         !content.contains(&0),
         "it is not text; `undo` with `into` writes it to a folder"

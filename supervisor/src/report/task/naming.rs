@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use execgate_gate::nesting;
 use execgate_undo::verbs::Selection;
 
-use crate::changes;
 use crate::config::{setup, this_program, workspace};
+use crate::outermost::changes;
 use crate::store::history::{HistoryReader, TaskActivity};
 use crate::store::jobs::Job;
 use crate::store::steps;

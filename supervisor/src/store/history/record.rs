@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::output::text::clip;
-use crate::store::audit::{LoggedVerdict, Notice, redact};
+use crate::secrets::redact;
+use crate::store::audit::{LoggedVerdict, Notice};
 use crate::store::jobs::JobStatus;
 
 /// The format's version.
@@ -38,6 +39,7 @@ pub enum Happening {
     End(CommandEnd),
     Match(RuleMatch),
     Question(QuestionNote),
+    Secrets(super::SecretsNote),
 }
 
 #[derive(Deserialize, Serialize)]

@@ -36,7 +36,7 @@ impl HistoryReader {
                 let command = match record.happening {
                     Happening::Agent(start) | Happening::Start(start) => Some(start.command),
                     Happening::Match(matched) => matched.command,
-                    Happening::End(_) | Happening::Question(_) => return,
+                    Happening::End(_) | Happening::Question(_) | Happening::Secrets(_) => return,
                 };
                 number += 1;
                 let key = (record.task.unwrap_or_default(), record.workspace);

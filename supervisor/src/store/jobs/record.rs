@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::store::audit::redact;
+use crate::secrets::redact;
 
 pub const VERSION: u32 = 1;
 

@@ -10,7 +10,7 @@ use execgate_undo::log::journal::JournalWriter;
 use execgate_undo::model::{Actor, Process};
 use nix::unistd::Pid;
 
-use crate::changes::Changed;
+use crate::outermost::changes::Changed;
 
 /// So many commands that have ended are remembered, to name what they left running.
 const MAX_REMEMBERED: usize = 256;

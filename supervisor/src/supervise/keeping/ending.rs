@@ -8,7 +8,7 @@ use execgate_undo::model::Actor;
 use super::actors::{HARNESS, OriginId, is_same};
 use super::open_files::Writers;
 use super::{OpenStep, TreeSteps};
-use crate::changes::Changed;
+use crate::outermost::changes::Changed;
 use crate::outermost::{self, Request, StepRequest};
 
 impl TreeSteps {

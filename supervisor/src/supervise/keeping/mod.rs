@@ -37,9 +37,9 @@ use execgate_undo::log::{Budget, Store};
 use execgate_undo::model::{Actor, Header};
 use nix::unistd::Pid;
 
-use crate::changes::Changed;
 use crate::config::paths::resolve;
 use crate::config::setup::Setup;
+use crate::outermost::changes::Changed;
 use crate::outermost::{self, Request, StepRequest};
 use crate::recording::command_text;
 use crate::store::steps;

@@ -16,7 +16,8 @@ use super::TreeSteps;
 use super::actors::{HARNESS, Origin};
 use super::open_files::Writers;
 use crate::config::setup::Setup;
-use crate::outermost::{StepRequest, send_reply};
+use crate::outermost::{StepRequest, changes, send_reply};
+use crate::secrets::Secrets;
 
 /// `show` is answered in one message, in which a byte takes up to four.
 const MAX_SHOWN_BYTES: usize = 7 << 20;
@@ -63,8 +64,11 @@ impl TreeSteps {
                 send_reply(reply, Ok(std::mem::take(&mut self.origins.get(id).changed)));
             }
             StepRequest::List(request) => protection.serve(asker, reply, move |asker| {
-                verbs::list(&store, &request, Some(asker))
+                changes::list_masked(&store, &request, Some(asker), &Secrets::current())
             }),
+            StepRequest::Committed(query) => {
+                protection.serve(asker, reply, move |asker| Ok(query.answer(&asker.rights)));
+            }
             StepRequest::Aftermath(request) => protection.serve(asker, reply, move |asker| {
                 verbs::aftermath(&store, &request, Some(asker))
             }),
@@ -152,6 +156,7 @@ impl Protection {
                             task: author.task,
                             workspace: author.workspace,
                             rights: author.rights,
+                            is_secret: Box::new(|path| Secrets::current().is_secret_file(path)),
                             protection: Box::new(move |path, with_contents| {
                                 self.forbids(&policy, path, with_contents)
                             }),

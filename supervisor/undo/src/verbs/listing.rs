@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
-use super::{Insider, MAX_FILES_FOR_INSIDER, Selection, text_of, timestamp};
+use super::{FileNames, Insider, MAX_FILES_FOR_INSIDER, Selection, text_of, timestamp};
 use crate::apply::LiveDisk;
 use crate::files::PathWalker;
 use crate::log::{Log, Progress, Step, Store};
@@ -126,8 +126,17 @@ impl ChangedFile {
     }
 }
 
-pub fn list(store: &Store, request: &ListRequest, insider: Option<&Insider>) -> Result<Listing> {
+/// `may_diff` is given every name that a file has had, and the two texts that are to be compared.
+pub fn list(
+    store: &Store,
+    request: &ListRequest,
+    insider: Option<&Insider>,
+    may_diff: &dyn Fn(&[PathBuf], [&str; 2]) -> bool,
+) -> Result<Listing> {
     let (log, paths) = (store.load()?, request.selection.paths());
+    let names = FileNames::of(&log);
+    let may_diff = |path: &Path, texts: [&str; 2]| may_diff(&names.all(path), texts);
+    let with_diffs = request.with_diffs.then_some(&may_diff as &DiffCheck);
     let mut steps = request.selection.scope(&log, insider)?;
     let marks: Vec<_> = request.selection.marks(&log, insider).collect();
     let name = |mark: &Step| mark.header.command.clone().unwrap_or_default();
@@ -157,7 +166,7 @@ pub fn list(store: &Store, request: &ListRequest, insider: Option<&Insider>) -> 
         .is_none_or(|limit| listing.steps.len() < limit)
         && let Some(step) = steps.pop()
     {
-        let mut summary = summarise(&log, step, &paths, &versions, request.with_diffs, room);
+        let mut summary = summarise(&log, step, &paths, &versions, with_diffs, room);
         let earlier = marks[..marks.partition_point(|mark| mark.id < step.id)].last();
         summary.mark = earlier.map(|mark| name(mark));
         let has_more_to_say = !summary.complete || !summary.undoes.is_empty();
@@ -175,7 +184,7 @@ fn summarise(
     step: &Step,
     paths: &[PathBuf],
     versions: &Versions,
-    with_diffs: bool,
+    with_diffs: Option<&DiffCheck>,
     room: usize,
 ) -> StepSummary {
     let (header, outcome) = (&step.header, step.outcome());
@@ -207,9 +216,9 @@ fn summarise(
         else {
             continue;
         };
-        let wants_diff =
-            with_diffs && diff_bytes < MAX_DIFF_BYTES && !is_gits(&change.path, change.role);
-        let diff = wants_diff.then(|| diff(step, change, versions)).flatten();
+        let wants_diff = with_diffs
+            .filter(|_| diff_bytes < MAX_DIFF_BYTES && !is_gits(&change.path, change.role));
+        let diff = wants_diff.and_then(|may_diff| diff(step, change, versions, may_diff));
         diff_bytes += diff.as_ref().map_or(0, String::len);
         files.push(ChangedFile {
             path: text_of(&change.path),
@@ -280,7 +289,9 @@ pub(super) fn loss_of(step: &Step, old: &Version, versions: &Versions) -> Option
     found.map_or_else(Some, |(_, altered)| altered.map(|_| Loss::WrittenUnseen))
 }
 
-fn diff(step: &Step, change: &Change, versions: &Versions) -> Option<String> {
+type DiffCheck<'a> = dyn Fn(&Path, [&str; 2]) -> bool + 'a;
+
+fn diff(step: &Step, change: &Change, versions: &Versions, may_diff: &DiffCheck) -> Option<String> {
     let is_unwritten = |old: &Version| old.content == Content::NotStored;
     change
         .before
@@ -295,6 +306,7 @@ fn diff(step: &Step, change: &Change, versions: &Versions) -> Option<String> {
         }
     };
     let (old, new) = (side(&change.before)?, side(&change.after)?);
+    may_diff(&change.path, [&old, &new]).then_some(())?;
     let diff = TextDiff::configure()
         .timeout(DIFF_TIME)
         .diff_lines(&old, &new);

@@ -35,6 +35,8 @@ pub struct Insider {
     pub workspace: PathBuf,
     pub rights: Rights,
     pub protection: Box<ProtectionCheck>,
+    /// Whether it may not be handed the versions of this file.
+    pub is_secret: Box<dyn Fn(&Path) -> bool>,
 }
 
 impl Insider {

@@ -27,6 +27,7 @@ fn main() -> Result<()> {
         "ordinary",
         "places",
         "printing",
+        "relays",
         "signallers",
         "targets",
         "tools",

@@ -48,6 +48,7 @@ mod load;
 #[cfg(feature = "import")]
 mod import;
 
+pub use engine::hidden::{Exposure, HiddenFiles};
 pub use engine::signal::{Aim, Listed};
 #[cfg(feature = "import")]
 pub use import::{Imported, Omission, RuleFiles, RuleFormat};
@@ -67,6 +68,7 @@ pub use model::{
 pub use model::{HarmfulSignal, Victim};
 pub use programs::catalogue::{execs_in_place, is_shell};
 pub use programs::harness::{is_harness, names_harness};
+pub use programs::relays::prints_input;
 pub use rules::files::FileAccess;
 pub use rules::path_globs::PathGlobs;
 pub use rules::project_file::PROJECT_FILE;

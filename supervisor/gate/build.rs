@@ -42,17 +42,21 @@ fn write_filters(code: &mut String) -> Result<()> {
             code,
             "pub fn {name}_filter(extras: Extras) -> &'static [sock_filter] {{"
         )?;
-        writeln!(code, "match (extras.every_kill, extras.id_changes) {{")?;
-        for (every_kill, id_changes) in [(false, false), (false, true), (true, false), (true, true)]
-        {
-            let program = tree_filter(backend, every_kill, id_changes)?.export()?;
-            writeln!(
-                code,
-                "({every_kill}, {id_changes}) => const {{ {program} }},"
-            )?;
+        writeln!(
+            code,
+            "match [extras.every_kill, extras.id_changes, extras.reads] {{"
+        )?;
+        for variant in 0..8 {
+            let extras = [1, 2, 4].map(|bit| variant & bit != 0);
+            let program = tree_filter(backend, extras)?.export()?;
+            writeln!(code, "{extras:?} => const {{ {program} }},")?;
         }
         writeln!(code, "}} }}")?;
     }
+    let mut reads = Filter::new(Backend::Ptrace)?;
+    reads.route_reads()?;
+    let reads = reads.export()?;
+    writeln!(code, "pub const TRACED_READS: &[sock_filter] = {reads};")?;
     let mut kills = Filter::new(Backend::Ptrace)?;
     kills.add(ScmpAction::Trace(0), "kill", &[])?;
     Ok(writeln!(
@@ -63,7 +67,7 @@ fn write_filters(code: &mut String) -> Result<()> {
 }
 
 /// The filter that the outermost supervisor puts on its tree.
-fn tree_filter(backend: Backend, every_kill: bool, id_changes: bool) -> Result<Filter> {
+fn tree_filter(backend: Backend, [every_kill, id_changes, reads]: [bool; 3]) -> Result<Filter> {
     // Only a notification can fail with EINTR.
     let cures_eintr = backend == Backend::Notify;
     let mut filter = Filter::new(backend)?;
@@ -85,6 +89,9 @@ fn tree_filter(backend: Backend, every_kill: bool, id_changes: bool) -> Result<F
             | Routed::SetHandler
             | Routed::Trace => filter.route(route, route.tests)?,
         }
+    }
+    if reads {
+        filter.route_reads()?;
     }
     // A later listener would outrank ours, and could approve execs once the supervisor is gone.
     let new_listener = ArgumentTest::AnyBit(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER.try_into()?);
@@ -140,6 +147,15 @@ impl Filter {
             Backend::Ptrace => ScmpAction::Trace(0),
         };
         self.add(action, route.name, tests)
+    }
+
+    fn route_reads(&mut self) -> Result<()> {
+        for route in ROUTES {
+            if let Some(test) = route.reading {
+                self.route(route, &[test])?;
+            }
+        }
+        Ok(())
     }
 
     /// A rule of libseccomp compares each argument once, so "one of" takes a rule for each value.
@@ -225,6 +241,11 @@ fn alternatives(test: ArgumentTest) -> Vec<ScmpArgCompare> {
             .into_iter()
             .map(|(first, size)| masked(at, !(size - 1), first))
             .collect(),
+        ArgumentTest::OpensContent(at) => {
+            let is_arm = target().is_ok_and(|target| target == "aarch64");
+            let directory = if is_arm { 0o4_0000 } else { 0o20_0000 };
+            vec![masked(at, libc::O_PATH.cast_unsigned() | directory, 0)]
+        }
         ArgumentTest::NotNull(at) => {
             vec![ScmpArgCompare::new(at.into(), ScmpCompareOp::NotEqual, 0)]
         }

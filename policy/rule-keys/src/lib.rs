@@ -42,6 +42,7 @@ pub struct RuleKeys {
     pub parent: OneOrMore,
     pub under: OneOrMore,
     pub code_from: OneOrMore,
+    pub shows_output: Option<bool>,
     pub has_input: Option<bool>,
     pub unfiltered: Option<bool>,
     pub forks_itself: Option<bool>,

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::hidden;
 use super::strictest::Strictest;
 use crate::model::matched_rule::ids;
 use crate::model::{Context, Decision, FileChange, MatchedRule, paths};
@@ -57,12 +58,13 @@ fn decide_agents_edit(layers: &[Layer], path: &Path, context: &Context) -> Decis
 pub(crate) fn decide_tool(
     layers: &[Layer],
     access: FileAccess,
-    path: &Path,
+    (path, is_searched): (&Path, bool),
     context: &Context,
 ) -> Decision {
     let both =
         [false, true].map(|follows| paths::resolve(context.host, "/".as_ref(), path, follows));
-    decide_paths(layers, access, &both, context)
+    let of_hidden = hidden::decide_tool(layers, &both, is_searched, context);
+    decide_paths(layers, access, &both, context).strictest(of_hidden)
 }
 
 /// `names` are those of one file.

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 
 use execgate_rule_keys::Severity;
 
+use super::hidden;
 use super::strictest::Strictest;
 use crate::model::matched_rule::ids;
 use crate::model::pace::while_in_time;
@@ -187,6 +188,7 @@ impl<'a> Judge<'a> {
             if let Some(reason) = reasons.find(|reason| layer.severity(reason) == Severity::Deny) {
                 strictest.add(Severity::Deny, || reason.refuse(invocation));
             }
+            hidden::judge_text(layer, self.trial(&name, invocation), strictest);
         }
     }
 

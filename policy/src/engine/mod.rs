@@ -6,6 +6,7 @@
 pub(crate) mod command;
 pub(crate) mod exec;
 pub(crate) mod file_change;
+pub(crate) mod hidden;
 pub(crate) mod judge;
 pub(crate) mod signal;
 mod strictest;

@@ -20,8 +20,9 @@ pub(super) fn add(
     rules: &[&str],
     lines: &Lines,
 ) -> Result<(), LoadError> {
-    let blocked = layer.blocked.values().map(|reason| reason.id.as_str());
-    let mut known: Vec<&str> = rules.iter().copied().chain(blocked).collect();
+    let listed = layer.blocked.values().chain(layer.hidden.reasons());
+    let listed = listed.map(|reason| reason.id.as_str());
+    let mut known: Vec<&str> = rules.iter().copied().chain(listed).collect();
     known.sort_unstable();
     for (table, names) in file.except.drain(..).zip(file.excepted.drain(..)) {
         let (span, outline) = (table.span(), table.get_ref().outline());

@@ -23,7 +23,7 @@ const OWN_TABLES: &[&str] = &[
 ];
 /// Tables that are execgate's only if they hold one of these keys. Kesoku files may use the names.
 const SHARED_TABLES: [(&str, &[&str]); 3] = [
-    ("files", &["protect"]),
+    ("files", &["protect", "hide"]),
     ("approvals", &["command", "timeout_seconds", "unattended"]),
     (
         "undo",
@@ -151,6 +151,7 @@ pub(crate) struct UndoTable {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct FilesTable {
     pub protect: ListEntries,
+    pub hide: ListEntries,
 }
 
 #[derive(Default, Deserialize)]

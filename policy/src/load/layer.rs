@@ -20,11 +20,14 @@ use crate::rules::layer::Layer;
 use crate::rules::patterns::Pattern;
 use crate::rules::places::NamedPlace;
 use crate::rules::project_file::PROJECT_FILE;
+use crate::rules::reason::Reason;
 use crate::rules::rule::{self, WrittenRule};
 
 const ANOTHER_WAY: &str = "Do the task without it, or ask the user to run it.";
 const PROTECTED: &str =
     "The policy protects this path from every change. Leave it as it is, or ask the user.";
+const HIDDEN: &str = "The policy hides this file, so it cannot be read, copied or given another name. \
+    Do the task without its content, or ask the user.";
 
 impl Layer {
     /// Takes the rules out of `file`, and leaves its settings.
@@ -47,13 +50,8 @@ impl Layer {
             ..Self::default()
         };
         layer.add_blocklists(shell, lines)?;
-        for entry in &file.files.protect {
-            let place =
-                NamedPlace::parse_files(&from_project_folder(entry.get_ref().trim(), lines.name))
-                    .map_err(|fault| lines.error(entry.span(), fault))?;
-            let reason = lines.reason(format!("protect:{entry}"), PROTECTED, &entry.span());
-            layer.protected.entries.push((place, reason));
-        }
+        layer.protected.entries = path_entries(&file.files.protect, "protect", PROTECTED, lines)?;
+        layer.hidden.entries = path_entries(&file.files.hide, ids::HIDE, HIDDEN, lines)?;
         layer.allowlist = allowlist(file, lines)?;
         for (key, severity) in &file.actions {
             layer.severities.push(key.get_ref(), *severity);
@@ -161,6 +159,24 @@ impl Layer {
         }
         Ok(())
     }
+}
+
+fn path_entries(
+    entries: &[Spanned<String>],
+    key: &str,
+    message: &str,
+    lines: &Lines,
+) -> Result<Vec<(NamedPlace, Reason)>, LoadError> {
+    let read = |entry: &Spanned<String>| {
+        let path = from_project_folder(entry.get_ref().trim(), lines.name);
+        let place =
+            NamedPlace::parse_files(&path).map_err(|fault| lines.error(entry.span(), fault))?;
+        Ok((
+            place,
+            lines.reason(format!("{key}:{entry}"), message, &entry.span()),
+        ))
+    };
+    entries.iter().map(read).collect()
 }
 
 fn regex(entry: &Spanned<String>, lines: &Lines) -> Result<Pattern, LoadError> {

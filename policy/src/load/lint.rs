@@ -14,7 +14,7 @@ use crate::engine::walker::walk::Walker;
 use crate::model::matched_rule::ids;
 use crate::model::spelling::nearest;
 use crate::model::text::printable;
-use crate::model::{Context, Decision, Location, MemoryHost, Process, data};
+use crate::model::{Context, Decision, FileChange, Location, MemoryHost, Process, data};
 use crate::rules::callee::Callee;
 use crate::rules::conditions::Conditions;
 use crate::rules::layer::Layer;
@@ -118,6 +118,7 @@ pub(crate) fn findings(
     found.extend(harness_entries(&file, &lines));
     found.extend(idle_actions(&file, layer, &lines));
     found.extend(mistyped_programs(layer));
+    found.extend(hides_too_much(layer));
 
     file.shell.mode = None;
     if let Ok(blocklists) = Layer::new(&mut file, &lines) {
@@ -193,6 +194,31 @@ fn mistyped_programs(layer: &Layer) -> Vec<Finding> {
         Some(warning(reason, message))
     });
     findings.collect()
+}
+
+/// Entries of `hide` that take in files which nearly every command reads.
+fn hides_too_much(layer: &Layer) -> Vec<Finding> {
+    let context = Context {
+        workspace: Path::new(WORKSPACE),
+        home: Some(Path::new(HOME)),
+        protected: &[],
+        host: &MemoryHost::new(WORKSPACE),
+    };
+    let needed = [
+        "/usr/lib/libc.so.6",
+        "/etc/passwd",
+        "/home/user/project/.git/HEAD",
+    ];
+    let mut findings = Vec::from_iter(needed.into_iter().flat_map(|file| {
+        let reasons = (layer.hidden).forbidding(&FileChange::new(file.as_ref(), false), &context);
+        reasons.into_iter().map(move |reason| {
+            let name = file.trim_start_matches("/home/user/project/");
+            let message = format!("`{}` also hides `{name}`, which ordinary commands need; name only the secret files", reason.id);
+            warning(reason, message)
+        })
+    }));
+    findings.dedup_by(|later, first| later.rule == first.rule);
+    findings
 }
 
 /// The keys of `[actions]` that name nothing in their own file.

@@ -1,5 +1,7 @@
 //! A loaded policy, and the questions that it answers.
 
+use std::path::Path;
+
 use sha2::{Digest, Sha256};
 
 use super::asking;
@@ -12,9 +14,11 @@ use super::merge;
 use super::packs::chosen_names;
 use super::source::Source;
 use super::summary::{self, RuleSummary};
+use crate::engine::hidden::{self, Exposure, HiddenFiles};
 use crate::engine::{command, exec, file_change, signal};
 use crate::model::{
-    Action, AskedInvocation, AskingTerms, CommandDecision, Context, Decision, MatchedRule, Settings,
+    Action, AskedInvocation, AskingTerms, CommandDecision, Context, Decision, FileChange,
+    MatchedRule, Settings,
 };
 use crate::rules::files::FileAccess;
 use crate::rules::index::IndexedRule;
@@ -192,13 +196,50 @@ impl Policy {
 
     /// Decides on a call of a harness's file tool, by the rules that are only about files.
     /// `path` is absolute.
-    pub fn decide_file_tool(
+    pub fn decide_file_tool(&self, access: FileAccess, path: &Path, context: &Context) -> Decision {
+        let decide =
+            |layers: &[Layer]| file_change::decide_tool(layers, access, (path, false), context);
+        self.decide_on_file(decide, context)
+    }
+
+    /// The same for a tool that reads all that is below `path`, with no gate to keep it from hidden files.
+    pub fn decide_search_tool(&self, path: &Path, context: &Context) -> Decision {
+        let decide = |layers: &[Layer]| {
+            file_change::decide_tool(layers, FileAccess::Read, (path, true), context)
+        };
+        self.decide_on_file(decide, context)
+    }
+
+    /// Whether it has `[files] hide`, so that reads have to be decided on.
+    pub fn hides_files(&self) -> bool {
+        self.layers.iter().any(|it| !it.hidden.entries.is_empty())
+    }
+
+    /// Whether `[files] hide` names `path`, which is absolute and has its folders resolved. The file
+    /// need not exist.
+    pub fn is_hidden(&self, path: &Path, context: &Context) -> bool {
+        let file = FileChange::new(path, false);
+        (self.layers.iter()).any(|it| !it.hidden.forbidding(&file, context).is_empty())
+    }
+
+    /// Looks for the files that it hides.
+    pub fn hidden_files(&self, context: &Context) -> HiddenFiles {
+        HiddenFiles::new(&self.layers, context)
+    }
+
+    /// Decides on a process's way to a file's content. `hidden` is from [`Self::hidden_files`].
+    pub fn decide_exposure(
         &self,
-        access: FileAccess,
-        path: &std::path::Path,
+        hidden: &HiddenFiles,
+        exposure: Exposure,
         context: &Context,
     ) -> Decision {
-        let decide = |layers: &[Layer]| file_change::decide_tool(layers, access, path, context);
+        let decide =
+            |layers: &[Layer]| hidden::decide(layers, (&self.layers, hidden), exposure, context);
+        self.decide_on_file(decide, context)
+    }
+
+    fn decide_on_file(&self, decide: impl Fn(&[Layer]) -> Decision, context: &Context) -> Decision {
         let mut decision = decide(&self.layers);
         let whole = |rule: &MatchedRule| {
             AskedInvocation::new(&rule.rule, &rule.message, asking::words_of(rule), None)
@@ -216,7 +257,7 @@ impl Policy {
     /// Whether [`Self::decide_file_tool`] has any rule to apply.
     pub fn has_file_rules(&self) -> bool {
         let mut rules = self.layers.iter().flat_map(|layer| layer.rules.on_files());
-        rules.next().is_some()
+        rules.next().is_some() || self.hides_files()
     }
 
     /// Whether a blocklist entry or a rule names this program. For a pattern, any word of it counts.

@@ -96,7 +96,8 @@ pub(super) fn of_layer(source: &Source, layer: &Layer) -> Vec<RuleSummary> {
             ..plain(&rule.reason)
         });
     }
-    found.extend(layer.blocked.values().map(|reason| RuleSummary {
+    let excusable = layer.blocked.values().chain(layer.hidden.reasons());
+    found.extend(excusable.map(|reason| RuleSummary {
         exceptions: added(&reason.id),
         ..plain(reason)
     }));
@@ -107,13 +108,7 @@ pub(super) fn of_layer(source: &Source, layer: &Layer) -> Vec<RuleSummary> {
             .iter()
             .map(|(_, reason)| plain(reason)),
     );
-    found.extend(
-        layer
-            .protected
-            .entries
-            .iter()
-            .map(|(_, reason)| plain(reason)),
-    );
+    found.extend(layer.protected.reasons().map(plain));
     let modes = [
         (
             layer.allowlist.is_some(),

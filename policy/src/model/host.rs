@@ -28,6 +28,11 @@ pub trait Host {
     fn caller(&self) -> Option<Process> {
         None
     }
+    /// The process that was first given what is now the judged one's stdout, and then its ancestors
+    /// in the tree. None if that stream can be nobody's answer. Empty if it comes from outside.
+    fn output_origin(&self) -> Option<Vec<Process>> {
+        Some(Vec::new())
+    }
     /// [`Self::var`] as bytes. A real machine's host should give this.
     fn var_os(&self, name: &str) -> Option<OsString> {
         self.var(name).map(OsString::from)

@@ -14,10 +14,15 @@ pub(crate) mod ids {
     pub const ALLOWLIST: &str = "allowlist";
     pub const DEFERRED: &str = "deferred";
     pub const DISABLED: &str = "disabled";
+    pub const HIDE: &str = "hide";
     pub const LIMIT: &str = "limit";
     pub const OWN_FILES: &str = "core.execgate";
     pub const SIGNAL: &str = "host.signal";
     pub const SYNTAX: &str = "syntax";
+
+    pub fn is_of_hide(id: &str) -> bool {
+        id.split(':').next() == Some(HIDE)
+    }
 }
 
 /// The most of an invocation that a refusal's line shows, in characters.
@@ -77,9 +82,11 @@ impl MatchedRule {
     }
 
     /// Whether the agent tried something forbidden, which counts toward ending its task. A syntax
-    /// error, a limit, a disabled shell and an unanswered question do not.
+    /// error, a limit, a disabled shell and an unanswered question do not. Nor does a hidden file,
+    /// which any search may run into.
     pub fn is_attempt(&self) -> bool {
         !self.is_unanswered
+            && !ids::is_of_hide(&self.rule)
             && ![ids::DISABLED, ids::LIMIT, ids::SYNTAX].contains(&self.rule.as_str())
     }
 

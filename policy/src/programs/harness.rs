@@ -30,6 +30,7 @@ struct HarnessHabits {
     applets: BTreeMap<String, String>,
     beside_commands: Vec<String>,
     daemon_argument: Option<String>,
+    helper_shell: Option<String>,
     chores: Vec<Chore>,
     wrappers: Vec<Chore>,
 }
@@ -77,6 +78,12 @@ fn find(path: &Path, argv: &[impl AsRef<OsStr>]) -> Option<&'static HarnessHabit
         .harness
         .iter()
         .find(|harness| !script.contains(['\n', '(', ';']) && names_file(&harness.scripts, &script))
+}
+
+/// Whether `shell` is how `harness` runs a helper of its own, and never the agent's commands.
+pub(crate) fn is_helper_shell(harness: &Process, shell: &Process) -> bool {
+    let called = find(&harness.path, &harness.argv).and_then(|it| it.helper_shell.as_ref());
+    called.is_some_and(|called| shell.argv.first() == Some(called))
 }
 
 /// Whether a script is a known harness, whatever its `#!` line names.

@@ -12,6 +12,18 @@ use crate::model::{Context, Entry, paths};
 use crate::syntax::call::{ShellInput, read_call};
 use crate::syntax::words::{Arg, Cwd, Feed, Input, PATH_MAX, Redirection, cover};
 
+/// Where shell text sends a command's stdout.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum OutputRoute {
+    /// Where the text's own goes, if only through programs that print their input.
+    #[default]
+    Inherited,
+    /// There too, as in `echo $(...)`, which the gate cannot tell from a capture.
+    Echoed,
+    /// To a file, a variable or a program that uses it.
+    Captured,
+}
+
 pub(crate) struct Invocation<'a> {
     /// The program's plain names; the first is the one that it is judged as.
     pub names: Vec<String>,
@@ -25,6 +37,7 @@ pub(crate) struct Invocation<'a> {
     pub redirections: &'a [Redirection],
     /// None at the gate, which does not see it.
     pub input: Option<&'a Input>,
+    pub output: OutputRoute,
     /// The watched programs whose output it would run as code.
     pub code_from: Vec<&'a str>,
     /// The launchers in front of it in the text.
@@ -56,6 +69,7 @@ impl<'a> Invocation<'a> {
             is_remote: false,
             redirections: &[],
             input: None,
+            output: OutputRoute::Inherited,
             code_from: Vec::new(),
             launchers: &[],
             variables: Vec::new(),
@@ -74,6 +88,7 @@ impl<'a> Invocation<'a> {
             cwd,
             is_remote: self.is_remote,
             input: self.input,
+            output: self.output,
             launchers: self.launchers,
             variables: self.variables.clone(),
             is_alias: true,

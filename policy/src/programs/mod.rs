@@ -7,6 +7,7 @@ pub(crate) mod harness;
 pub(crate) mod invocation;
 pub(crate) mod launch;
 pub(crate) mod parsed;
+pub(crate) mod relays;
 mod removal;
 pub(crate) mod scripts;
 pub(crate) mod targets;

@@ -131,7 +131,7 @@ impl Callee {
 }
 
 /// Where the script is among an interpreter's arguments.
-fn script_index(interpreter: &Path, args: &[Arg], context: &Context) -> Option<usize> {
+pub(crate) fn script_index(interpreter: &Path, args: &[Arg], context: &Context) -> Option<usize> {
     let invocation = Invocation::named(paths::name_of(interpreter), args, context);
     match (invocation.program.role, read_call(args).input) {
         (Role::Shell, ShellInput::File(at)) => Some(at),

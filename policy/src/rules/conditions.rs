@@ -41,6 +41,7 @@ pub(crate) struct Conditions {
     pub parent: Vec<Callee>,
     pub under: Vec<String>,
     pub code_from: Vec<String>,
+    pub shows_output: Option<bool>,
     pub has_input: Option<bool>,
     pub unfiltered: Option<bool>,
     pub forks_itself: Option<bool>,
@@ -74,6 +75,7 @@ impl Conditions {
         let files = [&self.reads, &self.edits].map(FileSet::is_empty);
         let tables = [&self.any, &self.all, &self.unless].map(Vec::is_empty);
         let switches = [
+            self.shows_output,
             self.has_input,
             self.unfiltered,
             self.forks_itself,
@@ -221,6 +223,7 @@ impl Conditions {
             })
             && (self.by_agent)
                 .is_none_or(|wanted| wanted == origin::is_agents_own(invocation, ancestry))
+            && (self.shows_output).is_none_or(|wanted| wanted == origin::shows_output(invocation))
     }
 
     fn statements_hold(&self, trial: &Trial) -> Truth {

@@ -40,6 +40,7 @@ struct FileCommands {
     readers: WordSet,
     copiers: WordSet,
     listers: WordSet,
+    loaders: WordSet,
     keys: BTreeMap<String, String>,
     editors: WordSet,
     excluding_options: WordSet,
@@ -120,6 +121,19 @@ pub(crate) fn is_harness_file(path: &Path, context: &Context) -> bool {
     paths::is_scratch(path, context)
         || PathGlobs::new(&KNOWN.harness_files, context).covers(path)
         || context.host.read_text(path).is_some_and(|it| it.is_empty())
+}
+
+/// The files and folders whose content an invocation is sure to take in.
+pub(crate) fn opened_by(invocation: &Invocation) -> Vec<PathBuf> {
+    if KNOWN.listers.has(invocation.name()) {
+        return Vec::new();
+    }
+    let (mut paths, _) = used_by(invocation, FileAccess::Read);
+    if KNOWN.loaders.has(invocation.name()) && !invocation.is_remote {
+        let loaded = invocation.resolve(invocation.args.get(1).into_iter());
+        paths.extend(loaded.known.into_iter().map(|target| target.path));
+    }
+    paths
 }
 
 /// The paths, each as it is named and as a symlink leads it, and whether there may be more.

@@ -32,6 +32,7 @@ pub(crate) struct Layer {
     pub exceptions: Vec<Exception>,
     pub allowlist: Option<Allowlist>,
     pub protected: ProtectedPaths,
+    pub hidden: ProtectedPaths,
     pub severities: Severities,
     /// Whether it gives anything the action `ask`.
     pub can_ask: bool,
@@ -66,7 +67,7 @@ impl Layer {
     pub fn ids(&self) -> Vec<&str> {
         let rules = self.rules.all.iter().map(|listed| &listed.rule().reason);
         let patterns = self.patterns.entries.iter().map(|(_, reason)| reason);
-        let protected = self.protected.entries.iter().map(|(_, reason)| reason);
+        let protected = self.protected.reasons().chain(self.hidden.reasons());
         let reasons = rules
             .chain(patterns)
             .chain(protected)

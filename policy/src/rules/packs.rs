@@ -7,7 +7,7 @@ use execgate_rule_keys::Outline;
 use super::rule::{Rule, WrittenRule};
 use crate::model::data;
 
-pub(crate) const PACKS: [(&str, &str); 10] = [
+pub(crate) const PACKS: [(&str, &str); 11] = [
     ("core", data::digest!("core")),
     ("workspace", data::digest!("workspace")),
     ("privilege", data::digest!("privilege")),
@@ -17,6 +17,7 @@ pub(crate) const PACKS: [(&str, &str); 10] = [
     ("database", data::digest!("database")),
     ("remote", data::digest!("remote")),
     ("host", data::digest!("host")),
+    ("secrets", data::digest!("secrets")),
     ("discard", data::digest!("discard")),
 ];
 
@@ -49,7 +50,7 @@ impl PackedRule {
     /// Whether it also holds for a tool that an interpreter runs. In the other packs a name is a
     /// system program's, and `python reboot` is not that.
     pub fn holds_for_scripts(&self) -> bool {
-        IRREVERSIBLE.contains(&self.pack)
+        IRREVERSIBLE.contains(&self.pack) || self.pack == "secrets"
     }
 
     /// Its keys as they are written.

@@ -21,6 +21,15 @@ pub(super) struct AnchoredGlob {
     pub wild: Vec<String>,
 }
 
+/// Globs, with what a short search has found that they match.
+pub(crate) struct SearchedGlobs {
+    pub globs: PathGlobs,
+    /// The regular files.
+    pub files: Vec<PathBuf>,
+    /// Whether those are all.
+    pub is_complete: bool,
+}
+
 impl PathGlobs {
     /// Fixes `globs` to a context. One that a policy would not load with matches nothing.
     pub fn new(globs: &[String], context: &Context) -> Self {
@@ -33,27 +42,63 @@ impl PathGlobs {
     }
 
     /// The files of `place`, and those that its symlinks lead to.
-    pub(crate) fn through_links(place: &NamedPlace, context: &Context) -> Self {
+    pub(crate) fn through_links(place: &NamedPlace, context: &Context) -> SearchedGlobs {
+        let (mut files, mut is_complete) = (Vec::new(), true);
+        let mut links_in = |glob: &AnchoredGlob| {
+            let mut entries = glob.entries_from(&glob.start, context.host);
+            let mut targets = Vec::new();
+            for (path, entry) in entries.by_ref().take(MAX_SEARCHED_FOR_LINKS) {
+                match entry {
+                    Entry::Symlink(_) if glob.covers(&path) => {
+                        targets.push(paths::real(context.host, &path));
+                    }
+                    Entry::File { .. } if glob.covers(&path) => files.push(path),
+                    _ => {}
+                }
+            }
+            is_complete &= entries.next().is_none();
+            targets
+        };
         let mut globs = place.anchored(context, false);
-        let mut targets = Vec::new();
-        for glob in &globs {
-            let entries = glob.entries(&glob.start, context.host);
-            let links = entries
-                .take(MAX_SEARCHED_FOR_LINKS)
-                .filter(|(path, entry)| matches!(entry, Entry::Symlink(_)) && glob.covers(path));
-            targets.extend(links.map(|(link, _)| paths::real(context.host, &link)));
-        }
+        let mut targets = Vec::from_iter(globs.iter().flat_map(&mut links_in));
         // A link to a folder above, or to `/dev/null`, does not mean that nothing there may change.
         targets.retain(|target| {
             !target.starts_with("/dev")
                 && !context.workspace.starts_with(target)
                 && !globs.iter().any(|glob| glob.start.starts_with(target))
         });
-        globs.extend(targets.into_iter().map(|start| AnchoredGlob {
-            start,
-            wild: Vec::new(),
-        }));
-        Self(globs)
+        for start in targets {
+            let glob = AnchoredGlob {
+                start,
+                wild: Vec::new(),
+            };
+            links_in(&glob);
+            globs.push(glob);
+        }
+        SearchedGlobs {
+            globs: Self(globs),
+            files,
+            is_complete,
+        }
+    }
+
+    /// The files that match, at `top` or below it.
+    pub(crate) fn files_in<'a>(
+        &'a self,
+        top: &'a Path,
+        host: &'a dyn Host,
+    ) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().flat_map(move |glob| {
+            let top = if glob.start.starts_with(top) {
+                &glob.start
+            } else {
+                top
+            };
+            let entries = glob.entries_from(top, host);
+            let files =
+                entries.filter(|(path, entry)| *entry != Entry::Folder && glob.covers(path));
+            files.map(|(path, _)| path)
+        })
     }
 
     /// Whether a glob matches `path` or a folder above it. `path` is absolute, with its folders
@@ -89,6 +134,12 @@ impl AnchoredGlob {
             }
             _ => false,
         }
+    }
+
+    /// `top` itself, and then [`Self::entries`].
+    fn entries_from(&self, top: &Path, host: &dyn Host) -> impl Iterator<Item = (PathBuf, Entry)> {
+        let own = host.entry(top).map(|entry| (top.to_owned(), entry));
+        own.into_iter().chain(self.entries(top, host))
     }
 
     /// What lies below `top` in the folders that could hold a match, shallowest first.

@@ -1,4 +1,4 @@
-//! A file's `[files] protect`: the paths that no program may change.
+//! A list of `[files]`: the paths that no program may change, or those that none may read.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -31,6 +31,10 @@ struct ResolvedEntries {
 }
 
 impl ProtectedPaths {
+    pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
+        self.entries.iter().map(|(_, reason)| reason)
+    }
+
     /// The entries that forbid a change.
     pub fn forbidding(&self, change: &FileChange, context: &Context) -> Vec<&Reason> {
         if self.entries.is_empty() {
@@ -45,6 +49,15 @@ impl ProtectedPaths {
         entries
             .filter_map(|((_, reason), globs)| forbids(globs).then_some(reason))
             .collect()
+    }
+
+    /// The entries that name a file which is in `folder` now.
+    pub fn with_files_in(&self, folder: &Path, context: &Context) -> Vec<&Reason> {
+        let resolved = self.resolved(context);
+        let entries = self.reasons().zip(&resolved.globs);
+        let reaching =
+            entries.filter(|(_, globs)| globs.files_in(folder, context.host).next().is_some());
+        reaching.map(|(reason, _)| reason).collect()
     }
 
     /// The entries that an invocation's operands or redirections would change.
@@ -85,7 +98,7 @@ impl ProtectedPaths {
             workspace: context.workspace.to_owned(),
             home: context.home.map(Path::to_owned),
             globs: places
-                .map(|place| PathGlobs::through_links(place, context))
+                .map(|place| PathGlobs::through_links(place, context).globs)
                 .collect(),
             at: Instant::now(),
         });

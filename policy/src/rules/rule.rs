@@ -228,6 +228,7 @@ pub(crate) fn conditions(written: RuleKeys, is_builtin: bool) -> Result<Conditio
         in_script: written.in_script.map(regex).transpose()?.map(Box::new),
         parent: callees(&written.parent)?,
         code_from: written.code_from.0,
+        shows_output: written.shows_output,
         has_input: written.has_input,
         unfiltered: written.unfiltered,
         forks_itself: written.forks_itself,

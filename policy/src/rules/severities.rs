@@ -4,6 +4,7 @@ use execgate_rule_keys::Severity;
 
 use super::packs::PACKS;
 use crate::model::glob;
+use crate::model::matched_rule::ids;
 
 #[derive(Debug, Default)]
 pub(crate) struct Severities {
@@ -50,10 +51,11 @@ pub(crate) fn specificity(key: &str, id: &str) -> Option<usize> {
         id.split_once('.').is_some_and(|(pack, _)| pack == key)
             && PACKS.iter().any(|(pack, _)| *pack == key)
     };
+    let is_its_list = || key == ids::HIDE && ids::is_of_hide(id);
     // A list entry's id may itself hold wildcards.
     if key == id {
         Some(usize::MAX)
-    } else if is_its_pack() {
+    } else if is_its_pack() || is_its_list() {
         Some(key.len() + ".".len())
     } else {
         glob::matches(key, id).then(|| glob::fixed_length(key))

@@ -137,3 +137,10 @@ fn line_of(source: &Source, key: &str) -> usize {
     let before = &source.text[..start.unwrap_or(0)];
     before.matches('\n').count() + 1
 }
+
+/// The entries of `[files] hide`, if there are any.
+pub fn hidden(policy: &Policy) -> Option<String> {
+    let rules = policy.hides_files().then(|| policy.rules())?;
+    let entries = Vec::from_iter(rules.iter().filter_map(|it| it.id.strip_prefix("hide:")));
+    Some(format!("no program may read {}", entries.join(", ")))
+}

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::walk::Walker;
 use crate::model::{AskedInvocation, Decision, Foresight, MatchedRule, bytes};
 use crate::programs::catalogue::Role;
-use crate::programs::invocation::Invocation;
+use crate::programs::invocation::{Invocation, OutputRoute};
 use crate::syntax::words::{Arg, Cwd};
 
 /// Past so many matches, or so much text copied for them, the rest are about the whole command.
@@ -117,6 +117,9 @@ impl Walker<'_> {
     fn comes_to_gate(&self, invocation: &Invocation) -> bool {
         let mut bare = invocation.moved(&invocation.cwd);
         (bare.input, bare.redirections, bare.code_from) = (None, &[], Vec::new());
+        if bare.output == OutputRoute::Echoed {
+            bare.output = OutputRoute::Captured;
+        }
         !invocation.args.is_empty()
             && invocation.program.role != Role::Builtin
             && matches!(self.judge.judge(&bare).decision, Decision::Ask(_))

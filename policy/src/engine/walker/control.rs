@@ -2,6 +2,7 @@
 
 use super::walk::{Output, Walked, Walker};
 use crate::programs::catalogue::Certainty;
+use crate::programs::invocation::OutputRoute;
 use crate::syntax::ast::{Command, Compound, Flow, Link, Repeats};
 use crate::syntax::position::{self, Reached};
 use crate::syntax::state::{StateKey, StateValue};
@@ -18,6 +19,7 @@ pub(super) struct Enclosure {
     pub is_repeating: bool,
     /// How sure it is to start.
     pub certainty: Certainty,
+    pub output: OutputRoute,
 }
 
 impl Walker<'_> {
@@ -157,7 +159,7 @@ impl Walker<'_> {
 
     pub(super) fn compound(&mut self, compound: &Compound, input: &Input) -> Walked<Output> {
         for word in &compound.words {
-            self.substitutions(&word.parts, input)?;
+            self.substitutions(&word.parts, input, OutputRoute::Captured)?;
             self.note_stored_code(word);
             self.folder_changes.may_be_any = true;
         }

@@ -1,13 +1,20 @@
 //! The commands and code inside a command's words and redirections.
 
 use super::walk::{Walked, Walker};
+use crate::programs::invocation::OutputRoute;
 use crate::syntax::ast::{ExpansionKind, Flow, Part, Redirect, Word};
 use crate::syntax::state::{StateKey, StateValue};
 use crate::syntax::words::{Arg, Feed, Input, Redirection, UNKNOWN};
 
 impl Walker<'_> {
-    /// Visits the commands inside a word, and returns what a lone `<(...)` would hold.
-    pub(super) fn substitutions(&mut self, parts: &[Part], input: &Input) -> Walked<Option<Feed>> {
+    /// Visits the commands inside a word, and returns what a lone `<(...)` would hold. Their
+    /// output takes `route`.
+    pub(super) fn substitutions(
+        &mut self,
+        parts: &[Part],
+        input: &Input,
+        route: OutputRoute,
+    ) -> Walked<Option<Feed>> {
         let mut content = None;
         for part in parts {
             let Part::Expansion(expansion) = part else {
@@ -19,7 +26,7 @@ impl Walker<'_> {
                         walker
                             .state
                             .set(StateKey::ExitsOnError, StateValue::Unknown);
-                        walker.command(command, input)
+                        walker.routed(route, |walker| walker.command(command, input))
                     })
                 })
             };
@@ -34,7 +41,9 @@ impl Walker<'_> {
                     },
                 )?),
                 ExpansionKind::Variable(_, inner) | ExpansionKind::Computed(inner) => {
-                    self.deeper(|walker| walker.substitutions(inner, input))?;
+                    self.deeper(|walker| {
+                        walker.substitutions(inner, input, OutputRoute::Captured)
+                    })?;
                     // `${x:=value}` and `$((x = 1))` assign.
                     if expansion.written.contains('=') {
                         self.state.forget_variables();
@@ -79,7 +88,7 @@ impl Walker<'_> {
         } in redirects
         {
             let since = Some(self.clock);
-            let content = self.substitutions(&target.parts, outer)?;
+            let content = self.substitutions(&target.parts, outer, OutputRoute::Captured)?;
             let is_here_doc = operator == "<<<";
             let mut expander = self.expander(self.is_guessing);
             let target = if is_here_doc {

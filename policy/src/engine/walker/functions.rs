@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::walk::{Output, Walked, Walker};
-use crate::programs::invocation::Invocation;
+use crate::programs::invocation::{Invocation, OutputRoute};
 use crate::syntax::ast::{Command, Flow, Link};
 use crate::syntax::state::{StateKey, StateValue};
 use crate::syntax::words::{Arg, Input};
@@ -28,7 +28,10 @@ impl Walker<'_> {
             since: Some(self.clock),
             ..Input::default()
         };
-        let walked = self.later(|walker| walker.deeper(|walker| walker.command(body, &input)));
+        // Where its output goes is known only where it is called.
+        let walked = self.routed(OutputRoute::Captured, |walker| {
+            walker.later(|walker| walker.deeper(|walker| walker.command(body, &input)))
+        });
         self.calls_followed = followed;
         walked
     }

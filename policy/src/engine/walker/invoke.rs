@@ -4,11 +4,12 @@ use std::rc::Rc;
 
 use super::control::Enclosure;
 use super::embedded::names_code;
+use super::output_route;
 use super::walk::{Output, Walked, Walker};
 use crate::model::pace::while_in_time;
 use crate::model::paths::base_name;
 use crate::programs::catalogue::{self, Certainty, Role, RunScope};
-use crate::programs::invocation::Invocation;
+use crate::programs::invocation::{Invocation, OutputRoute};
 use crate::programs::launch::{Launch, Launched, possible_launches};
 use crate::rules::patterns::subject::Stage;
 use crate::syntax::ast::{Flow, Part, Redirect, Word};
@@ -38,8 +39,9 @@ impl Walker<'_> {
     ) -> Walked<Output> {
         let since = self.clock;
         let mut contents = Vec::new();
+        let of_words = output_route::of_words(words, self.enclosure.output);
         for word in words {
-            contents.push(self.substitutions(&word.parts, outer)?);
+            contents.push(self.substitutions(&word.parts, outer, of_words)?);
         }
         let (redirections, input) = self.redirections(redirects, outer)?;
         let assignments = words.iter().take_while(|word| word.is_assignment()).count();
@@ -216,6 +218,7 @@ impl Walker<'_> {
         invocation.is_remote = self.is_remote;
         invocation.redirections = redirections;
         invocation.input = Some(input);
+        invocation.output = self.enclosure.output;
         invocation.add_link_target();
         let code = invocation.code_since();
         invocation.code_from = self
@@ -317,6 +320,10 @@ impl Walker<'_> {
             let visit = |walker: &mut Self| {
                 let enter = |enclosure: &mut Enclosure| {
                     enclosure.certainty = enclosure.certainty.max(launch.certainty);
+                    // A program that an option names is a helper, whose output is read.
+                    if !launch.is_main {
+                        enclosure.output = OutputRoute::Captured;
+                    }
                 };
                 walker.enclosed(enter, |walker| {
                     walker.deeper(|walker| walker.launch(&launch, &start, invocation, input))

@@ -9,6 +9,7 @@ mod folders;
 mod functions;
 mod git_variables;
 mod invoke;
+mod output_route;
 mod suspicion;
 mod target;
 pub(crate) mod walk;

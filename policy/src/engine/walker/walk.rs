@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::asked::AskedSoFar;
 use super::control::Enclosure;
 use super::folders::FolderChanges;
+use super::output_route;
 use super::target::EnvironmentNotes;
 use crate::engine::judge::Judge;
 use crate::engine::strictest::Strictest;
@@ -389,22 +390,26 @@ impl<'a> Walker<'a> {
     }
 
     fn stage(&mut self, command: &Command, input: &Input) -> Walked<Output> {
-        match command {
-            Command::Simple(words, redirects) => self.simple(words, redirects, input),
-            Command::Compound(compound) => self.deeper(|walker| walker.compound(compound, input)),
-            Command::Function(name, body) => self.function(name, body),
+        let route = output_route::redirected(command, self.enclosure.output);
+        self.routed(route, |walker| match command {
+            Command::Simple(words, redirects) => walker.simple(words, redirects, input),
+            Command::Compound(compound) => walker.deeper(|walker| walker.compound(compound, input)),
+            Command::Function(name, body) => walker.function(name, body),
             Command::List(_) | Command::Pipeline(_) | Command::Negated(_) => {
-                self.command(command, input)
+                walker.command(command, input)
             }
-        }
+        })
     }
 
     fn pipeline(&mut self, commands: &[Command], input: &Input) -> Walked<Output> {
         let since = Some(input.since.unwrap_or(self.clock));
         let mut input = input.clone();
         let mut stages = Vec::new();
-        for command in commands {
-            let output = self.scoped(Flow::Subshell, |walker| walker.stage(command, &input))?;
+        let routes = output_route::of_stages(commands, self.enclosure.output);
+        for (command, route) in commands.iter().zip(routes) {
+            let output = self.routed(route, |walker| {
+                walker.scoped(Flow::Subshell, |walker| walker.stage(command, &input))
+            })?;
             stages.push(output.stage.unwrap_or_default());
             input = Input {
                 text: output.text,

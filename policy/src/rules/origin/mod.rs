@@ -4,6 +4,7 @@
 
 mod code;
 mod handed;
+mod shown;
 mod typed;
 
 use std::sync::LazyLock;
@@ -17,6 +18,7 @@ use crate::programs::harness;
 use crate::programs::invocation::Invocation;
 use crate::syntax::words::Arg;
 use code::RunningCode;
+pub(super) use shown::shows_output;
 pub(crate) use typed::{is_agents_own, is_agents_redirection};
 
 /// `data/tools.toml`, which explains each key.
@@ -28,6 +30,7 @@ struct KnownTools {
     runners: WordSet,
     builders: Vec<String>,
     aliasers: WordSet,
+    helper_users: WordSet,
     manifests: WordSet,
 }
 

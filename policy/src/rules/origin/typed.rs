@@ -136,9 +136,13 @@ fn is_unknown_agent(line: &[Process], shell: Option<&Process>, context: &Context
         }
 }
 
+pub(super) fn is_carrier(process: &Process) -> bool {
+    KNOWN.carriers.has(paths::name_of(&process.path))
+}
+
 fn is_launcher(process: &Process, next: Option<&Process>, context: &Context) -> bool {
     // A script that has replaced itself chose what it became.
-    KNOWN.carriers.has(paths::name_of(&process.path))
+    is_carrier(process)
         || (matches!(
             code::running_in(process, next, context),
             RunningCode::Launcher

@@ -175,8 +175,8 @@ fn keys_that_cannot_come_back() {
         ask [cloud.managed-database] upstash redis reset-password
         ask [cloud.storage] restic key remove 1
         ask [remote.forge] glab token rotate ci
-        allow az ad sp credential reset --id 1 --append; az storage blob lease renew; az keyvault key rotate -n a
-        allow aws kms rotate-key-on-demand --key-id a; az storage account keys list -n a
+        allow az ad sp credential reset --id 1 --append > key; az storage blob lease renew; az keyvault key rotate -n a
+        allow aws kms rotate-key-on-demand --key-id a; az storage account keys list -n a > keys
         ",
     );
 }

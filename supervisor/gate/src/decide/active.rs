@@ -1,14 +1,14 @@
 //! A policy that is in force for a tree or a part of it.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use execgate_policy::{Context, Policy};
+use execgate_policy::{Context, Host, Policy};
 
+use super::hidden::HiddenIndex;
 use super::question::InnerAsker;
 use crate::identity::ProgramIndex;
 use crate::proc::rights::Rights;
-use crate::proc::view::ProcessView;
 
 /// A policy and the places that it speaks of.
 pub struct ActivePolicy {
@@ -23,6 +23,7 @@ pub struct ActivePolicy {
     /// None for the outermost execgate's.
     pub inner: Option<InnerAsker>,
     pub(crate) index: OnceLock<Mutex<ProgramIndex>>,
+    pub(crate) hidden: Mutex<Option<Arc<HiddenIndex>>>,
 }
 
 impl ActivePolicy {
@@ -33,7 +34,7 @@ impl ActivePolicy {
         index.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn context<'a>(&'a self, view: &'a ProcessView) -> Context<'a> {
+    pub(super) fn context<'a>(&'a self, view: &'a dyn Host) -> Context<'a> {
         Context {
             workspace: &self.workspace,
             home: self.home.as_deref(),

@@ -129,6 +129,14 @@ pub struct Decider {
 }
 
 impl Decider {
+    pub fn in_force(&self) -> impl Iterator<Item = &ActivePolicy> {
+        self.policies.iter().map(|(active, _)| &**active)
+    }
+
+    pub fn hides_files(&self) -> bool {
+        self.in_force().any(|active| active.policy.hides_files())
+    }
+
     /// None if it is too much work for the gate's own thread.
     pub fn decide_quickly(&self, action: DescribedAction) -> Option<Judgement> {
         let bytes = match &action {

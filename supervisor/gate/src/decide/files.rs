@@ -9,6 +9,7 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::unistd::{AccessFlags, faccessat};
 
 use super::active::ActivePolicy;
+use super::hidden;
 use crate::proc::file_call::FileCall;
 use crate::proc::files;
 use crate::proc::place::Place;
@@ -31,19 +32,22 @@ pub fn decide(active: &ActivePolicy, call: &FileCall, caller: &ProcessView) -> D
         active.index().scan(&active.policy);
     }
     let shared = places.into_iter().filter(|(place, _)| place.is_shared);
-    shared.fold(Decision::Allow, |strictest, (place, with_contents)| {
-        let change = FileChange::new(&place.path, with_contents);
-        let decision = match active.policy.decide(&Action::FileChange(&change), context) {
-            Decision::Allow => Decision::Allow,
-            _ if !with_contents && is_own_bookkeeping(active, call, &place.path, caller) => {
-                Decision::Allow
-            }
-            decision @ (Decision::Warn(_) | Decision::Ask(_) | Decision::Deny(_)) => decision,
-        };
-        strictest
-            .strictest(decision)
-            .strictest(confinement(&active.rights, call, place))
-    })
+    shared.fold(
+        hidden::decide(active, call, caller),
+        |strictest, (place, with_contents)| {
+            let change = FileChange::new(&place.path, with_contents);
+            let decision = match active.policy.decide(&Action::FileChange(&change), context) {
+                Decision::Allow => Decision::Allow,
+                _ if !with_contents && is_own_bookkeeping(active, call, &place.path, caller) => {
+                    Decision::Allow
+                }
+                decision @ (Decision::Warn(_) | Decision::Ask(_) | Decision::Deny(_)) => decision,
+            };
+            strictest
+                .strictest(decision)
+                .strictest(confinement(&active.rights, call, place))
+        },
+    )
 }
 
 /// Whether an execgate in the tree is writing its jobs or logs, or making a folder for them.
@@ -59,12 +63,16 @@ fn is_own_bookkeeping(
             .starts_with(start.as_os_str().as_bytes())
             || matches!(call, FileCall::Create { .. }) && start.starts_with(path)
     };
+    active.shared.iter().any(is_shared) && is_execgate(caller)
+}
+
+pub(super) fn is_execgate(caller: &ProcessView) -> bool {
     let has_spoken = |file| {
         caller
             .roles
             .is_some_and(|roles| roles.lock().execgates.contains(&file))
     };
-    active.shared.iter().any(is_shared) && view::execgate_file(caller.pid).is_some_and(has_spoken)
+    view::execgate_file(caller.pid).is_some_and(has_spoken)
 }
 
 /// Landlock says only "Permission denied", so what it is sure to refuse is refused here, with the
@@ -76,7 +84,9 @@ fn confinement(rights: &Rights, call: &FileCall, place: &Place) -> Decision {
         FileCall::Write { .. } => Some(place.path.as_path()),
         FileCall::Remove(_) | FileCall::Move { .. } => Some(folder()),
         FileCall::Create { .. } => place.status.is_none().then(folder),
-        FileCall::ChangeAccess(_) | FileCall::Open(_) | FileCall::Unseen(_) => None,
+        FileCall::ChangeAccess(_) | FileCall::Read(_) | FileCall::Open(_) | FileCall::Unseen(_) => {
+            None
+        }
     };
     let Some(written) = written else {
         return Decision::Allow;

@@ -9,6 +9,7 @@ mod active;
 mod decider;
 mod event;
 mod files;
+mod hidden;
 mod question;
 pub(crate) mod shells;
 mod sink;

@@ -2,13 +2,17 @@
 //! so its open memory, its policies and its author are kept from one call to the next.
 
 use std::collections::HashMap;
+use std::ffi::{CStr, OsStr};
 use std::fs::File;
+use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
-use crate::decide::{Author, Decider};
+use crate::decide::{ActivePolicy, Author, Decider};
 use crate::proc::file_call::FileCall;
 use crate::proc::place::PathResolver;
 use crate::proc::privileges::with_file_ids;
@@ -51,14 +55,37 @@ impl FileCaller {
             Some(resolver) => {
                 with_file_ids(self.decider.ids, || syscall.describe(arguments, resolver))?
             }
-            None => syscall.unseen("a process could not be inspected")?,
+            None => syscall.unseen(arguments, "a process could not be inspected")?,
         };
+        if let FileCall::Read(file) = &change
+            && !self.decider.in_force().any(|active| active.may_hide(file))
+        {
+            return None;
+        }
         Some((change, self.decider.clone()))
+    }
+
+    /// Whether a read is of no hidden file, as far as one look at it can tell.
+    fn clears(&self, (start, address): (RawFd, u64)) -> Option<bool> {
+        let resolver = self.resolver.as_ref()?;
+        let mut room = [0; 256];
+        let length = resolver.memory.read_at(&mut room, address).ok()?;
+        let path = CStr::from_bytes_until_nul(&room[..length]).ok()?;
+        let status = with_file_ids(self.decider.ids, || resolver.glance(start, path))?.ok();
+        let name = OsStr::from_bytes(path.to_bytes().rsplit(|&byte| byte == b'/').next()?);
+        let mut indexes = self.decider.in_force().filter_map(ActivePolicy::hidden);
+        Some(indexes.all(|index| index.clears(name, status.as_ref())))
     }
 }
 
 impl FileCallers {
-    /// None if the call can change no file.
+    /// Whether the call is a read that needs no decision. False only means that it has to be described.
+    pub fn is_harmless_read(&self, thread: Pid, syscall: FileSyscall, arguments: &Syscall) -> bool {
+        let clears = |read| self.known.get(&thread)?.clears(read);
+        syscall.plain_read(arguments).and_then(clears) == Some(true)
+    }
+
+    /// None if the call can change no file, and reads no hidden one.
     pub fn describe(
         &mut self,
         thread: Pid,
@@ -116,6 +143,9 @@ impl FileCallers {
         let mut resolver = with_file_ids(decider.ids, || {
             PathResolver::open(thread, retained.flatten())
         });
+        if let Ok(resolver) = &mut resolver {
+            resolver.minds_reads = decider.hides_files();
+        }
         if let (Ok(resolver), Some(until)) = (&mut resolver, self.folder_moves_until) {
             resolver.distrust_folders_until(until);
         }

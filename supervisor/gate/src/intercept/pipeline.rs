@@ -18,7 +18,7 @@ use crate::decide::{
 use crate::nesting::Enforcement;
 use crate::proc::file_call::{FileCall, SUBVOLUME_DELETED};
 use crate::proc::process;
-use crate::routes::SignalSyscall;
+use crate::routes::{FileSyscall, SignalSyscall};
 use crate::signals::{self, SignalCourse};
 use crate::sys::seccomp::CallResult;
 use crate::sys::{Syscall, ptrace};
@@ -114,6 +114,11 @@ impl Gate {
             let described = self.file_callers.describe(thread, *syscall, arguments, || {
                 decider(privileges.foreign_ids(thread))
             });
+            // A ring can open files unseen. Programs do without one where the kernel has none.
+            let hides = |(_, decider): &(_, Decider)| decider.hides_files();
+            if *syscall == FileSyscall::SetUpRing && described.as_ref().is_some_and(hides) {
+                return Some(Err(CallResult::Fail(Errno::ENOSYS)));
+            }
             let action =
                 described.map(|(change, decider)| (DescribedAction::File(change), decider));
             return Some(action.ok_or(CallResult::Proceed));
@@ -202,6 +207,7 @@ impl Gate {
 
     fn keep(&mut self, call: HeldCall, judgement: &Judgement, sink: &mut dyn Sink) -> Keeping {
         let change = match &judgement.action {
+            DescribedAction::File(FileCall::Read(_)) => return Keeping::Done,
             DescribedAction::File(change) if change.deletes_subvolume() => &SUBVOLUME_DELETED,
             DescribedAction::File(change) => change,
             DescribedAction::Exec(_)

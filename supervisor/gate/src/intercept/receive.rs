@@ -95,6 +95,14 @@ impl Gate {
                 CallStage::Received(CallSubject::Exec(exec))
             }
             Some(Routed::Signal(how)) => CallStage::Received(CallSubject::Signal(how, *syscall)),
+            Some(Routed::File(read))
+                if self
+                    .file_callers
+                    .is_harmless_read(call.thread, read, syscall) =>
+            {
+                self.callers.answer(call, CallResult::Proceed);
+                return Some(());
+            }
             Some(Routed::File(change)) => CallStage::Received(CallSubject::File(change, *syscall)),
             Some(Routed::ChangeRoot) => {
                 self.file_callers.forget_all();

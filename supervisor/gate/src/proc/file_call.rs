@@ -24,6 +24,8 @@ pub enum FileCall {
         name: Place,
         link_to: Option<Box<Place>>,
     },
+    /// A regular file is opened for reading alone. Only a policy that hides files is told.
+    Read(Place),
     /// A pipe or device is opened.
     Open(Place),
     /// Files may change without our knowing which, for this reason.
@@ -83,7 +85,7 @@ impl FileCall {
                     .chain(source)
                     .collect()
             }
-            Self::Unseen(_) => Vec::new(),
+            Self::Read(_) | Self::Unseen(_) => Vec::new(),
         }
     }
 }

@@ -20,24 +20,34 @@ const KNOWN_OPEN_FLAGS: u64 = ((1 << 23) - 1) | 1 << 26 | 1 << 32;
 const NO_FOLLOW: i32 = libc::AT_SYMLINK_NOFOLLOW;
 
 impl FileSyscall {
-    /// None if the call can change no file.
+    /// None if the call can change no file, and reads none that anybody minds.
     pub fn describe(self, call: &Syscall, resolver: &mut PathResolver) -> Option<FileCall> {
         resolver.begin_call();
         match (Arguments { call, resolver }).describe(self) {
             Ok(described) => Some(described),
             Err(Unresolved::NoFile) => None,
-            Err(Unresolved::OutOfSight) => self.unseen("a path could not be followed"),
+            Err(Unresolved::OutOfSight) => self.unseen(call, "a path could not be followed"),
+        }
+    }
+
+    /// For an `open` that changes nothing, its folder and the address of its path.
+    pub fn plain_read(self, call: &Syscall) -> Option<(RawFd, u64)> {
+        match self {
+            Self::Open(_, flags) if call.int(flags) & CHANGING_FLAGS != 0 => None,
+            Self::Open(PathOperand::Path(at), _) => Some((libc::AT_FDCWD, call.args[at])),
+            Self::Open(PathOperand::At(at), _) => Some((call.int(at), call.args[at + 1])),
+            _ => None,
         }
     }
 
     /// What to make of the call when its file cannot be found out.
-    pub fn unseen(self, why: &'static str) -> Option<FileCall> {
+    pub fn unseen(self, call: &Syscall, why: &'static str) -> Option<FileCall> {
         // These need a descriptor that is open for writing, so they do no more than a `write` does.
         let was_opened = matches!(
             self,
             Self::Truncate(PathOperand::Descriptor) | Self::Allocate
         );
-        (!was_opened).then_some(FileCall::Unseen(why))
+        (!was_opened && self.plain_read(call).is_none()).then_some(FileCall::Unseen(why))
     }
 
     /// Whether the call may be opening a FIFO, and so wait for its other end.
@@ -160,7 +170,9 @@ impl Arguments<'_> {
                 FileCall::ChangeAccess(existing(self.place(file, flags)?)?)
             }
             FileSyscall::Subvolume => self.subvolume()?,
-            FileSyscall::SetUpRing if self.is_libuv_control_ring() => {
+            FileSyscall::SetUpRing
+                if !self.resolver.minds_reads && self.is_libuv_control_ring() =>
+            {
                 return Err(Unresolved::NoFile);
             }
             FileSyscall::SetUpRing => FileCall::Unseen("a program used io_uring"),
@@ -232,7 +244,11 @@ impl Arguments<'_> {
         let has = |wanted: i32| flags & wanted == wanted;
         // Before Linux 6.4, `O_DIRECTORY` did not keep `O_CREAT` from making a file.
         let only_finds = has(libc::O_PATH) || has(libc::O_DIRECTORY) && !has(libc::O_CREAT);
-        if flags & CHANGING_FLAGS == 0 || only_finds {
+        let is_read = self.resolver.minds_reads
+            && flags & libc::O_ACCMODE != libc::O_WRONLY
+            && !has(libc::O_TRUNC);
+        let changes = flags & CHANGING_FLAGS != 0;
+        if !changes && !is_read || only_finds {
             return Err(Unresolved::NoFile);
         }
         let (start, path) = self.path(file)?;
@@ -242,11 +258,20 @@ impl Arguments<'_> {
         let is_exclusive = has(libc::O_CREAT | libc::O_EXCL);
         let follows = !is_exclusive && !has(libc::O_NOFOLLOW);
         let file = match is_rooted {
-            true => self.resolver.path_in_root(start, &path, follows)?,
-            false => self.resolver.path(start, &path, follows)?,
+            true => self.resolver.path_in_root(start, &path, follows),
+            false => self.resolver.path(start, &path, follows),
         };
+        let mut file = match file {
+            Err(Unresolved::OutOfSight) if !changes => self
+                .resolver
+                .in_own_view(&path)
+                .or(Err(Unresolved::NoFile))?,
+            file => file?,
+        };
+        file.is_read = is_read && !is_exclusive && file.file_type() == Some(FileType::RegularFile);
         match file.status {
             None if has(libc::O_CREAT) => created(file),
+            _ if file.is_read && flags & WRITING_FLAGS == 0 => Ok(FileCall::Read(file)),
             _ if is_exclusive || flags & WRITING_FLAGS == 0 => Err(Unresolved::NoFile),
             _ if has(libc::O_TRUNC) => written(file, Writing::Truncates),
             // A descriptor that can read too can be mapped, and written anywhere.

@@ -11,6 +11,7 @@ pub mod files;
 pub mod image;
 pub mod memory;
 mod mounts;
+mod output;
 pub mod place;
 pub mod privileges;
 pub mod process;

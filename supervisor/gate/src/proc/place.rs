@@ -5,9 +5,9 @@
 //! `src`, ask the kernel for that folder's full path, and look at `a.c` in it. The result is a
 //! [`Place`]. To "pin" a file is to open it with `O_PATH`, which holds on to it without reading it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::iter::repeat_with;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -43,6 +43,8 @@ pub struct Place {
     pub is_volatile: bool,
     /// Whether the caller has it open already.
     pub(crate) is_descriptor: bool,
+    /// Whether it is opened in a way that lets its present content be read.
+    pub(crate) is_read: bool,
     /// Whether it is about to become a symlink, which gives every path below it a new meaning.
     pub(crate) becomes_symlink: bool,
     /// Whether it is made or deleted as a subvolume, together with all that is below it.
@@ -79,6 +81,8 @@ pub enum Unresolved {
 pub struct PathResolver {
     pub pid: Pid,
     pub memory: Arc<File>,
+    /// Whether some policy over the thread hides files.
+    pub minds_reads: bool,
     /// `/proc/PID`, which stops answering when the thread ends, whoever gets its id.
     proc: OwnedFd,
     sight: Sight,
@@ -115,7 +119,16 @@ enum Sight {
     AbsolutePathsOnly,
 }
 
-type FileId = (u32, u32, u64);
+pub type FileId = (u32, u32, u64);
+
+pub fn id_of(file: &Statx) -> FileId {
+    (file.stx_dev_major, file.stx_dev_minor, file.stx_ino)
+}
+
+/// That of what is at one of our own paths.
+pub fn id_at_own(path: &Path) -> Option<FileId> {
+    id_at(AT_FDCWD, path, AtFlags::SYMLINK_NOFOLLOW)
+}
 
 fn status(folder: impl AsFd, name: &Path, flags: AtFlags) -> Result<Statx, Errno> {
     // Asking a network file system afresh would cost a round trip that the bare call does not make.
@@ -125,8 +138,7 @@ fn status(folder: impl AsFd, name: &Path, flags: AtFlags) -> Result<Statx, Errno
 }
 
 fn id_at(folder: impl AsFd, name: impl AsRef<Path>, flags: AtFlags) -> Option<FileId> {
-    let file = status(folder, name.as_ref(), flags).ok()?;
-    Some((file.stx_dev_major, file.stx_dev_minor, file.stx_ino))
+    Some(id_of(&status(folder, name.as_ref(), flags).ok()?))
 }
 
 fn is_mount_point(folder: impl AsFd, name: &OsStr) -> bool {
@@ -192,6 +204,7 @@ impl PathResolver {
                 view if view == *OWN_VIEW => Sight::Shared,
                 Some(_) => Sight::Foreign,
             },
+            minds_reads: false,
             proc,
             private_device: None,
             last: None,
@@ -241,6 +254,45 @@ impl PathResolver {
                 follows,
             ),
         }
+    }
+
+    /// What is at `path`, in one system call and without following a symlink at its end. None if that
+    /// cannot tell.
+    pub fn glance(&self, start: RawFd, path: &CStr) -> Option<Result<Statx, Unresolved>> {
+        let bytes = path.to_bytes();
+        // `/proc/self` and the links to it would lead to the supervisor's files.
+        if self.sight != Sight::Shared || bytes.starts_with(b"/proc") || bytes.starts_with(b"/dev")
+        {
+            return None;
+        }
+        let mut room = [0; 320];
+        let mut way = io::Cursor::new(&mut room[..]);
+        match start {
+            _ if bytes.starts_with(b"/") => Ok(()),
+            libc::AT_FDCWD => way.write_all(b"cwd/"),
+            fd => write!(way, "fd/{fd}/"),
+        }
+        .and_then(|()| way.write_all(path.to_bytes_with_nul()))
+        .ok()?;
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::STATX_DONT_SYNC | AtFlags::NO_AUTOMOUNT;
+        let wanted = StatxFlags::TYPE | StatxFlags::INO | StatxFlags::CTIME;
+        match statx(
+            &self.proc,
+            CStr::from_bytes_until_nul(&room).ok()?,
+            flags,
+            wanted,
+        ) {
+            Err(rustix::io::Errno::NOENT) => Some(Err(Unresolved::NoFile)),
+            found => found.ok().map(Ok),
+        }
+    }
+
+    /// What an absolute `path` means to us, for a caller whose own view is closed to us.
+    pub fn in_own_view(&mut self, path: &Path) -> Result<Place, Unresolved> {
+        let file = path
+            .is_absolute()
+            .then(|| pin(AT_FDCWD, path, OFlag::empty()).ok());
+        self.opened(&file.flatten().ok_or(Unresolved::NoFile)?)
     }
 
     /// Like [`Self::path`], where the folder `root` stands for `/`, as with `RESOLVE_IN_ROOT`.
@@ -420,6 +472,7 @@ impl PathResolver {
             is_shared,
             is_volatile,
             is_descriptor: false,
+            is_read: false,
             becomes_symlink: false,
             is_subvolume: false,
             folder: Some(folder),
@@ -439,6 +492,7 @@ impl PathResolver {
             path: own.unwrap_or(theirs),
             status: Some(status),
             is_descriptor: false,
+            is_read: false,
             becomes_symlink: false,
             is_subvolume: false,
             folder: None,

@@ -132,6 +132,15 @@ pub fn argv(pid: Pid) -> Vec<String> {
     strings(&read(pid, "cmdline").unwrap_or_default()).collect()
 }
 
+/// What tells one open pipe, terminal or file from another.
+pub type Stream = (u64, u64);
+
+/// None for a descriptor that is closed or leads to `/dev/null`.
+pub fn stream(pid: Pid, fd: RawFd) -> Option<Stream> {
+    let open = fs::metadata(file(pid, &format!("fd/{fd}"))).ok()?;
+    (open.rdev() != libc::makedev(1, 3)).then(|| (open.dev(), open.ino()))
+}
+
 /// Opens a process's pipe or its user's terminal for writing without waiting. Anything else is an
 /// error: the process could hold, under any name, a file that only the supervisor may write.
 pub fn reopen_stream(pid: Pid, fd: RawFd) -> io::Result<File> {

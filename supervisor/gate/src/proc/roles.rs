@@ -12,7 +12,7 @@ use execgate_policy::Process;
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::Pid;
 
-use super::process::Snapshot;
+use super::process::{self, Snapshot, Stream};
 
 /// `USER_HZ` is 100 on every supported architecture.
 const MILLIS_PER_TICK: u64 = 10;
@@ -90,6 +90,8 @@ pub struct Roles {
     /// The script, shell or cargo that each process was last.
     images: Notes<Process>,
     harnesses: Notes<StartedHarness>,
+    /// The stdout and stderr with which each process that has a role first got it.
+    streams: Notes<[Option<Stream>; 2]>,
     /// The files of the execgates that have spoken to this one. A hook's can be another installation.
     pub execgates: HashSet<(u64, u64)>,
     /// Whether there has been a [`ProcessRole::Prompt`], under which any exec can start a command.
@@ -112,6 +114,14 @@ impl Roles {
         // An `exec` must not let a command pass itself off as another, such as a harness's own script.
         let first_shell = self.roles.take(pid).and_then(|(_, shell)| shell);
         self.roles.insert(pid, (role, first_shell.or(shell)));
+        let first_streams = self.streams.take(pid);
+        let streams = first_streams.unwrap_or_else(|| [1, 2].map(|fd| process::stream(pid, fd)));
+        self.streams.insert(pid, streams);
+    }
+
+    /// Whether `process` started out with `stream` as an output. None if that was not noted.
+    pub fn began_with(&self, process: &Snapshot, stream: Stream) -> Option<bool> {
+        Some(self.streams.get(process)?.contains(&Some(stream)))
     }
 
     /// Remembers a program that has no role, and stays the parent of whatever it execs in place.

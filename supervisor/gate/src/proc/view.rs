@@ -16,6 +16,7 @@ use nix::fcntl::readlink;
 use nix::unistd::Pid;
 
 use super::files::{self, shebang};
+use super::output;
 use super::process::{self, Snapshot};
 use super::roles::{SharedRoles, StartedHarness};
 
@@ -107,8 +108,14 @@ impl TimeLimit {
     }
 
     pub fn is_reached(&self) -> bool {
-        self.was_reached.set(Instant::now() > self.deadline);
+        self.was_reached
+            .set(self.was_reached() || Instant::now() > self.deadline);
         self.was_reached()
+    }
+
+    /// For work that would have to wait.
+    pub fn give_up(&self) {
+        self.was_reached.set(true);
     }
 }
 
@@ -291,6 +298,10 @@ impl Host for ProcessView<'_> {
             argv: process::argv(self.pid),
             is_agent: self.agent == Some(self.pid),
         })
+    }
+
+    fn output_origin(&self) -> Option<Vec<Process>> {
+        output::origin(self)
     }
 
     fn parents(&self) -> Vec<Process> {

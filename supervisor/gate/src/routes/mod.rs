@@ -4,8 +4,8 @@
 //! compile the filters. The kernel runs a filter on each call of the tree, and [`classify`] finds
 //! the row of a call that the filter has sent here.
 //!
-//! For example, the row for `openat` tests its flags. An open for reading stays in the kernel. An
-//! open for writing is sent here, and is classified as a [`FileSyscall::Open`].
+//! For example, the row for `openat` tests its flags. An open for writing is sent here, and is
+//! classified as a [`FileSyscall::Open`]. One for reading stays in the kernel, unless files are hidden.
 
 mod table;
 
@@ -18,8 +18,8 @@ pub use table::{
     subvolume,
 };
 
-// This defines `notify_filter`, `ptrace_filter` and `TRACED_KILLS`, `row_of` for finding a call in
-// the table, and the numbers of the calls that the gate has a tracee make.
+// This defines `notify_filter`, `ptrace_filter`, `TRACED_KILLS` and `TRACED_READS`, `row_of` for finding
+// a call in the table, and the numbers of the calls that the gate has a tracee make.
 include!(concat!(env!("OUT_DIR"), "/routes.rs"));
 
 /// The calls that are too frequent to route for a tree that does not need them.
@@ -29,6 +29,8 @@ pub struct Extras {
     pub every_kill: bool,
     /// `setuid` and its kin, which `make` calls for each program that it starts.
     pub id_changes: bool,
+    /// Opening a file for reading.
+    pub reads: bool,
 }
 
 /// One system call's number in each convention of this machine.
@@ -58,7 +60,8 @@ pub fn name(call: &Syscall) -> Option<&'static str> {
 /// None for a call that no filter of ours routes.
 pub fn classify(call: &Syscall) -> Option<Routed> {
     let route = route(call)?;
-    let is_routed = route.tests.iter().all(|&test| holds(test, call));
+    let is_routed = route.tests.iter().all(|&test| holds(test, call))
+        || route.reading.is_some_and(|test| holds(test, call));
     is_routed.then_some(route.routed)
 }
 
@@ -73,6 +76,9 @@ fn holds(test: ArgumentTest, call: &Syscall) -> bool {
         }
         ArgumentTest::AnyBit(at, bits) => call.int(at.into()) & bits != 0,
         ArgumentTest::SignalIn(at, set) => table::is_in_set(call.int(at.into()), set),
+        ArgumentTest::OpensContent(at) => {
+            call.int(at.into()) & (libc::O_PATH | libc::O_DIRECTORY) == 0
+        }
         ArgumentTest::NotNull(at) if call.pointer_size() == 4 => call.int(at.into()) != 0,
         ArgumentTest::NotNull(at) => call.args[usize::from(at)] != 0,
     }

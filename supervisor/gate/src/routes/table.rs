@@ -92,6 +92,8 @@ pub struct Route {
     pub number: Option<u32>,
     /// The call is routed only if all of these hold.
     pub tests: &'static [ArgumentTest],
+    /// In a tree that has files to hide, it is also routed if this holds.
+    pub reading: Option<ArgumentTest>,
     pub routed: Routed,
 }
 
@@ -104,6 +106,8 @@ pub enum ArgumentTest {
     /// It is a signal that is in the set, whose lowest bit stands for signal 1.
     SignalIn(u8, u64),
     NotNull(u8),
+    /// They are flags of `open` without `O_PATH` and `O_DIRECTORY`, whose value depends on the machine.
+    OpensContent(u8),
 }
 
 const fn route(name: &'static str, routed: Routed) -> Route {
@@ -111,6 +115,7 @@ const fn route(name: &'static str, routed: Routed) -> Route {
         name,
         number: None,
         tests: &[],
+        reading: None,
         routed,
     }
 }
@@ -118,6 +123,13 @@ const fn route(name: &'static str, routed: Routed) -> Route {
 impl Route {
     const fn when(self, tests: &'static [ArgumentTest]) -> Self {
         Self { tests, ..self }
+    }
+
+    const fn or_reading(self, flags: u8) -> Self {
+        Self {
+            reading: Some(ArgumentTest::OpensContent(flags)),
+            ..self
+        }
     }
 
     const fn numbered(self, number: u32) -> Self {
@@ -136,8 +148,8 @@ pub static ROUTES: &[Route] = {
     use Routed::*;
     use SignalSyscall::*;
     &[
-        route("openat",            File(Open(At(0), 2))).when(CHANGES_BY_THIRD),
-        route("open",              File(Open(Path(0), 1))).when(CHANGES_BY_SECOND),
+        route("openat",            File(Open(At(0), 2))).when(CHANGES_BY_THIRD).or_reading(2),
+        route("open",              File(Open(Path(0), 1))).when(CHANGES_BY_SECOND).or_reading(1),
         route("open_by_handle_at", File(OpenByHandle)).when(CHANGES_BY_THIRD),
         route("ioctl",             File(Subvolume)).when(ON_SUBVOLUME),
         route("rt_sigaction",      SetHandler).when(UNASKED_SIGNAL),

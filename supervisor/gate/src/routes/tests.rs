@@ -83,6 +83,11 @@ fn expected(action: u32, extras: Extras, name: Option<&str>, call: &Syscall) -> 
         {
             SECCOMP_RET_ALLOW
         }
+        (Some(Routed::File(FileSyscall::Open(_, at))), _)
+            if !extras.reads && call.int(at) & CHANGING_FLAGS == 0 =>
+        {
+            SECCOMP_RET_ALLOW
+        }
         (Some(Routed::ChangeIds), _) if !extras.id_changes => SECCOMP_RET_ALLOW,
         (Some(Routed::SetHandler | Routed::Trace), _) if is_traced => SECCOMP_RET_ALLOW,
         (Some(_), _) => action,
@@ -120,10 +125,12 @@ fn the_numbers_are_the_kernels() {
 #[test]
 fn a_filter_routes_what_is_classified_and_reads_no_argument_of_other_calls() {
     let small = (0..40).chain([63, 65, 0o100, 0o1000, 0x4206, 0x80_0000, 0xffff_ffff]);
+    let only_finding = [libc::O_PATH, libc::O_DIRECTORY].map(|flag| flag.cast_unsigned().into());
     let ioctls = subvolume::REQUESTS
         .iter()
         .map(|&request| 0x5000_0000 | u64::from(request.cast_unsigned()));
     let values: Vec<u64> = small
+        .chain(only_finding)
         .chain(ioctls)
         .chain([1 << 32, 1 << 32 | 17, u64::MAX])
         .collect();
@@ -132,10 +139,12 @@ fn a_filter_routes_what_is_classified_and_reads_no_argument_of_other_calls() {
             .iter()
             .flat_map(|&a| values.iter().map(move |&b| (a, b)))
     };
-    for (every_kill, id_changes) in [(false, false), (false, true), (true, false), (true, true)] {
+    for variant in 0..8 {
+        let [every_kill, id_changes, reads] = [1, 2, 4].map(|bit| variant & bit != 0);
         let extras = Extras {
             every_kill,
             id_changes,
+            reads,
         };
         for (program, action) in [
             (notify_filter(extras), SECCOMP_RET_USER_NOTIF),

@@ -1,5 +1,6 @@
 //! Decides on reading a file that `[files] hide` may name.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use execgate_rule_keys::Severity;
@@ -30,6 +31,8 @@ pub struct HiddenFiles {
     pub found: Vec<PathBuf>,
     /// Whether those are all.
     pub is_complete: bool,
+    /// Whether a whole folder is hidden, so that a file of any name can be.
+    pub has_folder: bool,
 }
 
 impl HiddenFiles {
@@ -37,12 +40,13 @@ impl HiddenFiles {
     pub const RULE: &str = ids::HIDE;
 
     pub(crate) fn new(layers: &[Layer], context: &Context) -> Self {
-        let (mut found, mut is_complete) = (Vec::new(), true);
+        let (mut found, mut is_complete, mut has_folder) = (Vec::new(), true, false);
         let of_layer = |layer: &Layer| {
             Vec::from_iter(layer.hidden.entries.iter().map(|(place, _)| {
                 let searched = PathGlobs::through_links(place, context);
                 found.extend(searched.files);
                 is_complete &= searched.is_complete;
+                has_folder |= searched.has_folder;
                 searched.globs
             }))
         };
@@ -50,12 +54,21 @@ impl HiddenFiles {
             globs: layers.iter().map(of_layer).collect(),
             found,
             is_complete,
+            has_folder,
         }
     }
 
     /// Whether a rule's id is that of a hidden file.
     pub fn is_rule(id: &str) -> bool {
         ids::is_of_hide(id)
+    }
+
+    /// Whether an entry could name a file that is called `name`.
+    pub fn may_name(&self, name: &OsStr) -> bool {
+        self.globs
+            .iter()
+            .flatten()
+            .any(|globs| globs.end_like(name))
     }
 
     /// Whether an entry names `path`, which is absolute and has its folders resolved.

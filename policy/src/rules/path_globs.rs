@@ -1,6 +1,7 @@
 //! Path globs fixed to one workspace, so that matching a path costs no look at the machine.
 
 use std::collections::VecDeque;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -28,6 +29,8 @@ pub(crate) struct SearchedGlobs {
     pub files: Vec<PathBuf>,
     /// Whether those are all.
     pub is_complete: bool,
+    /// Whether a folder matches.
+    pub has_folder: bool,
 }
 
 impl PathGlobs {
@@ -43,7 +46,7 @@ impl PathGlobs {
 
     /// The files of `place`, and those that its symlinks lead to.
     pub(crate) fn through_links(place: &NamedPlace, context: &Context) -> SearchedGlobs {
-        let (mut files, mut is_complete) = (Vec::new(), true);
+        let (mut files, mut is_complete, mut has_folder) = (Vec::new(), true, false);
         let mut links_in = |glob: &AnchoredGlob| {
             let mut entries = glob.entries_from(&glob.start, context.host);
             let mut targets = Vec::new();
@@ -53,6 +56,7 @@ impl PathGlobs {
                         targets.push(paths::real(context.host, &path));
                     }
                     Entry::File { .. } if glob.covers(&path) => files.push(path),
+                    Entry::Folder => has_folder |= glob.covers(&path),
                     _ => {}
                 }
             }
@@ -79,7 +83,16 @@ impl PathGlobs {
             globs: Self(globs),
             files,
             is_complete,
+            has_folder,
         }
+    }
+
+    /// Whether the last part of a glob matches `name`.
+    pub(crate) fn end_like(&self, name: &OsStr) -> bool {
+        self.0.iter().any(|glob| match glob.wild.last() {
+            Some(last) => glob::matches(last, &bytes::encode(name)),
+            None => glob.start.file_name() == Some(name),
+        })
     }
 
     /// The files that match, at `top` or below it.
@@ -129,7 +142,7 @@ impl AnchoredGlob {
         let start = start.strip_suffix(b"/").unwrap_or(start);
         match path.as_os_str().as_bytes().strip_prefix(start) {
             Some(rest @ ([] | [b'/', ..])) => {
-                let rest = bytes::encode(std::ffi::OsStr::from_bytes(rest));
+                let rest = bytes::encode(OsStr::from_bytes(rest));
                 starts_with_parts(rest.trim_start_matches('/'), &self.wild, is_partial)
             }
             _ => false,

@@ -80,6 +80,23 @@ fn an_old_file_is_hidden_under_each_of_its_names() {
     assert_eq!(logged_rules(&s).len(), 4);
 }
 
+/// `grep -r` follows no symlinks, so where no hidden file has a second link the gate goes by names.
+#[test]
+fn a_search_finds_nothing_in_files_and_folders_that_are_new() {
+    let s = Scratch::new();
+    s.block_with(&[], POLICY);
+    let script = "echo made-up-4f9a1c > seed; echo made-up-plain > plain; grep -r made-up plain
+        mkdir -p keys/id_all; mv seed keys/id_all/a; grep -rh made-up- --exclude=*.sh .";
+    gated(&s, script)
+        .output()
+        .expect_stdout("made-up-plain\nmade-up-plain\n");
+    let output = gated(&s, "grep -r made-up keys").output();
+    assert!(
+        output.stdout.is_empty() && is_refused_by(KEYS_RULE, &output),
+        "{output}"
+    );
+}
+
 #[test]
 fn a_file_beyond_the_first_search_is_hidden_too() {
     let s = Scratch::new();

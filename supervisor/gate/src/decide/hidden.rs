@@ -2,9 +2,11 @@
 //!
 //! A file is known by its path, and also by its inode, which finds it under a hard link or another mount.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::{OsStr, OsString};
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -29,7 +31,8 @@ const KEPT: &str = "This is a version that execgate keeps for undo, and may be t
 pub struct HiddenIndex {
     files: HiddenFiles,
     paths: HashMap<FileId, PathBuf>,
-    names: HashSet<OsString>,
+    /// Whether each hidden file has one name, which an entry spells.
+    goes_by_names: AtomicBool,
     /// In seconds. Making, moving or linking a file sets its `ctime`, so an older file was there to be found.
     searched: i64,
     until: Instant,
@@ -43,14 +46,23 @@ impl HiddenIndex {
             .policy
             .hidden_files(&active.context(&OwnView { cwd: None }));
         let identified = |path: &PathBuf| Some((place::id_at_own(path)?, path.clone()));
-        let names = files.found.iter().filter_map(|path| path.file_name());
+        let has_one_name = |path: &PathBuf| path.metadata().is_ok_and(|file| file.nlink() == 1);
         Self {
             paths: files.found.iter().filter_map(identified).collect(),
-            names: names.map(OsStr::to_owned).collect(),
+            goes_by_names: AtomicBool::new(
+                files.is_complete && !files.has_folder && files.found.iter().all(has_one_name),
+            ),
             files,
             searched: now.saturating_sub(COARSEST_TIME).as_secs().cast_signed(),
             until: Instant::now() + HOLDS_FOR,
         }
+    }
+
+    /// Whether what has this name, and is no symlink, can be passed without a look at it.
+    pub fn clears_name(&self, name: &OsStr) -> bool {
+        self.goes_by_names.load(Ordering::Relaxed)
+            && !self.files.may_name(name)
+            && !is_name_of_kept_version(name)
     }
 
     /// Whether what has this name and status is sure not to be hidden, wherever it lies.
@@ -64,7 +76,7 @@ impl HiddenIndex {
             }
             kind => kind != FileType::Symlink,
         };
-        !self.names.contains(name) && status.is_none_or(is_clear)
+        !self.files.may_name(name) && status.is_none_or(is_clear)
     }
 
     /// The path under which `place` is hidden, if it is.
@@ -159,6 +171,12 @@ pub fn decide(active: &ActivePolicy, call: &FileCall, caller: &ProcessView) -> D
         | FileCall::Open(_)
         | FileCall::Unseen(_) => Decision::Allow,
     };
+    // What becomes hidden here may be a folder or a second link, so names no longer tell.
+    let is_hidden = |(place, _): &(&Place, bool)| index.files.covers(&place.path);
+    let is_new = matches!(call, FileCall::Create { .. } | FileCall::Move { .. });
+    if is_new && (call.moves_folder() || call.places().iter().any(is_hidden)) {
+        index.goes_by_names.store(false, Ordering::Relaxed);
+    }
     // An execgate in the tree reads secrets in order to mask them, and versions in order to restore them.
     match decision != Decision::Allow && is_execgate(caller) {
         true => Decision::Allow,

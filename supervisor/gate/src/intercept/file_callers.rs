@@ -57,24 +57,23 @@ impl FileCaller {
             }
             None => syscall.unseen(arguments, "a process could not be inspected")?,
         };
-        if let FileCall::Read(file) = &change
-            && !self.decider.in_force().any(|active| active.may_hide(file))
-        {
-            return None;
-        }
         Some((change, self.decider.clone()))
     }
 
-    /// Whether a read is of no hidden file, as far as one look at it can tell.
-    fn clears(&self, (start, address): (RawFd, u64)) -> Option<bool> {
+    /// Whether a read is of no hidden file, as far as its name or one look at it can tell.
+    fn clears(&self, (start, address, flags): (RawFd, u64, i32)) -> Option<bool> {
         let resolver = self.resolver.as_ref()?;
         let mut room = [0; 256];
         let length = resolver.memory.read_at(&mut room, address).ok()?;
         let path = CStr::from_bytes_until_nul(&room[..length]).ok()?;
-        let status = with_file_ids(self.decider.ids, || resolver.glance(start, path))?.ok();
         let name = OsStr::from_bytes(path.to_bytes().rsplit(|&byte| byte == b'/').next()?);
-        let mut indexes = self.decider.in_force().filter_map(ActivePolicy::hidden);
-        Some(indexes.all(|index| index.clears(name, status.as_ref())))
+        let indexes = || self.decider.in_force().filter_map(ActivePolicy::hidden);
+        // Programs that walk a tree, and so open the most files, follow no symlinks.
+        if flags & libc::O_NOFOLLOW != 0 && indexes().all(|index| index.clears_name(name)) {
+            return Some(true);
+        }
+        let status = with_file_ids(self.decider.ids, || resolver.glance(start, path))?.ok();
+        Some(indexes().all(|index| index.clears(name, status.as_ref())))
     }
 }
 
@@ -96,6 +95,11 @@ impl FileCallers {
         self.release_at
             .get_or_insert_with(|| Instant::now() + HOLDING_TIME);
         let (change, decider) = self.read(thread, syscall, arguments, decider)?;
+        if let FileCall::Read(file) = &change
+            && !decider.in_force().any(|active| active.may_hide(file))
+        {
+            return None;
+        }
         if change.moves_folder() {
             let until = *self.folder_moves_until.insert(Instant::now() + MOVING_TIME);
             let resolvers = self

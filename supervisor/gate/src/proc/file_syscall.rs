@@ -30,14 +30,15 @@ impl FileSyscall {
         }
     }
 
-    /// For an `open` that changes nothing, its folder and the address of its path.
-    pub fn plain_read(self, call: &Syscall) -> Option<(RawFd, u64)> {
-        match self {
-            Self::Open(_, flags) if call.int(flags) & CHANGING_FLAGS != 0 => None,
-            Self::Open(PathOperand::Path(at), _) => Some((libc::AT_FDCWD, call.args[at])),
-            Self::Open(PathOperand::At(at), _) => Some((call.int(at), call.args[at + 1])),
-            _ => None,
-        }
+    /// For an `open` that changes nothing: its folder, the address of its path, and its flags.
+    pub fn plain_read(self, call: &Syscall) -> Option<(RawFd, u64, i32)> {
+        let (start, path, flags) = match self {
+            Self::Open(PathOperand::Path(at), flags) => (libc::AT_FDCWD, at, flags),
+            Self::Open(PathOperand::At(at), flags) => (call.int(at), at + 1, flags),
+            _ => return None,
+        };
+        let flags = call.int(flags);
+        (flags & CHANGING_FLAGS == 0).then_some((start, call.args[path], flags))
     }
 
     /// What to make of the call when its file cannot be found out.

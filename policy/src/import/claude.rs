@@ -23,6 +23,7 @@ pub(super) fn read(source: &Source, anchor: &str, found: &mut Found) -> Result<(
     let Some(root) = &file.root else {
         return Ok(());
     };
+    found.sandbox.read(&file, file.object(root)?, anchor);
     for (_, table) in members(file.object(root)?).filter(|(key, _)| key == "permissions") {
         for (key, list) in members(file.object(table)?) {
             match (Permission::named(&key), list) {

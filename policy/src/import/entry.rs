@@ -2,6 +2,7 @@
 
 use super::file_pattern::FilePattern;
 use super::pattern::CommandPattern;
+use super::sandbox::SandboxReads;
 use crate::load::error::LoadError;
 use crate::model::Location;
 
@@ -86,6 +87,7 @@ pub struct Omission {
 pub(super) struct Found {
     pub rules: Vec<HarnessRule>,
     pub file_rules: Vec<HarnessRule<FilePattern>>,
+    pub sandbox: SandboxReads,
     /// How many entries allow something, beside those among the rules.
     pub other_allows: usize,
     pub omissions: Vec<Omission>,

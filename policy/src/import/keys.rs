@@ -78,8 +78,12 @@ impl Keys {
 
     /// As an entry of the array of tables `name`.
     pub fn under(&self, name: &str) -> String {
+        self.under_table(&format!("[{name}]"))
+    }
+
+    pub fn under_table(&self, name: &str) -> String {
         let lines: String = self.pairs(true).map(|pair| pair + "\n").collect();
-        format!("[[{name}]]\n{lines}")
+        format!("[{name}]\n{lines}")
     }
 
     fn pairs(&self, may_wrap: bool) -> impl Iterator<Item = String> {

@@ -15,6 +15,7 @@ mod keys;
 mod opencode;
 mod pattern;
 mod regex_words;
+mod sandbox;
 mod starlark;
 mod translate;
 
@@ -85,6 +86,7 @@ impl RuleFormat {
         found.check_sound()?;
         let mut draft = Draft::of(self, &found);
         draft.note_overruled_questions();
+        let (files_table, hidden) = sandbox::table(&mut found);
         found.omissions.append(&mut draft.omissions);
         found.notes.append(&mut draft.notes);
         let names = Vec::from_iter(files.groups.iter().flatten().map(|file| &file.name));
@@ -97,9 +99,9 @@ impl RuleFormat {
         let name = self.name();
         Ok(Imported {
             policy: draft.text(&format!(
-                "# Made by `execgate import {name}`. These rules hold on top of the default packs.\nversion = 1\n"
+                "# Made by `execgate import {name}`. These rules hold on top of the default packs.\nversion = 1\n{files_table}"
             )),
-            carried: draft.carried,
+            carried: draft.carried + hidden,
             allows: found.allows(),
             omissions: found.omissions,
             notes: found.notes,

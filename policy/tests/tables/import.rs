@@ -731,3 +731,22 @@ fn faulty_files_name_the_line_and_the_cause() {
         assert!(error.contains(expected), "{expected}: {error}");
     }
 }
+
+#[test]
+fn what_the_sandbox_lets_nothing_read_is_hidden() {
+    let settings = |more: &str| {
+        let denied = r#""denyRead": ["~/.aws", "./keys", "//etc/app.key", "~/"]"#;
+        format!(r#"{{"sandbox": {{"enabled": true, "filesystem": {{{denied}{more}}}}}}}"#)
+    };
+    let (world, omitted) = import(RuleFormat::Claude, &settings(""));
+    assert_eq!(omitted, ["~/"]);
+    world.checks(
+        "
+        hide:~/.aws cat ~/.aws/credentials
+        hide:$WORKSPACE/keys cat keys/a
+        hide:/etc/app.key cat /etc/app.key
+        ",
+    );
+    let (world, omitted) = import(RuleFormat::Claude, &settings(r#", "allowRead": ["."]"#));
+    assert_eq!((world.policy.hides_files(), omitted.len()), (false, 4));
+}

@@ -84,6 +84,9 @@ pub fn main(args: DoctorArgs) -> Result<u8> {
     });
 
     if let Ok(setup) = &setup {
+        findings.extend(
+            config::findings::hidden(&setup.policy).map(|it| ("hide", Health::Ok.because(it))),
+        );
         let faults = config::findings::of(&setup.policy).into_iter();
         findings.extend(faults.map(|fault| ("lint", Health::Limited.because(fault))));
     }

@@ -17,6 +17,7 @@ const FILE_ACTIVITY: Captioned = (1001, "File System Activity");
 const PROCESS_ACTIVITY: Captioned = (1007, "Process Activity");
 const ENTITY_MANAGEMENT: Captioned = (3004, "Entity Management");
 const LAUNCH: Captioned = (1, "Launch");
+const READ: Captioned = (2, "Read");
 const UPDATE: Captioned = (3, "Update");
 const ALLOWED: Captioned = (1, "Allowed");
 const DENIED: Captioned = (2, "Denied");
@@ -118,7 +119,16 @@ fn subject(entry: &AuditEntry) -> (Captioned, Captioned, Captioned, Value) {
     } else if entry.layer == Some(DecidedAt::File) {
         let changed = file(entry.argv.first().map_or("", String::as_str), UNKNOWN);
         let attributes = json!({"file": changed, "actor": {"process": process}});
-        (SYSTEM, FILE_ACTIVITY, UPDATE, attributes)
+        let is_read = entry
+            .rule
+            .as_deref()
+            .is_some_and(execgate_policy::HiddenFiles::is_rule);
+        (
+            SYSTEM,
+            FILE_ACTIVITY,
+            if is_read { READ } else { UPDATE },
+            attributes,
+        )
     } else {
         process["name"] = entry.name().into();
         process["cmd_line"] = entry.invocation().into();

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use execgate_gate::decide::{DecidedAt, ExecFacts, Relative};
 use execgate_gate::proc::view::OwnView;
 use execgate_policy::{
-    Action, Context, Decision, Executable, FileChange, Host, MatchedRule, Policy, Process,
-    ShellInput, base_name, is_shell, shell_call,
+    Action, Context, Decision, Executable, FileAccess, FileChange, HiddenFiles, Host, MatchedRule,
+    Policy, Process, ShellInput, base_name, is_shell, shell_call,
 };
 
 use crate::config::setup::Setup;
@@ -93,6 +93,9 @@ impl AuditEntry {
 
     fn replay_file_change(&self, policy: &Policy, context: &Context) -> Decision {
         let path = Path::new(self.argv.first().map_or("", String::as_str));
+        if self.rule.as_deref().is_some_and(HiddenFiles::is_rule) {
+            return policy.decide_file_tool(FileAccess::Read, path, context);
+        }
         let change = FileChange::new(path, path.is_dir());
         policy.decide(&Action::FileChange(&change), context)
     }

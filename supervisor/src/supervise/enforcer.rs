@@ -57,6 +57,7 @@ pub fn admit(
     // This takes from `setup` what an enclosing execgate records, so it has to come after those.
     let mut sink = SupervisorSink::open(&mut setup, settings.rights.clone(), plan)?;
     let signals = setup.policy.watched_signals();
+    let reads = setup.policy.hides_files();
     if sink.has_ended() {
         return Ok((sink, None));
     }
@@ -72,6 +73,7 @@ pub fn admit(
             backend,
             Routing {
                 signals,
+                reads,
                 privileges,
             },
         );
@@ -96,11 +98,11 @@ pub fn admit(
     if !passes {
         nesting::leave();
     }
-    let filtering = Filtering::Enclosing(if traces_signals {
-        signals
-    } else {
-        WatchedSignals::None
-    });
+    let filtering = match traces_signals {
+        true if reads => Filtering::EnclosingWithReads,
+        true => Filtering::Enclosing(signals),
+        false => Filtering::Enclosing(WatchedSignals::None),
+    };
     Ok((
         sink,
         passes.then_some((Admitted::Enclosing(events), filtering)),

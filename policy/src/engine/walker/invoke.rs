@@ -321,7 +321,7 @@ impl Walker<'_> {
                 let enter = |enclosure: &mut Enclosure| {
                     enclosure.certainty = enclosure.certainty.max(launch.certainty);
                     // A program that an option names is a helper, whose output is read.
-                    if !launch.is_main {
+                    if matches!(launch.what, Launched::Tool(_)) {
                         enclosure.output = OutputRoute::Captured;
                     }
                 };

@@ -31,6 +31,8 @@ use confine::{Account, Confinement};
 #[derive(Clone, Copy)]
 pub struct Routing {
     pub signals: WatchedSignals,
+    /// Whether the policy hides files.
+    pub reads: bool,
     pub privileges: Privileges,
 }
 
@@ -39,6 +41,7 @@ impl Routing {
         Extras {
             every_kill: self.signals == WatchedSignals::All,
             id_changes: self.privileges.loses_other_users(),
+            reads: self.reads,
         }
     }
 }
@@ -49,6 +52,8 @@ pub enum Filtering {
     /// The enclosing execgate's filter applies. If signals are given, a second filter sends every
     /// `kill` to the enclosing supervisor, which traces this tree.
     Enclosing(WatchedSignals),
+    /// The same, and a third filter sends it every read.
+    EnclosingWithReads,
 }
 
 /// The session that the first process runs in.
@@ -135,6 +140,10 @@ impl Launcher<'_> {
             Filtering::Enclosing(WatchedSignals::None) => {}
             Filtering::Enclosing(WatchedSignals::ToEveryone | WatchedSignals::All) => {
                 seccomp::load(routes::TRACED_KILLS)?
+            }
+            Filtering::EnclosingWithReads => {
+                seccomp::load(routes::TRACED_KILLS)?;
+                seccomp::load(routes::TRACED_READS)?
             }
         }
         self.confinement.enter(self.account)?;

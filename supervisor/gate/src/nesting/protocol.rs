@@ -98,6 +98,7 @@ impl PolicyPlaces {
             inner,
             rights: settings.rights.clone(),
             index: OnceLock::new(),
+            hidden: Default::default(),
         }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::protocol::{NestedRequest, Registration};
 use super::scopes::{InnerScope, Scope};
 use super::tree::Tree;
-use crate::decide::{Event, InnerAsker, Sink, contained};
+use crate::decide::{ActivePolicy, Event, InnerAsker, Sink, contained};
 use crate::proc::privileges::{FileIds, with_file_ids};
 use crate::proc::process::{self, Snapshot};
 use crate::proc::roles::{self, ProcessRole};
@@ -112,7 +112,11 @@ impl Tree {
         let watched = policy
             .as_ref()
             .map(|active| active.policy.watched_signals());
-        let traces_signals = watched.is_some_and(|watched| watched > self.routed_signals);
+        // Reads that the outermost filter does not route come by way of tracing too.
+        let hides =
+            |it: &Option<Arc<ActivePolicy>>| it.as_ref().is_some_and(|it| it.policy.hides_files());
+        let traces_signals = watched.is_some_and(|watched| watched > self.routed_signals)
+            || hides(&policy) && !hides(&self.scopes.top.policy);
         if let Some(text) = &command {
             self.roles
                 .lock()

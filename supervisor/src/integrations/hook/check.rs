@@ -90,6 +90,9 @@ impl Host for CommandView<'_> {
     fn caller(&self) -> Option<Process> {
         self.host.caller()
     }
+    fn output_origin(&self) -> Option<Vec<Process>> {
+        self.host.output_origin()
+    }
     fn temp_folder(&self) -> Option<PathBuf> {
         self.host.temp_folder()
     }

@@ -20,6 +20,7 @@ use crate::config::paths::expand;
 #[serde(deny_unknown_fields)]
 struct FileTools {
     keys: Vec<String>,
+    searchers: Vec<String>,
     tools: BTreeMap<String, FileAccess>,
 }
 
@@ -27,6 +28,8 @@ static KNOWN: LazyLock<FileTools> = LazyLock::new(|| built_in!("file_tools"));
 
 pub struct FileCall {
     pub access: FileAccess,
+    /// Whether it reads all that is below `path`.
+    pub is_search: bool,
     /// Absolute.
     pub path: PathBuf,
 }
@@ -42,7 +45,9 @@ pub fn read(harness: &'static Harness, input: &[u8]) -> Result<Option<(HookReque
     };
     let keys = Vec::from_iter(KNOWN.keys.iter().map(String::as_str));
     let access = KNOWN.tools.get(&tool.to_lowercase());
-    let Some((&access, path)) = access.zip(first_text(&arguments, &keys)) else {
+    let is_search = KNOWN.searchers.contains(&tool.to_lowercase());
+    let path = first_text(&arguments, &keys).or(is_search.then_some("."));
+    let Some((&access, path)) = access.zip(path) else {
         return Ok(None);
     };
     event["tool_input"] = json!({ "command": format!("{tool} {}", quote(path)) });
@@ -55,6 +60,13 @@ pub fn read(harness: &'static Harness, input: &[u8]) -> Result<Option<(HookReque
             &folder.unwrap_or_default(),
             env::home_dir().as_deref(),
         );
-        (request, FileCall { access, path })
+        (
+            request,
+            FileCall {
+                access,
+                is_search,
+                path,
+            },
+        )
     }))
 }

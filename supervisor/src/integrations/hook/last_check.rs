@@ -27,6 +27,10 @@ pub fn settle(
     };
     let context = setup.context(&host);
     let decision = match file {
+        // Under a gate the search goes ahead, and only its reads of hidden files fail.
+        Some(file) if file.is_search && setup.enclosing.is_none() => {
+            setup.policy.decide_search_tool(&file.path, &context)
+        }
         Some(file) => (setup.policy).decide_file_tool(file.access, &file.path, &context),
         None => own_rules::decide(request, context)?,
     };

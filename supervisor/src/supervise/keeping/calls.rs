@@ -65,7 +65,7 @@ impl Call<'_> {
                 exchanges,
                 ..
             } => self.relocate(from, to, *exchanges),
-            FileCall::Open(_) => {}
+            FileCall::Read(_) | FileCall::Open(_) => {}
             FileCall::Unseen(why) => self.step.note_gap(why),
         }
     }

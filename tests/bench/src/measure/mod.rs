@@ -5,6 +5,7 @@ mod going_back;
 mod growth;
 mod keeping;
 mod race;
+mod reads;
 mod real_work;
 mod report;
 mod rows;
@@ -32,6 +33,9 @@ pub struct Args {
     /// The least that keeping files can cost, called as `KEEP STORE COMMAND...`
     #[arg(long, value_parser = existing)]
     keep: Option<String>,
+    /// The least that seeing every read can cost, called as `READS COMMAND...`
+    #[arg(long, value_parser = existing)]
+    reads: Option<String>,
     /// The folder whose copy the files row deletes and rewrites
     #[arg(long, value_parser = existing, default_value = "/usr/include")]
     tree: String,
@@ -75,6 +79,7 @@ enum Row {
     Growth,
     Fairness,
     Files,
+    Reads,
     Undo,
     History,
     GoingBack,
@@ -127,6 +132,7 @@ pub fn main(args: &Args) -> Result<()> {
             Row::Growth => bench.growth(),
             Row::Fairness => bench.fairness(),
             Row::Files => bench.files(),
+            Row::Reads => bench.reads(),
             Row::Undo => bench.undo(),
             Row::History => bench.history(),
             Row::GoingBack => bench.going_back(),

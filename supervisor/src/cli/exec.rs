@@ -1,6 +1,5 @@
 //! `execgate exec`: run one agent command, captured, and detached if it runs long.
 
-use std::env;
 use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
 
@@ -118,8 +117,6 @@ fn supervise(args: ExecArgs) -> anyhow::Result<Reply> {
     if !args.tty {
         // An editor that changes nothing accepts a prepared message and aborts an empty one.
         plan.command.envs(EDITORS.map(|name| (name, "true")));
-    } else if env::var_os("TERM").is_none() {
-        plan.command.env("TERM", "dumb");
     }
 
     foreground::supervise(setup, plan, true)

@@ -2,5 +2,6 @@
 
 pub mod lines;
 pub mod printer;
+pub mod screen;
 pub mod text;
 pub mod time;

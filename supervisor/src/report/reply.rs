@@ -8,7 +8,6 @@ use std::path::Path;
 use anyhow::Context;
 use execgate_gate::proc::files::open_regular;
 use execgate_gate::sys::trace::Harmless;
-use execgate_policy::is_control;
 use execgate_undo::model::ChangeCounts;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -16,10 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::this_program;
 use crate::output::printer::{self, Printer};
+use crate::output::screen;
 use crate::output::text::json_line;
 use crate::store::jobs::{Denial, Job, JobRecord, JobStatus, Stream};
-
-const MAX_PROMPT_BYTES: u64 = 1024;
 
 /// As much of one stream as a reply holds.
 #[derive(Default)]
@@ -88,25 +86,6 @@ impl Excerpt {
     }
 }
 
-/// The last line of a terminal's output that has anything on it, as plain text.
-pub fn last_line(log: &Path) -> String {
-    let tail = open_regular(log).and_then(|file| {
-        let total = file.metadata()?.len();
-        read(
-            &file,
-            total.saturating_sub(MAX_PROMPT_BYTES),
-            total.min(MAX_PROMPT_BYTES),
-        )
-    });
-    let tail = tail.unwrap_or_default();
-    let text = String::from_utf8_lossy(whole_end(whole_start(&tail)));
-    let text = anstream::adapter::strip_str(&text).to_string();
-    // After a carriage return, a program draws the line again.
-    let mut lines = text.split(['\n', '\r']);
-    let line = lines.rfind(|line| !line.trim().is_empty());
-    (line.unwrap_or_default()).replace(|c| c != '\t' && is_control(c), "")
-}
-
 // A reply in JSON. The doc comments are what an MCP client's model reads.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReplyBody {
@@ -126,6 +105,9 @@ pub struct ReplyBody {
     pub changes: Option<ChangeCounts>,
     pub message: Option<String>,
     pub prompt: Option<String>,
+    /// With tty, the text that a person would see.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screen: Option<String>,
     pub leftovers: bool,
     pub truncated: bool,
     pub stdout_bytes: u64,
@@ -184,6 +166,14 @@ impl Reply {
             job,
             ..Self::new(record, None)
         }
+    }
+
+    /// For any process but the job's supervisor, which is the one that is asked.
+    pub fn with_present_screen(mut self) -> Self {
+        if let Some(job) = &self.job {
+            self.record.screen = job.present_screen(&self.record);
+        }
+        self
     }
 
     /// Removes the job's folder if nothing runs and this reply holds everything in it.
@@ -260,6 +250,7 @@ impl Reply {
             changes: record.changes.clone(),
             message: self.notice(),
             prompt: record.prompt.clone(),
+            screen: record.screen.clone(),
             leftovers: record.leftovers,
             truncated: self.stdout.is_cut || self.stderr.is_cut,
             stdout_bytes: self.stdout.total,
@@ -280,7 +271,10 @@ impl Reply {
             return printer::print(&json_line(&self.body())?);
         }
         let (mut stdout, mut stderr) = (Printer::new(), printer::StrictStream(io::stderr()));
-        stdout.bytes(&self.stdout.bytes)?;
+        stdout.bytes(&screen::readable(
+            &self.stdout.bytes,
+            self.record.screen.as_deref(),
+        ))?;
         stdout.flush()?;
         match stderr.write_all(&self.stderr.bytes) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}

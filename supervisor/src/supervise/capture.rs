@@ -5,19 +5,18 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
 use execgate_gate::sys::channel::{PollChannel, PollSender};
 use execgate_gate::sys::trace::Harmless;
 use execgate_policy::JobSettings;
-use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::pty::{Winsize, openpty};
 use nix::unistd::pipe2;
 
 use super::output_log::{Allowance, OutputLog};
 use super::plan::{Io, Plan};
+use super::terminal::Device;
 use crate::store::jobs::{JobWriter, Stream};
 
 const CHUNK: usize = 64 << 10;
@@ -26,12 +25,6 @@ const MAX_BUFFERED: usize = 1 << 20;
 /// A command cannot be given the error of a write that we made for it. Like a bare one, it goes on;
 /// but after this much more it gets SIGPIPE, or one that writes for ever would never end.
 const BYTES_AFTER_FAILURE: usize = 64 << 10;
-const WINDOW: Winsize = Winsize {
-    ws_row: 40,
-    ws_col: 120,
-    ws_xpixel: 0,
-    ws_ypixel: 0,
-};
 
 /// Asks the thread to store everything that has been written so far, and to stop relaying.
 struct Flush {
@@ -41,6 +34,8 @@ struct Flush {
 /// What the thread reports.
 pub enum CaptureNote {
     Flushed,
+    /// The terminal has had output since it was last looked at.
+    Drawn,
     /// Output is being dropped, for this reason.
     Dropping(String),
     /// The caller's stream takes no more output, though it has not been closed.
@@ -50,6 +45,7 @@ pub enum CaptureNote {
 struct Channel {
     source: Option<File>,
     log: OutputLog,
+    terminal: Option<Arc<Device>>,
     relay: Option<File>,
     /// How much has been read since the relay failed.
     undelivered: Option<usize>,
@@ -59,20 +55,12 @@ struct Channel {
 pub struct Pump {
     channels: Vec<Channel>,
     allowance: Allowance,
-    terminal: Option<Terminal>,
-}
-
-pub struct Terminal {
-    pub master: File,
-    /// Held so that the master never reads as hung up while a process could reopen it.
-    pub slave: File,
 }
 
 pub struct Capture {
     requests: PollSender<Flush>,
     pub notes: PollChannel<CaptureNote>,
-    pub terminal: Option<Terminal>,
-    bytes: Arc<AtomicU64>,
+    pub terminal: Option<Arc<Device>>,
 }
 
 fn unblocked(fd: OwnedFd) -> io::Result<File> {
@@ -94,27 +82,20 @@ impl Pump {
         let mut pump = Self {
             channels: Vec::new(),
             allowance,
-            terminal: None,
         };
         let [out, err] = [Stream::Stdout, Stream::Stderr].map(|stream| job.create_log(stream));
         let (out, err) = (OutputLog::new(out?), OutputLog::new(err?));
         let streams = match plan.io {
             Io::Terminal => {
-                let pty = openpty(&WINDOW, None)?;
-                for end in [&pty.master, &pty.slave] {
-                    fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
-                }
-                let (master, slave) = (unblocked(pty.master)?, pty.slave);
+                let device = Arc::new(Device::open()?);
+                let stream = || device.slave.try_clone().map(OwnedFd::from);
+                let streams = [stream()?, stream()?, stream()?];
                 pump.channels.push(Channel {
-                    source: Some(master.try_clone()?),
+                    source: Some(device.master.try_clone()?),
                     log: out,
+                    terminal: Some(device),
                     relay: None,
                     undelivered: None,
-                });
-                let streams = [slave.try_clone()?, slave.try_clone()?, slave.try_clone()?];
-                pump.terminal = Some(Terminal {
-                    master,
-                    slave: slave.into(),
                 });
                 streams.map(Some)
             }
@@ -143,31 +124,29 @@ impl Pump {
         self.channels.push(Channel {
             source: Some(unblocked(source)?),
             log,
+            terminal: None,
             relay: relay.map(File::from),
             undelivered: None,
         });
         Ok(sink)
     }
 
-    pub fn start(mut self) -> io::Result<Capture> {
+    pub fn start(self) -> io::Result<Capture> {
         let (requests, notes) = (PollChannel::new()?, PollChannel::new()?);
-        let (reports, bytes) = (notes.sender(), Arc::new(AtomicU64::new(0)));
+        let reports = notes.sender();
         let capture = Capture {
             requests: requests.sender(),
             notes,
-            terminal: self.terminal.take(),
-            bytes: Arc::clone(&bytes),
+            terminal: self
+                .channels
+                .iter()
+                .find_map(|channel| channel.terminal.clone()),
         };
-        thread::Builder::new().spawn(move || self.run(&requests, &reports, &bytes))?;
+        thread::Builder::new().spawn(move || self.run(&requests, &reports))?;
         Ok(capture)
     }
 
-    fn run(
-        mut self,
-        requests: &PollChannel<Flush>,
-        notes: &PollSender<CaptureNote>,
-        bytes: &AtomicU64,
-    ) {
+    fn run(mut self, requests: &PollChannel<Flush>, notes: &PollSender<CaptureNote>) {
         let mut buffer = vec![0; CHUNK];
         loop {
             let sources = self
@@ -187,7 +166,6 @@ impl Pump {
                     .then(|| channel.pump(&mut buffer, &mut self.allowance, notes))
                     .flatten()
                 {
-                    bytes.fetch_add(moved as u64, Ordering::Relaxed);
                     wanted = wanted.saturating_sub(moved);
                 }
             }
@@ -208,6 +186,18 @@ impl Pump {
 }
 
 impl Channel {
+    /// The screen comes first, so that it shows whatever a reader has found in the log.
+    fn store(&mut self, chunk: &[u8], allowance: &mut Allowance, notes: &PollSender<CaptureNote>) {
+        let is_news = self
+            .terminal
+            .as_ref()
+            .is_some_and(|device| device.draw(chunk));
+        self.log.write(chunk, allowance);
+        if is_news {
+            notes.send(CaptureNote::Drawn);
+        }
+    }
+
     /// Moves one chunk and returns its size, or None if there is none now.
     fn pump(
         &mut self,
@@ -223,7 +213,7 @@ impl Channel {
             }
             Ok(length) => &buffer[..length],
         };
-        self.log.write(chunk, allowance);
+        self.store(chunk, allowance, notes);
         self.undelivered = self.undelivered.map(|bytes| bytes + chunk.len());
         let has_left = |error: &io::Error| {
             [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset].contains(&error.kind())
@@ -262,10 +252,5 @@ impl Capture {
     /// Answered by [`CaptureNote::Flushed`].
     pub fn flush(&self, is_last: bool) {
         self.requests.send(Flush { is_last });
-    }
-
-    /// How much output there has been.
-    pub fn bytes(&self) -> u64 {
-        self.bytes.load(Ordering::Relaxed)
     }
 }

@@ -15,9 +15,10 @@ use super::foreground_link::SupervisorMessage;
 use super::meters::memory_news;
 use super::plan::Io;
 use super::supervisor::Supervisor;
+use super::terminal::Terminal;
 use crate::config::callback;
-use crate::report::reply::{Reply, last_line};
-use crate::store::jobs::{self, JobStatus, JobWriter, Stream};
+use crate::report::reply::Reply;
+use crate::store::jobs::{self, JobStatus, JobWriter};
 
 /// What exits this soon after the main process, such as the reader of a `>(...)`, is part of the
 /// command and not a leftover.
@@ -89,9 +90,7 @@ impl Supervisor {
                 .as_ref()
                 .and_then(|foreground| foreground.wake_at),
             self.ending.as_ref().map(|ending| ending.next_round),
-            self.prompter
-                .as_ref()
-                .map(|(prompter, _)| prompter.next_look),
+            self.terminal.as_ref().map(|terminal| terminal.next_look),
         ];
         milestones.into_iter().chain(others).flatten().min()
     }
@@ -238,23 +237,17 @@ impl Supervisor {
     }
 
     fn look_for_prompt(&mut self, now: Instant) -> bool {
-        let due = self
-            .prompter
-            .as_mut()
-            .filter(|(prompter, _)| prompter.next_look <= now);
-        let (Some((prompter, reach)), Some(capture), Some(writer)) =
-            (due, &self.capture, &self.job)
-        else {
+        let Some(terminal) = self.terminal.as_mut().filter(|t| t.next_look <= now) else {
             return false;
         };
-        let look = |terminal| prompter.look(terminal, capture.bytes(), Some(*reach));
-        let is_waiting =
-            capture.terminal.as_ref().is_some_and(look) && !self.record.status.is_over();
-        if is_waiting != self.record.prompt.is_some() {
-            self.record.prompt = is_waiting.then(|| last_line(&writer.job.log(Stream::Stdout)));
+        let prompt = terminal.look().filter(|_| !self.record.status.is_over());
+        self.record.is_prompt_optional = prompt.as_ref().is_some_and(|p| p.is_optional);
+        let line = prompt.map(|prompt| prompt.line);
+        if line != self.record.prompt {
+            self.record.prompt = line;
             self.save();
         }
-        is_waiting
+        self.record.prompt.is_some()
     }
 
     fn is_tree_gone(&mut self) -> bool {
@@ -288,6 +281,7 @@ impl Supervisor {
             match (note, self.progress.flushing) {
                 (CaptureNote::Flushed, Some((milestone, _))) => self.reach(milestone),
                 (CaptureNote::Flushed, None) => {}
+                (CaptureNote::Drawn, _) => self.terminal.iter_mut().for_each(Terminal::on_output),
                 (CaptureNote::Undelivered(error), _) => {
                     self.progress.lacks_output = true;
                     if let Some(foreground) = &self.foreground {
@@ -466,6 +460,7 @@ impl Supervisor {
     }
 
     pub(super) fn save(&mut self) {
+        self.record.screen = self.terminal.as_ref().map(Terminal::screen);
         self.record.denials.clone_from(&self.sink.denials);
         self.record.denials_omitted = self.sink.denials_omitted;
         if let Some(writer) = &mut self.job {

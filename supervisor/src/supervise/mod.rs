@@ -13,9 +13,9 @@ mod lifecycle;
 mod meters;
 mod output_log;
 mod plan;
-mod prompt;
 mod sink;
 mod start;
 mod supervisor;
+mod terminal;
 
 pub use plan::{DEFAULT_BACKGROUND_AFTER, Io, Plan};

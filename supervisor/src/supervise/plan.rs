@@ -31,7 +31,7 @@ impl Io {
         match self {
             Self::Inherit => Session::Callers,
             Self::Capture | Self::Relay => Session::Own,
-            Self::Terminal => Session::OwnWithTerminal,
+            Self::Terminal => Session::Foreground,
         }
     }
 }

@@ -9,7 +9,6 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use execgate_gate::launch::Launcher;
 use execgate_gate::launch::confine::Account;
-use execgate_gate::proc::privileges::Privileges;
 use execgate_gate::proc::process::Snapshot;
 use execgate_gate::proc::usage::SUPERVISOR_NAME;
 use execgate_gate::sys::inherited::Descriptors;
@@ -24,8 +23,8 @@ use super::enforcer;
 use super::foreground_link::ForegroundLink;
 use super::lifecycle::Progress;
 use super::plan::{Io, Plan};
-use super::prompt::Prompter;
 use super::supervisor::Supervisor;
+use super::terminal::{self, Terminal};
 use crate::config::setup::Setup;
 use crate::config::{confine, workspace};
 use crate::outermost::job_owner;
@@ -56,6 +55,8 @@ pub fn start(
     if record.tty {
         let own = || job_owner::name(setup.task.as_deref(), setup.policy.hash());
         record.owner = Some(job_owner::of_this_process()?.unwrap_or_else(own));
+        record.screen = Some(String::new());
+        terminal::describe(&mut plan.command);
     }
     let (state_dir, jobs) = (
         setup.state_dir.clone(),
@@ -139,8 +140,11 @@ pub fn start(
         main,
         record,
         job,
+        terminal: capture
+            .as_ref()
+            .and_then(|c| c.terminal.clone())
+            .map(Terminal::new),
         capture,
-        prompter: (plan.io == Io::Terminal).then(|| (Prompter::new(), Privileges::own())),
         state_dir,
         on_finish: jobs.on_finish,
         fails_on_refusal: plan.fails_on_refusal,

@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use execgate_gate::intercept::LET_GO;
 use execgate_gate::launch::MainProcess;
-use execgate_gate::proc::privileges::Privileges;
 use execgate_gate::sys::inherited::{self, Descriptors};
 use execgate_gate::sys::process::{ChildChange, next_change};
 use execgate_gate::sys::signal;
@@ -26,11 +25,12 @@ use super::enforcer::Enforcer;
 use super::foreground_link::{CaughtSignal, ForegroundLink, SupervisorMessage};
 use super::lifecycle::Progress;
 use super::plan::{Io, Plan};
-use super::prompt::Prompter;
 use super::sink::SupervisorSink;
 use super::start::{self, Started};
+use super::terminal::Terminal;
 use crate::config::setup::Setup;
 use crate::output::lines;
+use crate::store::jobs::typing::Stroke;
 use crate::store::jobs::{Control, JobRecord, JobStatus, JobWriter};
 
 /// A busy tree must not keep the loop from its timers.
@@ -47,7 +47,7 @@ pub struct Supervisor {
     pub record: JobRecord,
     pub job: Option<JobWriter>,
     pub capture: Option<Capture>,
-    pub prompter: Option<(Prompter, Privileges)>,
+    pub terminal: Option<Terminal>,
     pub state_dir: PathBuf,
     pub on_finish: Vec<String>,
     pub fails_on_refusal: bool,
@@ -253,6 +253,10 @@ impl Supervisor {
             (ChildChange::Stopped(signal), _) => Some(signal),
             (ChildChange::Continued | ChildChange::Trapped { .. }, _) => None,
         };
+        if is_main && self.io == Io::Terminal && stopped_by == Some(libc::SIGTSTP) {
+            // After Ctrl-Z there is no shell in which to type `fg`.
+            signal::send(Pid::from_raw(-pid.as_raw()), libc::SIGCONT).or_log("resuming a command");
+        }
         let foreground = self
             .foreground
             .as_mut()
@@ -339,18 +343,21 @@ impl Supervisor {
             Control::Terminate(line) => {
                 self.sink.ended.get_or_insert(line);
             }
-            Control::Input(text) => {
-                let terminal = self
-                    .capture
-                    .as_ref()
-                    .and_then(|capture| capture.terminal.as_ref());
-                if let Some(((prompter, _), terminal)) = self.prompter.as_mut().zip(terminal) {
-                    prompter.type_in(terminal, &text);
-                }
-                self.record.inputs += 1;
-                self.record.prompt = None;
+            Control::Input(text) => self.type_in(Stroke::of_text(&text)),
+            Control::Keys(keys) => self.type_in(keys),
+            Control::Show(at) => {
+                self.record.screen_asked_at = self.record.screen_asked_at.max(Some(at));
                 self.save();
             }
         }
+    }
+
+    fn type_in(&mut self, strokes: Vec<Stroke>) {
+        if let Some(terminal) = &mut self.terminal {
+            terminal.type_in(strokes);
+        }
+        self.record.inputs += 1;
+        self.record.prompt = None;
+        self.save();
     }
 }

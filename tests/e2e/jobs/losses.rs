@@ -174,7 +174,8 @@ fn a_prompt_is_plain_text() {
         r"Loading\r\033[2KName? \a",
     ] {
         let call = s.exec(&format!("printf '{drawn}'; read x")).arg("--tty");
-        assert_eq!(call.output().json()["prompt"], "Name? ", "{drawn}");
+        let reply = call.output().json();
+        assert_eq!(super::text(&reply, "prompt").trim_end(), "Name?", "{drawn}");
     }
 }
 

@@ -57,8 +57,8 @@ pub enum Session {
     /// The session of execgate's caller, with the streams left as they were.
     Callers,
     Own,
-    /// Its own, whose controlling terminal is its stdin.
-    OwnWithTerminal,
+    /// The supervisor's, in the foreground of that session's terminal, which is its stdin.
+    Foreground,
 }
 
 /// What the new process tells the supervisor.
@@ -117,12 +117,14 @@ impl Launcher<'_> {
 
     fn become_main(self, line: &OwnedFd) -> Result<u8> {
         prctl::set_dumpable(true)?;
-        if self.session != Session::Callers {
+        if self.session == Session::Own {
             unistd::setsid()?;
         }
         let [stdin, stdout, stderr] = &self.streams;
-        if let (Session::OwnWithTerminal, Some(terminal)) = (self.session, stdin) {
-            sys::terminal::make_controlling(terminal)?;
+        if let (Session::Foreground, Some(terminal)) = (self.session, stdin) {
+            unistd::setpgid(Pid::this(), Pid::this())?;
+            // SIGTTOU is still blocked.
+            unistd::tcsetpgrp(terminal, Pid::this())?;
         }
         stdin.as_ref().map(unistd::dup2_stdin).transpose()?;
         stdout.as_ref().map(unistd::dup2_stdout).transpose()?;

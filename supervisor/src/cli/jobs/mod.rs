@@ -71,7 +71,7 @@ fn find(id: &str, _options: &CommonOptions) -> Result<Job> {
 
 /// Says how a job stands after a verb has changed it.
 fn show(job: Job, record: JobRecord, options: &CommonOptions) -> Result<()> {
-    let reply = Reply::new(record.redacted(), Some(job));
+    let reply = Reply::new(record.redacted(), Some(job)).with_present_screen();
     match options.json {
         true => reply.print(true),
         false => printer::print(&list::summary(&reply.record)),

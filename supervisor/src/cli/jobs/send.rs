@@ -7,34 +7,39 @@ use anyhow::{Context, Result, ensure};
 use super::{find, show};
 use crate::config::setup::CommonOptions;
 use crate::outermost::job_owner;
+use crate::store::jobs::typing::Stroke;
 use crate::store::jobs::{Control, Job, JobRecord};
 
 const SEND_LIMIT: Duration = Duration::from_secs(15);
+/// The program's next question or its end is awaited this long, so that the reply shows the effect.
+const EFFECT_TIME: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct SendArgs {
     id: String,
-    #[arg(allow_hyphen_values = true)]
-    text: String,
-    /// Do not add a newline
+    /// What to type before Enter
+    #[arg(allow_hyphen_values = true, required_unless_present = "keys")]
+    text: Option<String>,
+    /// Press keys: enter, tab, space, up, down, escape, ctrl-c, ctrl-d, ...
+    #[arg(long = "key", value_name = "NAME", num_args = 1.., conflicts_with_all = ["text", "no_newline"])]
+    keys: Vec<Stroke>,
+    /// Do not press Enter
     #[arg(long)]
     no_newline: bool,
 }
 
 pub fn main(args: SendArgs, options: &CommonOptions) -> Result<()> {
     let job = find(&args.id, options)?;
-    let record = send(
-        &job,
-        if args.no_newline {
-            args.text
-        } else {
-            args.text + "\n"
-        },
-    )?;
+    let input = match args.text {
+        Some(text) if args.no_newline => Control::Input(text),
+        Some(text) => Control::Input(text + "\n"),
+        None => Control::Keys(args.keys),
+    };
+    let record = send(&job, &input)?;
     show(job, record, options)
 }
 
-fn send(job: &Job, text: String) -> Result<JobRecord> {
+fn send(job: &Job, input: &Control) -> Result<JobRecord> {
     let before = job.read()?.record;
     ensure!(
         !before.status.is_over(),
@@ -49,11 +54,14 @@ fn send(job: &Job, text: String) -> Result<JobRecord> {
     );
     job_owner::ensure_may_type(&job.id, &before)?;
     let ended = || format!("job {} has ended", job.id);
-    job.request(&Control::Input(text))
-        .ok()
-        .with_context(ended)?;
+    job.request(input).ok().with_context(ended)?;
     // Once it is taken, a `wait` no longer sees the prompt that it answers.
+    let is_taken = |record: &JobRecord| record.inputs > before.inputs;
+    let record = job.wait(Some(SEND_LIMIT), is_taken)?.record;
+    ensure!(is_taken(&record), "job {} has not taken the input", job.id);
+    let has_effect = |record: &JobRecord| record.prompt.is_some() || record.status.is_over();
+    // The caller of an attached command removes its folder when it ends.
     Ok(job
-        .wait(Some(SEND_LIMIT), |record| record.inputs > before.inputs)?
-        .record)
+        .wait(Some(EFFECT_TIME), has_effect)
+        .map_or(record, |seen| seen.record))
 }

@@ -28,7 +28,7 @@ pub struct WaitArgs {
 
 pub fn status(args: &StatusArgs, options: &CommonOptions) -> Result<()> {
     let job = find(&args.id, options)?;
-    let reply = Reply::new(job.read()?.record.redacted(), Some(job));
+    let reply = Reply::new(job.read()?.record.redacted(), Some(job)).with_present_screen();
     if !options.json {
         printer::print(&summary(&reply.record))?;
     }
@@ -40,7 +40,7 @@ pub fn main(args: &WaitArgs, options: &CommonOptions) -> Result<u8> {
     nesting::announce_job_wait();
     let is_done = |record: &JobRecord| record.status.is_over() || record.prompt.is_some();
     let record = job.wait(args.timeout, is_done)?.record.redacted();
-    let reply = Reply::new(record, Some(job));
+    let reply = Reply::new(record, Some(job)).with_present_screen();
     reply.print(options.json)?;
     Ok(reply.record.exit_status())
 }

@@ -3,6 +3,7 @@
 mod record;
 pub(super) mod spare;
 mod survivors;
+pub mod typing;
 mod writer;
 
 use std::fs::{self, File};
@@ -44,6 +45,9 @@ pub enum Control {
     /// Its task has been ended, with this line.
     Terminate(String),
     Input(String),
+    Keys(Vec<typing::Stroke>),
+    /// Asks, at this time since boot, that the screen be stored.
+    Show(Duration),
 }
 
 fn folder(state_dir: &Path) -> PathBuf {
@@ -231,7 +235,10 @@ impl Job {
             .write(true)
             .custom_flags(libc::O_NONBLOCK)
             .open(self.folder.join(CONTROL))?;
-        if matches!(control, Control::Input(_)) {
+        if matches!(
+            control,
+            Control::Input(_) | Control::Keys(_) | Control::Show(_)
+        ) {
             // Input can be longer than a pipe writes in one piece.
             fcntl(&pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
             pipe.lock()?;

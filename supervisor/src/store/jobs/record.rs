@@ -93,8 +93,16 @@ pub struct JobRecord {
     /// Whether the main process has left others running.
     pub leftovers: bool,
     pub tty: bool,
-    /// The last line of output, while the command waits for input.
+    /// What it asks, while the command waits for input.
     pub prompt: Option<String>,
+    /// Whether it only takes keys beside its work, as a test watcher does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_prompt_optional: bool,
+    /// What its terminal showed when this was stored: see `Job::present_screen`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub screen: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub screen_asked_at: Option<std::time::Duration>,
     /// How many times input has been sent.
     pub inputs: u64,
     pub denials: Vec<Denial>,

@@ -85,7 +85,15 @@ fn is_within(folder: &Path, project: &Path) -> bool {
 }
 
 fn is_in_session(p: &Snapshot, record: &JobRecord) -> bool {
-    record.pid > 0 && p.session.as_raw() == record.pid && p.is_running()
+    // A terminal's session is led by the supervisor.
+    let leader = if record.tty {
+        record.supervisor_pid
+    } else {
+        record.pid
+    };
+    let is_member = [record.pid, leader].contains(&p.session.as_raw())
+        && p.pid.as_raw() != record.supervisor_pid;
+    record.pid > 0 && is_member && p.is_running()
 }
 
 struct Search {
@@ -103,8 +111,8 @@ impl Search {
         };
         search.known.insert((record.pid, record.start_ticks));
         // No id is reused while a session has it, so one certain member vouches for the others.
-        let has_member = search.find().iter().any(|p| is_in_session(p, record));
-        search.session = has_member.then_some(Pid::from_raw(record.pid));
+        let member = search.find().into_iter().find(|p| is_in_session(p, record));
+        search.session = member.map(|member| member.session);
         search
     }
 

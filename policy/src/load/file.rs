@@ -124,6 +124,7 @@ pub(crate) struct GateTable {
 pub(crate) struct JobsTable {
     pub on_finish: Vec<String>,
     pub max_output_bytes: Option<u64>,
+    pub max_log_bytes: Option<u64>,
     pub reply_bytes: Option<u64>,
 }
 

@@ -50,6 +50,10 @@ pub(crate) fn settings(files: &[(PolicyFile, Lines)]) -> Result<Settings, LoadEr
         .filter_map(|j| j.max_output_bytes)
         .min()
         .unwrap_or(job.max_output_bytes);
+    job.max_log_bytes = jobs()
+        .filter_map(|j| j.max_log_bytes)
+        .min()
+        .unwrap_or(job.max_log_bytes);
     job.reply_bytes = jobs()
         .filter_map(|j| j.reply_bytes)
         .min()
@@ -122,6 +126,7 @@ fn tables(merged: &mut Settings, file: &PolicyFile, lines: &Lines) -> Result<(),
     if let Some(table) = &file.jobs {
         let jobs = table.get_ref();
         positive(jobs.max_output_bytes, "max_output_bytes", table.span())?;
+        positive(jobs.max_log_bytes, "max_log_bytes", table.span())?;
         positive(jobs.reply_bytes, "reply_bytes", table.span())?;
         command(
             &mut merged.jobs.on_finish,

@@ -98,6 +98,8 @@ pub struct JobSettings {
     pub on_finish: Vec<String>,
     /// The most output that one job stores on disk.
     pub max_output_bytes: u64,
+    /// The most that the logs of ended jobs take in all.
+    pub max_log_bytes: u64,
     /// The most of each stream that a reply holds.
     pub reply_bytes: u64,
 }
@@ -107,6 +109,7 @@ impl Default for JobSettings {
         Self {
             on_finish: Vec::new(),
             max_output_bytes: 1 << 30,
+            max_log_bytes: 2 << 30,
             reply_bytes: 64 << 10,
         }
     }

@@ -9,6 +9,7 @@ use execgate_gate::sys::trace::Harmless;
 use execgate_policy::split_words;
 
 use super::limits::Limits;
+use super::until::UntilArgs;
 use crate::config::bash;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::output::printer::has_one_output;
@@ -34,6 +35,8 @@ pub struct ExecArgs {
     pub options: CommonOptions,
     #[command(flatten)]
     pub limits: Limits,
+    #[command(flatten)]
+    pub until: UntilArgs,
     /// Give the command a terminal; when it waits for input, return as a job with the prompt
     #[arg(long)]
     pub tty: bool,
@@ -108,6 +111,7 @@ fn supervise(args: ExecArgs) -> anyhow::Result<Reply> {
         submitted: Some(text),
         is_command: true,
         background_after: Some(threshold.unwrap_or(DEFAULT_BACKGROUND_AFTER)),
+        until: args.until.reason(),
         timeout: args.limits.timeout,
         fails_on_refusal: args.limits.fail_on_refusal,
         backend: args.limits.backend(),

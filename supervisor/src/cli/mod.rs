@@ -26,6 +26,7 @@ mod shim;
 mod show;
 mod tasks;
 mod undo;
+mod until;
 mod watch;
 
 use std::io::{self, Write};

@@ -62,7 +62,8 @@ impl Printer {
         self.settle(result)
     }
 
-    fn settle(&mut self, result: io::Result<()>) -> Result<()> {
+    /// Takes the result of a write, to this stream or to one that counts as part of it.
+    pub fn settle(&mut self, result: io::Result<()>) -> Result<()> {
         match result {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.closed = true,
             result => result.context("cannot write to stdout")?,

@@ -53,6 +53,25 @@ pub fn clip(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }
 
+/// Without a last character whose end is missing.
+pub fn whole_end(bytes: &[u8]) -> &[u8] {
+    let is_unfinished = |&at: &usize| {
+        str::from_utf8(&bytes[at..]).is_err_and(|e| e.valid_up_to() == 0 && e.error_len().is_none())
+    };
+    &bytes[..(bytes.len().saturating_sub(3)..bytes.len())
+        .find(is_unfinished)
+        .unwrap_or(bytes.len())]
+}
+
+/// Without a first character whose start is missing.
+pub fn whole_start(bytes: &[u8]) -> &[u8] {
+    &bytes[bytes
+        .iter()
+        .take(3)
+        .take_while(|&&byte| byte & 0xc0 == 0x80)
+        .count()..]
+}
+
 pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -101,5 +120,23 @@ mod tests {
     #[test]
     fn clipping_keeps_characters_whole() {
         assert_eq!((clip("aé", 2), clip("aé", 9)), ("a", "aé"));
+    }
+
+    #[test]
+    fn a_cut_anywhere_leaves_whole_characters() {
+        let text = "aé€😀z".as_bytes();
+        for at in 0..=text.len() {
+            let (head, tail) = (whole_end(&text[..at]), whole_start(&text[at..]));
+            assert!(
+                str::from_utf8(head).is_ok() && str::from_utf8(tail).is_ok(),
+                "cut at {at}"
+            );
+            assert!(head.len() + tail.len() + 4 >= text.len(), "cut at {at}");
+        }
+    }
+
+    #[test]
+    fn bytes_that_are_no_character_are_kept() {
+        assert_eq!(whole_end(b"ok\xff\xfe"), b"ok\xff\xfe");
     }
 }

@@ -1,6 +1,7 @@
 //! Telling people and programs what happened: replies, lists of changes, summaries and task reports.
 
 pub mod changes;
+mod excerpt;
 pub mod hook_call;
 pub mod ocsf;
 mod replay;

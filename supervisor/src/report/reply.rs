@@ -14,78 +14,18 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::excerpt::Excerpt;
 use crate::config::this_program;
 use crate::output::printer::{self, Printer};
-use crate::output::text::json_line;
-use crate::store::jobs::{Denial, Job, JobRecord, JobStatus, Stream};
+use crate::output::text::{json_line, whole_end, whole_start};
+use crate::store::jobs::{Cursor, Denial, Job, JobRecord, JobStatus, Log, Stream, Until, Waited};
 
 const MAX_PROMPT_BYTES: u64 = 1024;
-
-/// As much of one stream as a reply holds.
-#[derive(Default)]
-struct Excerpt {
-    bytes: Vec<u8>,
-    total: u64,
-    is_cut: bool,
-    /// The log is there, but could not be read.
-    is_unread: bool,
-}
 
 fn read(file: &File, from: u64, length: u64) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; usize::try_from(length).map_err(io::Error::other)?];
     file.read_exact_at(&mut bytes, from)?;
     Ok(bytes)
-}
-
-/// Without a last character whose end is missing.
-pub fn whole_end(bytes: &[u8]) -> &[u8] {
-    let is_unfinished = |&at: &usize| {
-        str::from_utf8(&bytes[at..]).is_err_and(|e| e.valid_up_to() == 0 && e.error_len().is_none())
-    };
-    &bytes[..(bytes.len().saturating_sub(3)..bytes.len())
-        .find(is_unfinished)
-        .unwrap_or(bytes.len())]
-}
-
-/// Without a first character whose start is missing.
-fn whole_start(bytes: &[u8]) -> &[u8] {
-    &bytes[bytes
-        .iter()
-        .take(3)
-        .take_while(|&&byte| byte & 0xc0 == 0x80)
-        .count()..]
-}
-
-impl Excerpt {
-    fn of(log: &Path, record: &JobRecord) -> io::Result<Self> {
-        let file = open_regular(log)?;
-        let (total, half) = (file.metadata()?.len(), record.reply_bytes / 2);
-        let is_cut = total > record.reply_bytes;
-        let mut bytes = read(&file, 0, if is_cut { half } else { total })?;
-        if is_cut {
-            let tail = read(&file, total - half, half)?;
-            let (head, tail) = (whole_end(&bytes), whole_start(&tail));
-            let omitted = total - (head.len() + tail.len()) as u64;
-            let note = format!(
-                "\n[execgate: {omitted} bytes omitted; see {}]\n",
-                log.display()
-            );
-            bytes = [head, note.as_bytes(), tail].concat();
-        }
-        if !record.status.is_over() {
-            bytes.truncate(whole_end(&bytes).len());
-        }
-        Ok(Self {
-            bytes,
-            total,
-            is_cut,
-            is_unread: false,
-        })
-    }
-
-    fn is_exact_text(&self) -> bool {
-        !self.is_cut && !self.is_unread && str::from_utf8(&self.bytes).is_ok()
-    }
 }
 
 /// The last line of a terminal's output that has anything on it, as plain text.
@@ -118,6 +58,12 @@ pub struct ReplyBody {
     pub stdout: String,
     pub stderr: String,
     pub job_id: Option<String>,
+    /// Give it as `since` to get only later output.
+    #[serde(default)]
+    pub cursor: Option<String>,
+    /// The line, or the event, that was waited for.
+    #[serde(default)]
+    pub matched: Option<String>,
     /// What the policy refused, and what to do instead.
     pub denials: Vec<Denial>,
     pub denials_omitted: u64,
@@ -146,49 +92,76 @@ pub struct Reply {
     job: Option<Job>,
     stdout: Excerpt,
     stderr: Excerpt,
+    /// Whether the logs are there, but could not be read.
+    is_unread: bool,
+    matched: Option<String>,
+    /// What has become of a wait for a reason.
+    news: Option<String>,
 }
 
 impl Reply {
-    pub fn new(mut record: JobRecord, job: Option<Job>) -> Self {
-        if job.as_ref().is_some_and(|job| !job.exists()) {
-            record.output_error =
+    pub fn new(record: JobRecord, job: Option<Job>) -> Self {
+        let mut reply = Self::without_output(record, job);
+        let Some(job) = &reply.job else {
+            return reply;
+        };
+        if !job.exists() {
+            reply.record.output_error =
                 Some("execgate: the output is lost: its job's folder was removed".to_owned());
         }
-        let excerpt = |stream| Some(Excerpt::of(&job.as_ref()?.log(stream), &record));
-        let [stdout, stderr] =
-            [Stream::Stdout, Stream::Stderr]
-                .map(excerpt)
-                .map(|read| match read {
-                    Some(Ok(excerpt)) => excerpt,
-                    Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
-                        record.output_error =
-                            Some(format!("execgate: cannot read the output: {error}"));
-                        Excerpt {
-                            is_unread: true,
-                            ..Excerpt::default()
-                        }
-                    }
-                    Some(Err(_)) | None => Excerpt::default(),
-                });
-        Self {
-            record,
-            job,
-            stdout,
-            stderr,
+        match job.logs() {
+            Ok(logs) => reply.take_output(&logs, Cursor::default()),
+            Err(error) => reply.miss_output(&error),
         }
+        reply
+    }
+
+    /// A reply with the output after `since`, for a caller that has waited for `until`, if anything.
+    pub fn after_wait(waited: Waited, job: Job, since: Cursor, until: Option<&Until>) -> Self {
+        let mut reply = Self::without_output(waited.record, Some(job));
+        reply.take_output(&waited.logs, since);
+        reply.news = until.map(|until| until.news(waited.matched.is_some()));
+        reply.matched = waited.matched;
+        reply
+    }
+
+    fn take_output(&mut self, logs: &[Log; 2], since: Cursor) {
+        let Some(job) = &self.job else { return };
+        let excerpt = |stream| {
+            let at = stream as usize;
+            Excerpt::of(&logs[at], &job.log(stream), since.0[at], &self.record)
+        };
+        match Stream::BOTH.map(excerpt) {
+            [Ok(stdout), Ok(stderr)] => (self.stdout, self.stderr) = (stdout, stderr),
+            [Err(error), _] | [_, Err(error)] => {
+                [self.stdout.end, self.stderr.end] = since.0;
+                self.miss_output(&error);
+            }
+        }
+    }
+
+    fn miss_output(&mut self, error: &io::Error) {
+        self.record.output_error = Some(format!("execgate: cannot read the output: {error}"));
+        self.is_unread = true;
     }
 
     /// A reply for a caller that has been given the output as it came.
     pub fn without_output(record: JobRecord, job: Option<Job>) -> Self {
         Self {
+            record,
             job,
-            ..Self::new(record, None)
+            stdout: Excerpt::default(),
+            stderr: Excerpt::default(),
+            is_unread: false,
+            matched: None,
+            news: None,
         }
     }
 
     /// Removes the job's folder if nothing runs and this reply holds everything in it.
     pub fn drop_needless_job(&mut self) {
-        let holds_all = self.stdout.is_exact_text() && self.stderr.is_exact_text();
+        let holds_all =
+            !self.is_unread && self.stdout.is_exact_text() && self.stderr.is_exact_text();
         let is_over = matches!(
             self.record.status,
             JobStatus::Completed | JobStatus::Blocked
@@ -205,7 +178,11 @@ impl Reply {
         let record = &self.record;
         let id = record.job_id.as_deref().unwrap_or("?");
         let jobs = |verb: &str| format!("`{} jobs {verb} {id}`", this_program::command());
+        let news = self.news.as_ref().filter(|_| record.goes_on());
         let state = match record.status {
+            _ if self.matched.is_some() && news.is_some() => {
+                news.map(|news| format!("execgate: {news}. Still running as job {id}."))
+            }
             _ if record.prompt.is_some() => Some(format!(
                 "execgate: job {id} is waiting for input. Answer with `{} jobs send {id} TEXT`, \
                  then see the result with {}.",
@@ -229,6 +206,8 @@ impl Reply {
             record.message.clone(),
             record.output_error.clone(),
             record.audit_error.clone(),
+            news.filter(|_| self.matched.is_none())
+                .map(|news| format!("execgate: {news}")),
             state,
         ];
         let lines: Vec<_> = lines.into_iter().flatten().collect();
@@ -255,6 +234,9 @@ impl Reply {
             stdout: String::from_utf8_lossy(&self.stdout.bytes).into_owned(),
             stderr,
             job_id: record.job_id.clone(),
+            cursor: (self.job.as_ref())
+                .map(|job| Cursor([self.stdout.end, self.stderr.end]).text(job)),
+            matched: self.matched.clone(),
             denials: record.denials.clone(),
             denials_omitted: record.denials_omitted,
             changes: record.changes.clone(),
@@ -292,28 +274,5 @@ impl Reply {
                 .or_log("printing a notice");
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cut_anywhere_leaves_whole_characters() {
-        let text = "aé€😀z".as_bytes();
-        for at in 0..=text.len() {
-            let (head, tail) = (whole_end(&text[..at]), whole_start(&text[at..]));
-            assert!(
-                str::from_utf8(head).is_ok() && str::from_utf8(tail).is_ok(),
-                "cut at {at}"
-            );
-            assert!(head.len() + tail.len() + 4 >= text.len(), "cut at {at}");
-        }
-    }
-
-    #[test]
-    fn bytes_that_are_no_character_are_kept() {
-        assert_eq!(whole_end(b"ok\xff\xfe"), b"ok\xff\xfe");
     }
 }

@@ -1,15 +1,19 @@
 //! Where the steps of `execgate-undo` are kept, and within which budget.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use execgate_policy::UndoSettings;
 use execgate_undo::log::{Budget, Store};
 
-use super::jobs::spare;
+use super::jobs::{self, spare};
 
 pub fn store(state_dir: &Path) -> Store {
-    Store::new(state_dir.join("steps"), Some(spare_folder(state_dir)))
+    let own = state_dir.to_owned();
+    Store::new(state_dir.join("steps"), Some(spare_folder(state_dir))).before_any_version(Arc::new(
+        move |wanted, needed| jobs::give_way(&own, wanted, needed),
+    ))
 }
 
 /// Where steps go while the state folder is full or read-only.

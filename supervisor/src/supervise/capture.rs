@@ -16,7 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::pty::{Winsize, openpty};
 use nix::unistd::pipe2;
 
-use super::output_log::{Allowance, OutputLog};
+use super::output_log::OutputLogs;
 use super::plan::{Io, Plan};
 use crate::store::jobs::{JobWriter, Stream};
 
@@ -49,7 +49,7 @@ pub enum CaptureNote {
 
 struct Channel {
     source: Option<File>,
-    log: OutputLog,
+    stream: Stream,
     relay: Option<File>,
     /// How much has been read since the relay failed.
     undelivered: Option<usize>,
@@ -58,7 +58,7 @@ struct Channel {
 /// The ends that the supervisor keeps, before the thread starts.
 pub struct Pump {
     channels: Vec<Channel>,
-    allowance: Allowance,
+    logs: OutputLogs,
     terminal: Option<Terminal>,
 }
 
@@ -87,17 +87,11 @@ impl Pump {
         job: &mut JobWriter,
         settings: &JobSettings,
     ) -> io::Result<(Self, [Option<OwnedFd>; 3])> {
-        let allowance = Allowance::new(
-            job.output_cap(settings.max_output_bytes),
-            settings.reply_bytes,
-        );
         let mut pump = Self {
             channels: Vec::new(),
-            allowance,
+            logs: OutputLogs::create(job, settings)?,
             terminal: None,
         };
-        let [out, err] = [Stream::Stdout, Stream::Stderr].map(|stream| job.create_log(stream));
-        let (out, err) = (OutputLog::new(out?), OutputLog::new(err?));
         let streams = match plan.io {
             Io::Terminal => {
                 let pty = openpty(&WINDOW, None)?;
@@ -107,7 +101,7 @@ impl Pump {
                 let (master, slave) = (unblocked(pty.master)?, pty.slave);
                 pump.channels.push(Channel {
                     source: Some(master.try_clone()?),
-                    log: out,
+                    stream: Stream::Stdout,
                     relay: None,
                     undelivered: None,
                 });
@@ -122,10 +116,10 @@ impl Pump {
                 let is_relayed = plan.io == Io::Relay;
                 let relay =
                     |to: BorrowedFd| is_relayed.then(|| to.try_clone_to_owned()).transpose();
-                let first = pump.pipe(out, relay(io::stdout().as_fd())?)?;
+                let first = pump.pipe(Stream::Stdout, relay(io::stdout().as_fd())?)?;
                 let second = match plan.merges_output {
                     true => first.try_clone()?,
-                    false => pump.pipe(err, relay(io::stderr().as_fd())?)?,
+                    false => pump.pipe(Stream::Stderr, relay(io::stderr().as_fd())?)?,
                 };
                 let input = (!plan.takes_stdin).then(|| File::open("/dev/null"));
                 [
@@ -138,11 +132,11 @@ impl Pump {
         Ok((pump, streams))
     }
 
-    fn pipe(&mut self, log: OutputLog, relay: Option<OwnedFd>) -> io::Result<OwnedFd> {
+    fn pipe(&mut self, stream: Stream, relay: Option<OwnedFd>) -> io::Result<OwnedFd> {
         let (source, sink) = pipe2(OFlag::O_CLOEXEC)?;
         self.channels.push(Channel {
             source: Some(unblocked(source)?),
-            log,
+            stream,
             relay: relay.map(File::from),
             undelivered: None,
         });
@@ -180,26 +174,26 @@ impl Pump {
                 .collect();
             poll(&mut watched, PollTimeout::NONE).or_log("waiting for output");
 
-            let (flushes, was_whole) = (requests.take_all(), self.allowance.error.is_none());
+            let (flushes, was_whole) = (requests.take_all(), self.logs.error.is_none());
             for channel in &mut self.channels {
                 let mut wanted = if flushes.is_empty() { 1 } else { MAX_BUFFERED };
                 while let Some(moved) = (wanted > 0)
-                    .then(|| channel.pump(&mut buffer, &mut self.allowance, notes))
+                    .then(|| channel.pump(&mut buffer, &mut self.logs, notes))
                     .flatten()
                 {
                     bytes.fetch_add(moved as u64, Ordering::Relaxed);
                     wanted = wanted.saturating_sub(moved);
                 }
             }
-            if let Some(error) = self.allowance.error.clone().filter(|_| was_whole) {
+            if let Some(error) = self.logs.error.clone().filter(|_| was_whole) {
                 notes.send(CaptureNote::Dropping(error));
             }
             for flush in flushes {
                 for channel in &mut self.channels {
                     channel.relay = None;
-                    if flush.is_last {
-                        channel.log.seal();
-                    }
+                }
+                if flush.is_last {
+                    self.logs.seal();
                 }
                 notes.send(CaptureNote::Flushed);
             }
@@ -212,7 +206,7 @@ impl Channel {
     fn pump(
         &mut self,
         buffer: &mut [u8],
-        allowance: &mut Allowance,
+        logs: &mut OutputLogs,
         notes: &PollSender<CaptureNote>,
     ) -> Option<usize> {
         let chunk = match self.source.as_mut()?.read(buffer) {
@@ -223,7 +217,7 @@ impl Channel {
             }
             Ok(length) => &buffer[..length],
         };
-        self.log.write(chunk, allowance);
+        logs.write(self.stream, chunk);
         self.undelivered = self.undelivered.map(|bytes| bytes + chunk.len());
         let has_left = |error: &io::Error| {
             [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset].contains(&error.kind())

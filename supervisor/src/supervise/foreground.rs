@@ -3,6 +3,7 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use execgate_gate::sys;
@@ -18,6 +19,7 @@ use nix::unistd::Pid;
 use super::foreground_link::{CaughtSignal, ForegroundMessage, SupervisorMessage};
 use super::plan::{Io, Plan};
 use super::supervisor;
+use super::watcher::Watcher;
 use crate::config::setup::Setup;
 use crate::output::lines::{self, LineReader};
 use crate::output::printer::warn;
@@ -29,6 +31,7 @@ const TERMINAL_SIGNALS: [i32; 4] = [libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP, 
 /// Runs `plan` under a supervisor until the caller can be answered.
 pub fn supervise(setup: Setup, plan: Plan, keeps_stdout: bool) -> Result<Reply> {
     let (io, state_dir) = (plan.io, setup.state_dir.clone());
+    let watcher = Watcher::of(&plan, &state_dir);
     // Nothing in the tree may trace this process or the supervisor: neither is filtered. An
     // inner execgate is, and the outer one has to read it.
     if setup.enclosing.is_none() {
@@ -52,7 +55,7 @@ pub fn supervise(setup: Setup, plan: Plan, keeps_stdout: bool) -> Result<Reply> 
     inherited.release(if keeps_stdout { &[1, 2] } else { &[2] })?;
 
     let mut line = LineReader::new(line);
-    let (record, was_interrupted) = wait(&mut line, &signals, supervisor)?;
+    let (record, was_interrupted) = wait(&mut line, &signals, supervisor, watcher.as_ref())?;
     if let (JobStatus::Timeout | JobStatus::Terminated, Some(Some((mode, terminal)))) =
         (record.status, terminal)
     {
@@ -61,9 +64,10 @@ pub fn supervise(setup: Setup, plan: Plan, keeps_stdout: bool) -> Result<Reply> 
     }
 
     let job = record.job_id.as_ref().map(|id| Job::at(&state_dir, id));
-    let mut reply = match io {
-        Io::Capture | Io::Terminal => Reply::new(record, job),
-        Io::Inherit | Io::Relay => Reply::without_output(record, job),
+    let mut reply = match (io, watcher, job) {
+        (Io::Inherit | Io::Relay, _, job) => Reply::without_output(record, job),
+        (Io::Capture | Io::Terminal, Some(watcher), Some(job)) => watcher.reply(record, job)?,
+        (Io::Capture | Io::Terminal, _, job) => Reply::new(record, job),
     };
     reply.drop_needless_job();
     // Until now the supervisor has stayed, which keeps `jobs prune` away from the output.
@@ -84,8 +88,13 @@ pub fn supervise(setup: Setup, plan: Plan, keeps_stdout: bool) -> Result<Reply> 
 }
 
 /// Returns the result, and whether Ctrl-C was typed meanwhile.
-fn wait(line: &mut LineReader, signals: &SignalFd, supervisor: Pid) -> Result<(JobRecord, bool)> {
-    let mut was_interrupted = false;
+fn wait(
+    line: &mut LineReader,
+    signals: &SignalFd,
+    supervisor: Pid,
+    watcher: Option<&Watcher>,
+) -> Result<(JobRecord, bool)> {
+    let (mut was_interrupted, mut watchers_line) = (false, None);
     loop {
         let mut ready =
             [line.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -124,6 +133,10 @@ fn wait(line: &mut LineReader, signals: &SignalFd, supervisor: Pid) -> Result<(J
         for report in reports {
             match report {
                 SupervisorMessage::Warning(text) => warn(&text),
+                SupervisorMessage::Started(id) => {
+                    let copy = watchers_line.insert(Arc::new(line.source().try_clone()?));
+                    watcher.map_or(Ok(()), |it| it.start(&id, Arc::downgrade(copy)))?;
+                }
                 other => last = Some(other),
             }
         }
@@ -135,7 +148,7 @@ fn wait(line: &mut LineReader, signals: &SignalFd, supervisor: Pid) -> Result<(J
             }
             Some(SupervisorMessage::Done(record)) => return Ok((*record, was_interrupted)),
             Some(SupervisorMessage::Failed(why)) => bail!(why),
-            Some(SupervisorMessage::Warning(_)) | None => {}
+            Some(SupervisorMessage::Warning(_) | SupervisorMessage::Started(_)) | None => {}
         }
     }
 }

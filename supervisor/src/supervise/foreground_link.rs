@@ -22,6 +22,8 @@ const WAKE_INTERVAL: Duration = Duration::from_millis(10);
 /// From the supervisor to the foreground.
 #[derive(Serialize, Deserialize)]
 pub enum SupervisorMessage {
+    /// The command runs as this job, which the foreground has asked to watch.
+    Started(String),
     /// The main process was stopped by this signal.
     Stopped(i32),
     /// A line for the caller's stderr.
@@ -37,6 +39,8 @@ pub enum ForegroundMessage {
     Signal(CaughtSignal),
     /// The answer to [`SupervisorMessage::Stopped`].
     Resumed,
+    /// What the caller waits for has come about.
+    Detach,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +58,7 @@ pub struct ForegroundLink {
     /// A stop that happened before the foreground had resumed from the last one.
     unreported_stop: Option<i32>,
     pub wake_at: Option<Instant>,
+    pub wants_to_leave: bool,
 }
 
 impl ForegroundLink {
@@ -65,6 +70,7 @@ impl ForegroundLink {
             may_be_stopped: false,
             unreported_stop: None,
             wake_at: None,
+            wants_to_leave: false,
         }
     }
 
@@ -98,6 +104,7 @@ impl ForegroundLink {
         for notice in self.line.receive()? {
             match notice {
                 ForegroundMessage::Signal(signal) => signals.push(signal),
+                ForegroundMessage::Detach => self.wants_to_leave = true,
                 ForegroundMessage::Resumed => (self.may_be_stopped, self.wake_at) = (false, None),
             }
         }

@@ -17,5 +17,6 @@ mod prompt;
 mod sink;
 mod start;
 mod supervisor;
+mod watcher;
 
 pub use plan::{DEFAULT_BACKGROUND_AFTER, Io, Plan};

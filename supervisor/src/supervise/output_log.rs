@@ -1,107 +1,109 @@
-//! One stream's log on disk, under the job's cap.
+//! Stores a job's two streams: each one's head in its log and, past the cap, its rolling tail.
 
-use std::collections::VecDeque;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use execgate_gate::sys::trace::Harmless;
+use execgate_policy::JobSettings;
 use execgate_undo::files::name_of;
 use execgate_undo::log::Space;
 
-/// Room under the cap for the note about dropped output.
+use crate::store::jobs::{Bell, JobWriter, MAX_RING_BYTES, Piece, Stream, Tail, TailWriter};
+
+/// Room under the cap for the note about dropped output, and for the header of the tails.
 const NOTE_BYTES: u64 = 128;
 const CHECK_BYTES: u64 = 256 << 10;
 
-/// What all of a job's logs may still store.
-pub struct Allowance {
+pub struct OutputLogs {
+    files: [File; 2],
+    /// How much each file holds.
+    lengths: [u64; 2],
+    tails: TailWriter,
+    tails_path: PathBuf,
+    bell: Bell,
     cap: u64,
-    left: u64,
-    /// So much of the end of each stream is kept even after the cap is reached.
-    tail_bytes: usize,
+    /// The most that both files may hold together while the job runs.
+    for_heads: u64,
     /// So much more is written before the disk's free space is looked at again.
     unchecked: u64,
+    /// Why the files grow no more.
     pub error: Option<String>,
 }
 
-impl Allowance {
-    pub fn new(cap: u64, reply_bytes: u64) -> Self {
-        let tail = (reply_bytes / 2).min(cap / 8);
-        Self {
+impl OutputLogs {
+    pub fn create(job: &mut JobWriter, settings: &JobSettings) -> io::Result<Self> {
+        let cap = job.output_cap(settings.max_output_bytes);
+        let ring = settings.reply_bytes.min(cap / 16).min(MAX_RING_BYTES);
+        let [stdout, stderr, tails] = job.create_logs()?;
+        Ok(Self {
+            files: [stdout, stderr],
+            lengths: [0; 2],
+            bell: Bell::hang(&tails),
+            tails: TailWriter::new(tails, ring),
+            tails_path: job.job.tails(),
             cap,
-            left: cap.saturating_sub(2 * (tail + NOTE_BYTES)),
-            tail_bytes: usize::try_from(tail).unwrap_or(0),
+            // In the end each tail is stored twice.
+            for_heads: cap.saturating_sub(2 * (2 * ring + NOTE_BYTES)),
             unchecked: CHECK_BYTES,
             error: None,
-        }
+        })
     }
 
     /// A log gives way before the disk is so full that undo would have to give up kept files.
-    fn has_room(&mut self, log: &File, bytes: u64) -> bool {
+    fn has_room(&mut self, bytes: u64) -> bool {
         if bytes > self.unchecked {
-            let disk = Space::at(&name_of(log));
+            let disk = Space::at(&name_of(&self.files[0]));
             let spare = disk.free.saturating_sub(disk.ample() + CHECK_BYTES);
             // On a disk that is always nearly full, a job may still take a little of the rest.
-            let share =
-                (disk.free.saturating_sub(disk.floor()) / 20).saturating_sub(self.cap - self.left);
+            let share = (disk.free.saturating_sub(disk.floor()) / 20)
+                .saturating_sub(self.lengths.iter().sum());
             self.unchecked = spare.max(share).min(CHECK_BYTES.max(bytes));
         }
         let rest = self.unchecked.checked_sub(bytes);
         rest.inspect(|&rest| self.unchecked = rest).is_some()
     }
-}
 
-pub struct OutputLog {
-    file: File,
-    dropped: u64,
-    tail: VecDeque<u8>,
-}
-
-impl OutputLog {
-    pub fn new(file: File) -> Self {
-        Self {
-            file,
-            dropped: 0,
-            tail: VecDeque::new(),
-        }
-    }
-
-    pub fn write(&mut self, mut bytes: &[u8], allowance: &mut Allowance) {
-        while !bytes.is_empty() && allowance.error.is_none() {
-            let room = usize::try_from(allowance.left)
-                .unwrap_or(usize::MAX)
-                .min(bytes.len());
-            let written = match allowance.has_room(&self.file, room as u64) {
-                true => self.file.write(&bytes[..room]),
+    pub fn write(&mut self, stream: Stream, mut bytes: &[u8]) {
+        let at = stream as usize;
+        while !bytes.is_empty() && self.error.is_none() {
+            let left = self.for_heads - self.lengths.iter().sum::<u64>();
+            let room = usize::try_from(left).map_or(bytes.len(), |left| left.min(bytes.len()));
+            let written = match self.has_room(room as u64) {
+                true => self.files[at].write(&bytes[..room]),
                 false => Err(io::Error::other("too little space is left on the disk")),
             };
             let cause = match written {
-                Ok(0) => format!("the job's cap of {} bytes was reached", allowance.cap),
+                Ok(0) => format!("the job's cap of {} bytes was reached", self.cap),
                 Ok(written) => {
-                    allowance.left -= written as u64;
+                    self.lengths[at] += written as u64;
                     bytes = &bytes[written..];
                     continue;
                 }
                 Err(error) => format!("its log cannot be written: {error}"),
             };
-            allowance.error = Some(format!("execgate: some output was dropped because {cause}"));
+            self.error = Some(format!(
+                "execgate: only the start and the end of the output are kept, because {cause}"
+            ));
         }
-        self.dropped += bytes.len() as u64;
-        self.tail
-            .extend(&bytes[bytes.len().saturating_sub(allowance.tail_bytes)..]);
-        self.tail
-            .drain(..self.tail.len().saturating_sub(allowance.tail_bytes));
+        if !bytes.is_empty() {
+            (self.tails.add(stream, self.lengths[at], bytes)).or_log("keeping the newest output");
+        }
+        self.bell.ring(&self.tails.file);
     }
 
-    /// Once the stream has ended, adds the end of what was dropped: errors tend to be there.
+    /// Once the streams have ended, adds each one's tail to its log: errors tend to be there, and a
+    /// reply points its reader to that file.
     pub fn seal(&mut self) {
-        let lost = self.dropped - self.tail.len() as u64;
-        if lost > 0 {
-            write!(self.file, "\n[execgate: {lost} bytes dropped]\n")
-                .or_log("noting dropped output");
+        if !self.tails.is_used() {
+            return fs::remove_file(&self.tails_path).or_log("freeing the room for the tails");
         }
-        self.file
-            .write_all(self.tail.make_contiguous())
-            .or_log("writing the end of the output");
-        (self.dropped, self.tail) = (0, VecDeque::new());
+        for (stream, file) in Stream::BOTH.into_iter().zip(&mut self.files) {
+            if let Ok(Some(Tail { head, start, bytes })) = Tail::read(&self.tails.file, stream) {
+                let note = (start > head).then(|| Piece::Dropped(start - head).shown());
+                file.write_all(&[note.unwrap_or_default(), bytes].concat())
+                    .or_log("writing the end of the output");
+            }
+        }
     }
 }

@@ -10,6 +10,7 @@ use execgate_gate::nesting::Preparing;
 use execgate_policy::Backend;
 
 use crate::asking::AskingOptions;
+use crate::store::jobs::Until;
 
 /// A command detaches after this long unless the policy or an option says otherwise.
 pub const DEFAULT_BACKGROUND_AFTER: Duration = Duration::from_secs(300);
@@ -51,6 +52,8 @@ pub struct Plan {
     pub is_command: bool,
     /// When the command detaches or, for an agent, when its commands do.
     pub background_after: Option<Duration>,
+    /// A reason to detach sooner.
+    pub until: Option<Until>,
     pub timeout: Option<Duration>,
     /// Whether an exit status of 0 becomes 126 if anything was refused.
     pub fails_on_refusal: bool,
@@ -82,6 +85,7 @@ impl Plan {
             submitted: None,
             is_command: false,
             background_after: None,
+            until: None,
             timeout: None,
             fails_on_refusal: false,
             backend: None,

@@ -21,7 +21,7 @@ use nix::unistd::{self, Pid};
 
 use super::capture::Pump;
 use super::enforcer;
-use super::foreground_link::ForegroundLink;
+use super::foreground_link::{ForegroundLink, SupervisorMessage};
 use super::lifecycle::Progress;
 use super::plan::{Io, Plan};
 use super::prompt::Prompter;
@@ -29,6 +29,7 @@ use super::supervisor::Supervisor;
 use crate::config::setup::Setup;
 use crate::config::{confine, workspace};
 use crate::outermost::job_owner;
+use crate::output::lines;
 use crate::output::text::clip;
 use crate::store::jobs::{self, JobRecord, JobStatus, JobWriter};
 
@@ -128,6 +129,9 @@ pub fn start(
     if job.is_some() {
         record.start_ticks = Snapshot::of(main.pid).map_or(0, |main| main.started);
     }
+    if let Some(id) = record.job_id.clone().filter(|_| plan.until.is_some()) {
+        lines::send(foreground, &SupervisorMessage::Started(id)).or_log("naming the job");
+    }
     let after = |delay| Instant::now().checked_add(delay);
     let background_after = plan.background_after.filter(|_| job.is_some());
     Ok(Started::Running(Box::new(Supervisor {
@@ -162,8 +166,8 @@ fn new_record(setup: &Setup, plan: &Plan) -> JobRecord {
         started_at: Some(Timestamp::now()),
         tty: plan.io == Io::Terminal,
         reply_bytes: setup.policy.settings().jobs.reply_bytes,
+        log_budget: (plan.io != Io::Inherit).then_some(setup.policy.settings().jobs.max_log_bytes),
         supervisor_pid: Pid::this().as_raw(),
-
         ..JobRecord::default()
     }
 }

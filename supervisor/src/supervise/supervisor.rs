@@ -99,6 +99,9 @@ pub fn main(
             drop(foreground);
             supervisor.run(signals);
             drop(std::mem::take(&mut supervisor.sink.hook_folders));
+            if let Some(writer) = &supervisor.job {
+                writer.retire(&supervisor.state_dir, &supervisor.record);
+            }
             // Exiting frees it all at once, and closes the record's lock last.
             std::mem::forget(supervisor);
             return 0;
@@ -140,7 +143,9 @@ impl Supervisor {
                 }
             }
             has_more_changes = has_more_changes && self.reap();
-            self.advance();
+            if !self.progress.is_finished {
+                self.advance();
+            }
         }
         self.enforcer.leave();
     }
@@ -289,6 +294,9 @@ impl Supervisor {
             self.on_foreground_killed();
             return false;
         };
+        if self.foreground.as_ref().is_some_and(|it| it.wants_to_leave) {
+            self.detach_at = Some(Instant::now());
+        }
         let own: Vec<_> = std::iter::from_fn(|| self.on_signal(signals))
             .take(64)
             .collect();

@@ -1,5 +1,7 @@
 //! `exec` as an agent's shell tool: detachment, jobs, output, prompts and the shim.
 
+mod budget;
+mod cursors;
 mod detach;
 mod ending;
 mod load;
@@ -11,6 +13,7 @@ mod records;
 mod reply;
 mod shim;
 mod under_run;
+mod until;
 mod unwritable;
 mod verbs;
 

@@ -1,22 +1,17 @@
-//! `execgate jobs output`.
+//! `execgate jobs output`: any part of a job's output, exactly, in flat memory.
 
-use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
-use std::thread;
-use std::time::Duration;
+use std::io::{self, Write};
+use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use execgate_gate::nesting;
 use serde_json::json;
 
 use super::find;
 use crate::config::setup::CommonOptions;
-use crate::output::printer;
+use crate::output::printer::{self, Printer, StrictStream};
 use crate::output::text::json_line;
-use crate::report::reply::whole_end;
-use crate::store::jobs::{Job, Stream};
-
-const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
+use crate::store::jobs::{Changes, Cursor, Job, JobRecord, Log, Stream};
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
@@ -27,78 +22,157 @@ pub struct OutputArgs {
     /// Print only its stderr, on stdout
     #[arg(long)]
     stderr: bool,
+    /// Start after the reply that had this cursor
+    #[arg(long, value_name = "CURSOR")]
+    since: Option<String>,
     /// Start at this byte of its stdout, or of its stderr with --stderr
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "BYTES", conflicts_with = "since")]
     offset: Option<u64>,
-    /// Keep printing until the job ends
+    /// Start at the last so many lines of each stream
+    #[arg(long, value_name = "LINES")]
+    tail: Option<u64>,
+    /// Stop after so many bytes
+    #[arg(long, value_name = "BYTES")]
+    limit: Option<u64>,
+    /// Keep printing until the job ends; with --json, a line for each piece
     #[arg(long, short)]
     follow: bool,
 }
 
-pub fn main(args: &OutputArgs, options: &CommonOptions) -> Result<()> {
-    print_output(&find(&args.id, options)?, args, options.json)
+/// What one look at the logs finds to print.
+struct Page {
+    record: JobRecord,
+    logs: [Log; 2],
+    ranges: [Range<u64>; 2],
+    /// Whether the limit has left something for later.
+    has_more: bool,
 }
 
-fn print_output(job: &Job, output: &OutputArgs, as_json: bool) -> Result<()> {
-    if output.follow {
+/// Where the reading stands.
+struct Reader {
+    job: Job,
+    streams: [bool; 2],
+    as_json: bool,
+    place: Cursor,
+    tail: Option<u64>,
+    room: u64,
+}
+
+pub fn main(args: &OutputArgs, options: &CommonOptions) -> Result<()> {
+    let job = find(&args.id, options)?;
+    let chosen = usize::from(args.stderr);
+    let mut place = Cursor::parse(args.since.as_deref(), &job)?;
+    place.0[chosen] = args.offset.unwrap_or(place.0[chosen]);
+    // JSON keeps the streams apart, so there an offset in one need not exclude the other.
+    let is_stdout_only = args.stdout || args.offset.is_some() && !options.json;
+    if args.follow {
         nesting::announce_job_wait();
     }
-    let chosen = if output.stderr {
-        Stream::Stderr
-    } else {
-        Stream::Stdout
+    let changes = args.follow.then(|| Changes::of(&job)).transpose()?;
+    let mut reader = Reader {
+        job,
+        streams: [!args.stderr, args.stderr || !is_stdout_only],
+        as_json: options.json,
+        place,
+        tail: args.tail,
+        room: args.limit.unwrap_or(u64::MAX),
     };
-    let is_both = !(output.stdout || output.stderr || output.offset.is_some());
-    // What outlives `run` writes to the agent's own streams, so its job has no logs.
-    let open = |stream| File::open(job.log(stream)).or_else(|_| File::open("/dev/null"));
-    let (mut first, mut second) = (
-        open(chosen)?,
-        is_both.then(|| open(Stream::Stderr)).transpose()?,
-    );
-    let offset = output.offset.unwrap_or(0);
-    first.seek(SeekFrom::Start(offset))?;
-
-    let mut copy = |stdout: &mut dyn Write, stderr: &mut dyn Write| loop {
-        let record = job.read_or_salvage()?.record;
-        io::copy(&mut first, stdout).and_then(|_| stdout.flush())?;
-        second
-            .as_mut()
-            .map(|log| io::copy(log, stderr))
-            .transpose()?;
-        if !output.follow || record.status.is_over() {
-            return anyhow::Ok(record);
+    let mut out = Printer::new();
+    loop {
+        let page = reader.next_page()?;
+        let is_last = page.record.status.is_over() || page.has_more || reader.room == 0;
+        let changes = changes.as_ref().filter(|_| !is_last);
+        if !options.json {
+            print_plain(&page, args.stderr, &mut out)?;
+        } else if changes.is_none() || page.ranges.iter().any(|range| !range.is_empty()) {
+            print_json(&page, &reader, chosen, &mut out)?;
         }
-        thread::sleep(FOLLOW_PAUSE);
-    };
-    if !as_json {
-        let kind = |error: &anyhow::Error| error.downcast_ref().map(io::Error::kind);
-        let record = match copy(&mut io::stdout(), &mut io::stderr()) {
-            Err(error) if kind(&error) == Some(io::ErrorKind::BrokenPipe) => return Ok(()),
-            record => record?,
+        match (changes, page.record.output_error) {
+            _ if out.is_closed() => return Ok(()),
+            (Some(changes), _) => changes.sleep(None),
+            (None, Some(why)) if !options.json => {
+                printer::warn(why.trim_start_matches("execgate: "));
+                return Ok(());
+            }
+            (None, _) => return Ok(()),
+        }
+    }
+}
+
+impl Reader {
+    fn next_page(&mut self) -> Result<Page> {
+        let mut page = Page {
+            record: self.job.read_or_salvage()?.record,
+            logs: self.job.logs().context("cannot read the output")?,
+            ranges: self.place.0.map(|place| place..place),
+            has_more: false,
         };
-        record
-            .output_error
-            .inspect(|why| printer::warn(why.trim_start_matches("execgate: ")));
-        return Ok(());
+        let tail = self.tail.take();
+        for at in (0..2).filter(|&at| self.streams[at]) {
+            let (log, mut start) = (&page.logs[at], self.place.0[at]);
+            if let Some(lines) = tail {
+                start = start.max(log.start_of_last(lines, start)?);
+            }
+            let mut end = start.saturating_add(self.room).min(log.end()).max(start);
+            // A gap takes no room.
+            if log.dropped.contains(&end) && self.room > 0 {
+                end = log.dropped.end;
+            }
+            let is_cut = end < log.end();
+            if self.as_json && (is_cut || page.record.goes_on()) {
+                end = log.page_end(start..end)?;
+            }
+            page.has_more |= is_cut && end < log.end();
+            // What a cut character leaves over is not given to the other stream, which might pass the limit.
+            self.room = self
+                .room
+                .saturating_sub(if is_cut { u64::MAX } else { end - start });
+            (page.ranges[at], self.place.0[at]) = (start..end, end);
+        }
+        Ok(page)
     }
-    let (mut bytes, mut others) = (Vec::new(), Vec::new());
-    let record = copy(&mut bytes, &mut others)?;
-    if !record.status.is_over() {
-        bytes.truncate(whole_end(&bytes).len());
+}
+
+fn print_plain(page: &Page, is_stderr_on_stdout: bool, out: &mut Printer) -> Result<()> {
+    for (at, stream) in Stream::BOTH.into_iter().enumerate() {
+        for piece in page.logs[at].pieces(page.ranges[at].clone()) {
+            let bytes = piece?.shown();
+            if stream == Stream::Stdout || is_stderr_on_stdout {
+                out.bytes(&bytes)?;
+            } else if let Err(error) = StrictStream(io::stderr()).write_all(&bytes) {
+                out.settle(Err(error))?;
+            }
+            if out.is_closed() {
+                return Ok(());
+            }
+        }
+        out.flush()?;
     }
-    let next_offset = offset + bytes.len() as u64;
-    let (stdout, stderr) = if output.stderr {
-        (others, bytes)
-    } else {
-        (bytes, others)
-    };
-    let reply = json!({
-        "job_id": job.id,
+    Ok(())
+}
+
+/// The streams are written a piece at a time, since they may hold a gigabyte.
+fn print_json(page: &Page, reader: &Reader, chosen: usize, out: &mut Printer) -> Result<()> {
+    let record = &page.record;
+    let others = json_line(&json!({
+        "job_id": reader.job.id,
         "status": record.status,
-        "stdout": String::from_utf8_lossy(&stdout),
-        "stderr": String::from_utf8_lossy(&stderr),
-        "next_offset": next_offset,
+        "exit_code": record.exit_code.filter(|_| record.status.is_over()),
+        "cwd": record.cwd,
+        "cursor": reader.place.text(&reader.job),
+        "next_offset": reader.place.0[chosen],
+        "more": page.has_more,
         "output_error": record.output_error,
-    });
-    printer::print(&json_line(&reply)?)
+    }))?;
+    out.text(others.trim_end_matches("}\n"))?;
+    for (at, name) in ["stdout", "stderr"].into_iter().enumerate() {
+        out.text(&format!(",\"{name}\":\""))?;
+        for piece in page.logs[at].pieces(page.ranges[at].clone()) {
+            let quoted = json_line(&String::from_utf8_lossy(&piece?.shown()))?;
+            out.text(&quoted["\"".len()..quoted.len() - "\"\n".len()])?;
+        }
+        out.text("\"")?;
+    }
+    out.text("}\n")?;
+    out.flush()
 }

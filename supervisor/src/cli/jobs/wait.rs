@@ -1,6 +1,6 @@
 //! `execgate jobs wait` and `execgate jobs status`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use execgate_gate::nesting;
@@ -8,19 +8,26 @@ use execgate_gate::nesting;
 use super::find;
 use super::list::summary;
 use crate::cli::limits::seconds;
+use crate::cli::until::UntilArgs;
 use crate::config::setup::CommonOptions;
 use crate::output::printer;
 use crate::report::reply::Reply;
-use crate::store::jobs::JobRecord;
+use crate::store::jobs::{Cursor, Waited};
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
     id: String,
+    /// Take only the output after the reply that had this cursor
+    #[arg(long, value_name = "CURSOR")]
+    since: Option<String>,
 }
 
 #[derive(clap::Args)]
 pub struct WaitArgs {
-    id: String,
+    #[command(flatten)]
+    job: StatusArgs,
+    #[command(flatten)]
+    until: UntilArgs,
     /// Return after this long even if the job still runs
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
@@ -28,7 +35,9 @@ pub struct WaitArgs {
 
 pub fn status(args: &StatusArgs, options: &CommonOptions) -> Result<()> {
     let job = find(&args.id, options)?;
-    let reply = Reply::new(job.read()?.record.redacted(), Some(job));
+    let since = Cursor::parse(args.since.as_deref(), &job)?;
+    let now = Waited::at_once(&job, job.read()?.record.redacted())?;
+    let reply = Reply::after_wait(now, job, since, None);
     if !options.json {
         printer::print(&summary(&reply.record))?;
     }
@@ -36,11 +45,17 @@ pub fn status(args: &StatusArgs, options: &CommonOptions) -> Result<()> {
 }
 
 pub fn main(args: &WaitArgs, options: &CommonOptions) -> Result<u8> {
-    let job = find(&args.id, options)?;
+    let job = find(&args.job.id, options)?;
+    let since = Cursor::parse(args.job.since.as_deref(), &job)?;
     nesting::announce_job_wait();
-    let is_done = |record: &JobRecord| record.status.is_over() || record.prompt.is_some();
-    let record = job.wait(args.timeout, is_done)?.record.redacted();
-    let reply = Reply::new(record, Some(job));
+    let deadline = (args.timeout).and_then(|limit| Instant::now().checked_add(limit));
+    let until = args.until.reason();
+    let mut waited = match &until {
+        Some(until) => job.wait_until(until, since, deadline)?,
+        None => job.wait_for_result(deadline)?,
+    };
+    waited.record = waited.record.redacted();
+    let reply = Reply::after_wait(waited, job, since, until.as_ref());
     reply.print(options.json)?;
     Ok(reply.record.exit_status())
 }

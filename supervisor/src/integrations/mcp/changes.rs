@@ -11,8 +11,8 @@ use super::schema::{
     ListChanges, Mark, Marked, PAGE_BYTES, Page, Redo, Show, StepList, Undo, UndoOutcome,
 };
 use super::wording::name_tools;
+use crate::output::text::whole_end;
 use crate::report::changes::describe_undo;
-use crate::report::reply::whole_end;
 
 pub async fn list(caller: &Caller<'_>, request: ListChanges) -> Result<StepList> {
     let mut words = vec!["changes".to_owned(), "--json".to_owned()];

@@ -25,7 +25,8 @@ use super::wording::name_tools;
 use super::{Connection, changes, child};
 use crate::asking::forecast;
 use crate::config::paths::resolve;
-use crate::report::reply::{ReplyBody, whole_end};
+use crate::output::text::whole_end;
+use crate::report::reply::ReplyBody;
 use crate::store::jobs::{self, Stream};
 
 pub fn list() -> Vec<Tool> {

@@ -1,8 +1,14 @@
 //! Jobs: one folder each under the state folder, with a record, the output and a control pipe.
 
+mod budget;
+mod changes;
+mod cursor;
+mod log;
 mod record;
 pub(super) mod spare;
 mod survivors;
+mod tails;
+mod until;
 mod writer;
 
 use std::fs::{self, File};
@@ -19,11 +25,17 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::{Deserialize, Serialize};
 
 use crate::store::files::is_locked;
+pub use budget::give_way;
+pub use changes::{Bell, Changes};
+pub use cursor::Cursor;
 use execgate_gate::proc::files::open_regular;
 use execgate_policy::JobSettings;
+pub use log::{Log, Piece};
 pub use record::{Denial, JobRecord, JobStatus, VERSION};
 use record::{boot_id, pid_namespace};
 pub use survivors::{JOB_VARIABLE, in_workspace as processes_in_workspace};
+pub use tails::{MAX_RING_BYTES, Tail, TailWriter};
+pub use until::{Until, Waited};
 pub use writer::{JobWriter, is_unwritable};
 
 const RECORD: &str = "record.json";
@@ -35,6 +47,10 @@ const END_LIMIT: Duration = Duration::from_secs(15);
 pub enum Stream {
     Stdout,
     Stderr,
+}
+
+impl Stream {
+    pub const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
 }
 
 /// What can be asked of a job's supervisor.
@@ -133,6 +149,10 @@ impl Job {
         })
     }
 
+    pub fn tails(&self) -> PathBuf {
+        self.folder.join("tails")
+    }
+
     pub fn exists(&self) -> bool {
         self.folder.join(RECORD).exists()
     }
@@ -192,6 +212,11 @@ impl Job {
             record.status = JobStatus::Lost;
             record.message = Some(format!("execgate: job {} is lost: {cause}", self.id));
             (record.exit_code, record.prompt) = (None, None);
+        }
+        if !is_supervised && record.log_budget.is_some() && !self.log(Stream::Stdout).exists() {
+            let why =
+                "execgate: its output has been deleted to make room; see [jobs] max_log_bytes";
+            record.output_error = Some(why.to_owned());
         }
         Ok(Seen {
             record,

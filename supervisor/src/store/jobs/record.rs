@@ -111,6 +111,9 @@ pub struct JobRecord {
     pub audit_error: Option<String>,
     /// The most of each stream that a reply holds.
     pub reply_bytes: u64,
+    /// What ended jobs' logs may take before this one's go. Without it they stay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_budget: Option<u64>,
     pub supervisor_pid: i32,
     pub pid: i32,
     /// With `boot_id`, `pid_namespace` and `pid`, this names the main process for good.
@@ -144,6 +147,11 @@ impl JobRecord {
             denial.argv = redact::words(&denial.argv);
         }
         self
+    }
+
+    /// Whether any of its processes may still print.
+    pub fn goes_on(&self) -> bool {
+        !self.status.is_over() || self.leftovers
     }
 
     /// The status that a call which reports this record exits with.

@@ -2,9 +2,9 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use execgate_gate::sys::trace::Harmless;
@@ -14,13 +14,14 @@ use nix::sys::stat::Mode;
 use nix::unistd::{Uid, mkfifo};
 
 use super::record::{JobRecord, boot_id, pid_namespace};
-use super::{CONTROL, Job, RECORD, Stream, spare};
+use super::{CONTROL, Job, RECORD, budget, spare};
 use crate::output::lines::LineReader;
 use crate::store::files;
 
 const NEXT_RECORD: &str = "record.next";
-/// Set aside for the next record, so that a full disk can still be reported.
-const RESERVED_BYTES: i64 = 16 << 10;
+const LAST_RECORD: &str = "record.last";
+/// Set aside for the last record, so that a job's result is stored even on a full disk.
+const RESERVED_BYTES: i64 = 32 << 10;
 
 pub struct JobWriter {
     pub job: Job,
@@ -30,12 +31,13 @@ pub struct JobWriter {
     /// Holding the lock on the current record is how others know that the supervisor lives.
     /// Each new record releases the old one's lock, which wakes whoever waits for a change.
     locked: Option<File>,
-    next: Option<File>,
-    logs: Vec<(Stream, File)>,
+    reserve: Option<File>,
+    logs: Vec<(PathBuf, File)>,
 }
 
 fn create_private(path: &Path) -> io::Result<File> {
     File::options()
+        .read(true)
         .write(true)
         .create(true)
         .truncate(true)
@@ -85,12 +87,18 @@ impl JobWriter {
             .write(true)
             .custom_flags(libc::O_NONBLOCK)
             .open(control)?;
+        let reserve = create_private(&job.folder.join(LAST_RECORD))?;
+        if let Err(full @ (Errno::ENOSPC | Errno::EDQUOT)) =
+            posix_fallocate(&reserve, 0, RESERVED_BYTES)
+        {
+            return Err(full.into());
+        }
         let mut writer = Self {
             job,
             control: LineReader::new(control),
             is_spare: false,
             locked: None,
-            next: None,
+            reserve: Some(reserve),
             logs: Vec::new(),
         };
         writer.save(record).map(|()| writer)
@@ -104,10 +112,22 @@ impl JobWriter {
         }
     }
 
-    pub fn create_log(&mut self, stream: Stream) -> io::Result<File> {
-        let log = create_private(&self.job.log(stream))?;
-        self.logs.push((stream, File::open(self.job.log(stream))?));
-        Ok(log)
+    /// The logs of stdout and stderr, and the file of their tails.
+    pub fn create_logs(&mut self) -> io::Result<[File; 3]> {
+        let [stdout, stderr, tails] = self.job.log_files().map(|path| {
+            let log = create_private(&path)?;
+            let reader = File::open(&path)?;
+            self.logs.push((path, reader));
+            io::Result::Ok(log)
+        });
+        Ok([stdout?, stderr?, tails?])
+    }
+
+    /// Counts the logs of a job that has ended against their budget, which may delete older ones.
+    pub fn retire(&self, state_dir: &Path, record: &JobRecord) {
+        if let Some(budget) = record.log_budget {
+            budget::count(state_dir, &self.job, budget);
+        }
     }
 
     /// Puts the output back if the command has deleted the job's folder, as one that empties the home
@@ -117,30 +137,39 @@ impl JobWriter {
             return Ok(());
         }
         files::create_private_folder(&self.job.folder)?;
-        self.next = None;
-        for (stream, mut log) in self.logs.drain(..) {
-            io::copy(&mut log, &mut create_private(&self.job.log(stream))?)?;
+        self.reserve = None;
+        for (path, mut log) in self.logs.drain(..) {
+            io::copy(&mut log, &mut create_private(&path)?)?;
         }
         Ok(())
     }
 
-    /// Replaces the record in one step, and reserves room for the next.
+    /// Replaces the record in one step.
     pub fn save(&mut self, record: &JobRecord) -> io::Result<()> {
-        let next = self.job.folder.join(NEXT_RECORD);
-        let mut file = self.next.take().map_or_else(|| create_private(&next), Ok)?;
-        let text = serde_json::to_vec(record)?;
-        file.write_all(&text)?;
-        file.set_len(text.len() as u64)?;
+        let reserve = self.reserve.take_if(|_| !record.goes_on());
+        let name = if reserve.is_some() {
+            LAST_RECORD
+        } else {
+            NEXT_RECORD
+        };
+        let draft = self.job.folder.join(name);
+        let file = reserve.map_or_else(|| create_private(&draft), Ok)?;
+        let write = |record: &JobRecord| {
+            let text = serde_json::to_vec(record)?;
+            file.write_all_at(&text, 0)?;
+            file.set_len(text.len() as u64)
+        };
+        // Only the refusals can outgrow the reserve, and the audit log has them too.
+        write(record).or_else(|_| {
+            write(&JobRecord {
+                denials: Vec::new(),
+                denials_omitted: record.denials_omitted + record.denials.len() as u64,
+                ..record.clone()
+            })
+        })?;
         file.try_lock()?;
-        fs::rename(&next, self.job.folder.join(RECORD))?;
+        fs::rename(&draft, self.job.folder.join(RECORD))?;
         self.locked = Some(file);
-        if !record.status.is_over() || record.leftovers {
-            let reserve = self.next.insert(create_private(&next)?);
-            let reserved = posix_fallocate(reserve, 0, RESERVED_BYTES);
-            if let Err(full @ (Errno::ENOSPC | Errno::EDQUOT)) = reserved {
-                return Err(full.into());
-            }
-        }
         Ok(())
     }
 }

@@ -297,14 +297,12 @@ impl Recorder {
             return Ok((Content::Copy(name), None));
         }
         discard().or(Err(Loss::StoreFailed))?;
-        let disk = Space::at(&step.folder);
-        if disk.free
-            < bytes.saturating_add(if self.header.actor.takes_back() {
-                0
-            } else {
-                disk.floor()
-            })
-        {
+        let needed = match self.header.actor.takes_back() {
+            true => bytes,
+            false => bytes.saturating_add(Space::at(&step.folder).floor()),
+        };
+        self.store.make_way(needed, needed);
+        if Space::at(&step.folder).free < needed {
             return Err(Loss::NoSpace);
         }
         if bytes > LARGE_BYTES
@@ -361,6 +359,9 @@ impl Recorder {
         let Some(folder) = self.step.as_ref().map(|(step, _)| step.folder.clone()) else {
             return;
         };
+        if !all.is_empty() {
+            self.store.make_way(wanted, 0);
+        }
         let mut lacking = wanted.saturating_sub(Space::at(&folder).free);
         while let Some((_, size, slot, name)) = all.pop().filter(|_| lacking > 0) {
             if fs::remove_file(folder.join(name)).is_ok() {

@@ -233,7 +233,11 @@ impl Store {
             return false;
         }
         self.drop_spare_copies();
-        let log = self.holds_any_of(least).then(|| self.load().ok()).flatten();
+        if !self.holds_any_of(least) {
+            return false;
+        }
+        self.make_way(wanted, 0);
+        let log = self.load().ok();
         let may_go = |one: &StoredVersion| {
             let is_helpful =
                 one.worth == Worth::Remakeable || one.bytes >= least.max(TINY_BYTES + 1);

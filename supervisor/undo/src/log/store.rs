@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +14,7 @@ use rustix::fs::CWD;
 use rustix::process::geteuid;
 
 use super::Log;
+use super::Space;
 use super::clock::{Clock, boot_id};
 use super::journal::{self, JournalWriter, Record, Summary};
 use super::step::{CLAIM, Progress, Replayed, Step, stored_names};
@@ -32,7 +34,12 @@ pub struct Store {
     pub(super) folder: PathBuf,
     /// Where steps go while `folder` is full or read-only.
     spare: Option<PathBuf>,
+    give_way: Option<Arc<GiveWay>>,
 }
+
+/// Deletes what is worth less than any kept version, until its first argument's bytes are free. It
+/// deletes nothing if that would leave less free than its second.
+pub type GiveWay = dyn Fn(u64, u64) + Send + Sync;
 
 /// A step that has begun. It counts as live for as long as its journal's writer exists.
 pub struct NewStep {
@@ -45,7 +52,27 @@ pub struct NewStep {
 impl Store {
     /// `spare` may lie in a folder that all users share.
     pub fn new(folder: PathBuf, spare: Option<PathBuf>) -> Self {
-        Self { folder, spare }
+        Self {
+            folder,
+            spare,
+            give_way: None,
+        }
+    }
+
+    pub fn before_any_version(self, give_way: Arc<GiveWay>) -> Self {
+        Self {
+            give_way: Some(give_way),
+            ..self
+        }
+    }
+
+    /// See [`GiveWay`].
+    pub(crate) fn make_way(&self, wanted: u64, needed: u64) {
+        if let Some(give_way) = &self.give_way
+            && Space::at(&self.folder).free < wanted
+        {
+            give_way(wanted, needed);
+        }
     }
 
     pub fn folder(&self) -> &Path {

@@ -3,6 +3,7 @@
 mod fairness;
 mod going_back;
 mod growth;
+mod jobs;
 mod keeping;
 mod race;
 mod real_work;
@@ -80,6 +81,7 @@ enum Row {
     GoingBack,
     Snapshot,
     Report,
+    Jobs,
 }
 
 struct Bench<'a> {
@@ -132,6 +134,7 @@ pub fn main(args: &Args) -> Result<()> {
             Row::GoingBack => bench.going_back(),
             Row::Snapshot => bench.snapshot(),
             Row::Report => bench.task_report(),
+            Row::Jobs => bench.jobs(),
         }
         .context("a row could not be measured")?;
     }

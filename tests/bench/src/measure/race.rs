@@ -76,7 +76,7 @@ fn processor_seconds() -> Result<f64> {
 
 /// One contender's figures, one a round.
 #[derive(Clone)]
-pub struct Samples(Vec<f64>);
+pub struct Samples(pub Vec<f64>);
 
 impl Samples {
     fn sorted(&self) -> Vec<f64> {

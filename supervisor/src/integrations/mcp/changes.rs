@@ -110,6 +110,7 @@ pub async fn show(caller: &Caller<'_>, Show { path, step, offset }: Show) -> Res
         text: String::from_utf8_lossy(page).into_owned(),
         next_offset: (offset + page.len()) as u64,
         more,
+        ..Page::default()
     })
 }
 

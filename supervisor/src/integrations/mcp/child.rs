@@ -1,7 +1,9 @@
 //! The execgate processes that do the server's work. None outlives the call that started it.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::os::unix::net;
 use std::os::unix::process::parent_id;
 use std::path::Path;
@@ -10,8 +12,10 @@ use std::process::{Output, Stdio};
 use anyhow::{Context, anyhow, ensure};
 use execgate_gate::sys::trace::Harmless;
 use execgate_policy::Source;
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
+use nix::unistd::dup2_stdin;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
@@ -32,6 +36,8 @@ struct Handover {
     server: u32,
     policy: Vec<Source>,
     can_ask: bool,
+    /// The command's stdin.
+    input: Option<String>,
 }
 
 fn execgate() -> Command {
@@ -45,21 +51,13 @@ fn execgate() -> Command {
     command
 }
 
-/// The JSON reply of `execgate jobs VERB`.
-pub async fn ask_jobs<T: DeserializeOwned>(
-    verb: &str,
-    flags: &[String],
-    operands: &[&str],
-) -> anyhow::Result<T> {
-    for operand in operands {
-        check_argument("text", operand)?;
+/// The JSON reply of `execgate WORDS`.
+pub async fn ask<T: DeserializeOwned>(words: &[String]) -> anyhow::Result<T> {
+    for word in words {
+        check_argument("text", word)?;
     }
-    let mut jobs = execgate();
-    jobs.args(["jobs", verb, "--json"])
-        .args(flags)
-        .arg("--")
-        .args(operands);
-    reply(&jobs.output().await.context("cannot start execgate")?)
+    let output = execgate().args(words).output().await;
+    reply(&output.context("cannot start execgate")?)
 }
 
 /// Runs `execgate WORDS` in the workspace, as a part of the caller's task.
@@ -68,7 +66,7 @@ pub async fn run_as_agent(caller: &Caller<'_>, words: &[String]) -> anyhow::Resu
         check_argument("text", word)?;
     }
     let words = [&["verb".to_owned()], words].concat();
-    let (child, _) = supervise(caller, &caller.connection.setup.workspace, &words).await?;
+    let (child, _) = supervise(caller, &caller.connection.setup.workspace, &words, None).await?;
     Ok(child.wait_with_output().await?)
 }
 
@@ -78,6 +76,7 @@ pub async fn supervise(
     caller: &Caller<'_>,
     cwd: &Path,
     words: &[String],
+    input: Option<String>,
 ) -> anyhow::Result<(Child, UnixStream)> {
     let connection = caller.connection;
     let options = CommonOptions {
@@ -100,6 +99,7 @@ pub async fn supervise(
         server: std::process::id(),
         policy: connection.setup.policy.sources().to_vec(),
         can_ask: caller.can_ask(),
+        input,
     };
     // A child that has already failed says why in its output.
     socket
@@ -118,6 +118,11 @@ pub fn join_server() -> anyhow::Result<(Vec<Source>, Option<net::UnixStream>)> {
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     ensure!(parent_id() == handover.server, "the MCP server is gone");
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
+    if let Some(input) = handover.input {
+        let file = File::from(memfd_create("stdin", MFdFlags::MFD_CLOEXEC)?);
+        file.write_all_at(input.as_bytes(), 0)?;
+        dup2_stdin(file)?;
+    }
     Ok((handover.policy, handover.can_ask.then(|| socket.into())))
 }
 

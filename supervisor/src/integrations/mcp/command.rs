@@ -42,12 +42,14 @@ impl ExecChild {
         command: &str,
         cwd: &Path,
         flags: &[String],
+        input: Option<String>,
     ) -> anyhow::Result<Self> {
         check_argument("command", command)?;
         let mut words = vec!["exec".to_owned()];
         words.extend(flags.iter().cloned());
+        words.extend(input.as_ref().map(|_| "--stdin".to_owned()));
         words.extend(["-c".to_owned(), command.to_owned()]);
-        let (child, socket) = supervise(caller, cwd, &words).await?;
+        let (child, socket) = supervise(caller, cwd, &words, input).await?;
         let (requests, answers) = socket.into_split();
         let mut end = JoinSet::new();
         Ok(Self {

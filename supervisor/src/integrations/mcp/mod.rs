@@ -8,6 +8,7 @@ mod cutting;
 mod elicitation;
 mod form;
 mod job_ends;
+mod jobs;
 mod schema;
 mod server;
 mod tools;

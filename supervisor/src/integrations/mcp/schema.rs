@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use execgate_undo::verbs::{StepSummary, UndoResult};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::store::jobs::JobRecord;
+use serde_json::Value;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,6 +26,16 @@ pub struct RunCommand {
     /// Give the command a terminal. When it asks for input it becomes a job; answer with send_to_job.
     #[serde(default)]
     pub tty: bool,
+    /// Commands with the same session name share `cd` and `export`.
+    pub session: Option<String>,
+    /// Return as a job once a line matches this regex.
+    pub until: Option<String>,
+    /// Return as a job once it listens on this port.
+    pub until_port: Option<u16>,
+    pub stdin: Option<String>,
+    /// Put stderr into stdout, in order.
+    #[serde(default)]
+    pub merge_output: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,42 +49,58 @@ pub struct CheckCommand {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ListJobs {
-    /// Also list the jobs of other tasks, such as earlier connections.
-    #[serde(default)]
-    pub all: bool,
-}
+pub struct ListJobs {}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct OneJob {
-    /// The id from run_command.
+pub struct JobStatusCall {
     pub job_id: String,
+    /// A reply's cursor, for only the output after it.
+    pub since: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WaitForJob {
-    /// The id from run_command.
     pub job_id: String,
     /// Seconds after which to stop waiting. The job goes on.
     #[serde(alias = "timeout_seconds")]
     pub timeout: Option<f64>,
+    /// A reply's cursor, for only the output after it.
+    pub since: Option<String>,
+    /// A regex for a line.
+    pub until: Option<String>,
+    pub until_port: Option<u16>,
+    #[serde(default)]
+    pub until_output: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SendToJob {
-    /// The id from run_command.
     pub job_id: String,
-    /// What to type. A newline is added.
-    pub text: String,
+    /// What to type before Enter.
+    pub text: Option<String>,
+    /// Or keys: enter, tab, up, down, ctrl-c, ...
+    #[serde(default)]
+    pub keys: Vec<String>,
+    pub since: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KillJob {
+    pub job_id: String,
+    /// Seconds between SIGTERM and SIGKILL (5).
+    pub grace: Option<f64>,
+    /// Only send this signal, such as HUP.
+    pub signal: Option<String>,
+    pub since: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobOutput {
-    /// The id from run_command.
     pub job_id: String,
     /// Read stderr, not stdout.
     #[serde(default)]
@@ -83,6 +108,10 @@ pub struct JobOutput {
     /// The byte to start at: the last page's next_offset.
     #[serde(default)]
     pub offset: u64,
+    /// Or a reply's cursor, for both streams after it.
+    pub since: Option<String>,
+    /// Only so many last lines.
+    pub tail: Option<u64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -177,14 +206,20 @@ pub struct Marked {
 
 #[derive(Serialize)]
 pub struct JobList {
-    pub jobs: Vec<JobRecord>,
+    pub jobs: Vec<Value>,
 }
 
 pub const PAGE_BYTES: usize = 32 << 10;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
 pub struct Page {
     pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_error: Option<String>,
     /// Where the next page starts.
     pub next_offset: u64,
     /// Whether more has been written already.

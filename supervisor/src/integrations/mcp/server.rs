@@ -19,12 +19,13 @@ use rmcp::service::SubscriptionContext;
 use rmcp::{ErrorData, ServerHandler};
 use serde_json::json;
 
-use super::Connection;
 use super::caller::{Caller, McpCall};
 use super::elicitation::{RunOutcome, WaitingCalls};
 use super::job_ends::{self, URI_PREFIX};
+use super::schema::JobStatusCall;
 use super::tools::{self, ToolResult};
 use super::wording::name_tools;
+use super::{Connection, jobs};
 use crate::store::jobs::JobStatus;
 
 pub struct Server {
@@ -116,10 +117,18 @@ impl ServerHandler for Server {
     async fn read_resource(
         &self,
         request: ReadResourceRequestParams,
-        _: McpCall,
+        call: McpCall,
     ) -> Result<ReadResourceResponse, ErrorData> {
         let id = request.uri.strip_prefix(URI_PREFIX).unwrap_or(&request.uri);
-        let status = tools::job_reply("status", &[], &[id]).await;
+        let (job_id, caller) = (id.to_owned(), Caller::of(&self.connection, &call));
+        let status = jobs::status(
+            &caller,
+            JobStatusCall {
+                job_id,
+                since: None,
+            },
+        )
+        .await;
         let status =
             status.map_err(|error| ErrorData::resource_not_found(format!("{error:#}"), None))?;
         let contents = ResourceContents::text(status.to_string(), request.uri)

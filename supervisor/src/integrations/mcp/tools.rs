@@ -1,11 +1,8 @@
 //! What each tool does.
 
-use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use execgate_gate::proc::files::open_regular;
 use execgate_gate::proc::view::OwnView;
 use execgate_policy::Decision;
 use rmcp::handler::server::common::schema_for_input;
@@ -17,17 +14,15 @@ use serde_json::{Value, json};
 use super::caller::Caller;
 use super::command::ExecChild;
 use super::elicitation::{self, RunOutcome, WaitingCalls};
+use super::jobs::{self, flag, seconds_flag, switch};
 use super::schema::{
-    CheckCommand, CheckResult, JobList, JobOutput, ListChanges, ListJobs, Mark, OneJob, PAGE_BYTES,
+    CheckCommand, CheckResult, JobOutput, JobStatusCall, KillJob, ListChanges, ListJobs, Mark,
     Page, Redo, RunCommand, SendToJob, Show, Undo, UndoOutcome, WaitForJob,
 };
-use super::wording::name_tools;
-use super::{Connection, changes, child};
+use super::{Connection, changes};
 use crate::asking::forecast;
 use crate::config::paths::resolve;
-use crate::output::text::whole_end;
 use crate::report::reply::ReplyBody;
-use crate::store::jobs::{self, Stream};
 
 pub fn list() -> Vec<Tool> {
     fn tool<Arguments: JsonSchema + 'static>(
@@ -42,7 +37,7 @@ pub fn list() -> Vec<Tool> {
         tool::<RunCommand>(
             "run_command",
             false,
-            "Run a command in a new bash, with stdin closed. One that runs long goes on as a job. \
+            "Run a command in a new bash. One that runs long goes on as a job. \
              If the policy refuses something, follow its message: retrying ends the task.",
         )
         .with_output_schema::<ReplyBody>(),
@@ -53,7 +48,7 @@ pub fn list() -> Vec<Tool> {
         )
         .with_output_schema::<CheckResult>(),
         tool::<ListJobs>("list_jobs", true, "List this task's jobs."),
-        tool::<OneJob>(
+        tool::<JobStatusCall>(
             "job_status",
             true,
             "Get a job's state and its output so far.",
@@ -68,15 +63,15 @@ pub fn list() -> Vec<Tool> {
         tool::<WaitForJob>(
             "wait_for_job",
             true,
-            "Wait until a job ends or asks for input, and get its result.",
+            "Wait until a job ends, asks for input, prints a line or opens a port.",
         )
         .with_output_schema::<ReplyBody>(),
         tool::<SendToJob>(
             "send_to_job",
             false,
-            "Type a line into a job that was started with tty.",
+            "Type into a job that was started with tty.",
         ),
-        tool::<OneJob>(
+        tool::<KillJob>(
             "kill_job",
             false,
             "End a job and everything that it started. Its output is kept.",
@@ -129,7 +124,6 @@ pub async fn call(
     waiting_calls: &WaitingCalls,
     request: &CallToolRequestParams,
 ) -> anyhow::Result<Option<ToolResult>> {
-    let connection = caller.connection;
     let arguments = Value::Object(request.arguments.clone().unwrap_or_default());
     Ok(Some(ToolResult::Other(match &*request.name {
         "run_command" => {
@@ -142,30 +136,14 @@ pub async fn call(
         }
         "check_command" => check_command(caller, &parse(arguments)?)?,
         "list_jobs" => {
-            let ListJobs { all } = parse(arguments)?;
-            // `--task` would refuse a task that has run nothing yet.
-            let mut list = JobList {
-                jobs: child::ask_jobs("list", &[], &[]).await?,
-            };
-            list.jobs
-                .retain(|job| all || job.task.as_ref() == Some(&caller.task));
-            json!(list)
+            let ListJobs {} = parse(arguments)?;
+            jobs::list(caller).await?
         }
-        "job_status" => job_reply("status", &[], &[&parse::<OneJob>(arguments)?.job_id]).await?,
-        "job_output" => job_output(connection, &parse(arguments)?)?,
-        "wait_for_job" => {
-            let WaitForJob { job_id, timeout } = parse(arguments)?;
-            let timeout = seconds_flag("timeout", timeout)?;
-            job_reply("wait", timeout.as_slice(), &[&job_id]).await?
-        }
-        "send_to_job" => {
-            let SendToJob { job_id, text } = parse(arguments)?;
-            job_reply("send", &[], &[&job_id, &text]).await?
-        }
-        "kill_job" => {
-            let OneJob { job_id } = parse(arguments)?;
-            job_reply("kill", &[], &[&job_id]).await?
-        }
+        "job_status" => jobs::status(caller, parse(arguments)?).await?,
+        "job_output" => jobs::output(caller, parse(arguments)?).await?,
+        "wait_for_job" => jobs::wait(caller, parse(arguments)?).await?,
+        "send_to_job" => jobs::send(caller, parse(arguments)?).await?,
+        "kill_job" => jobs::kill(caller, parse(arguments)?).await?,
         "list_changes" => json!(changes::list(caller, parse(arguments)?).await?),
         "undo" => return Ok(Some(changes::undo(caller, parse(arguments)?).await?.into())),
         "redo" => return Ok(Some(changes::redo(caller, parse(arguments)?).await?.into())),
@@ -175,31 +153,8 @@ pub async fn call(
     })))
 }
 
-/// The reply of `execgate jobs VERB` about one job.
-pub async fn job_reply(verb: &str, flags: &[String], operands: &[&str]) -> anyhow::Result<Value> {
-    let mut reply: Value = child::ask_jobs(verb, flags, operands).await?;
-    if let Some(Value::String(message)) = reply.get_mut("message") {
-        *message = name_tools(message);
-    }
-    Ok(reply)
-}
-
 fn parse<T: DeserializeOwned>(arguments: Value) -> anyhow::Result<T> {
     serde_json::from_value(arguments).context("wrong arguments")
-}
-
-fn flag(name: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
-    value.map(|value| format!("--{name}={value}"))
-}
-
-fn seconds_flag(name: &str, seconds: Option<f64>) -> anyhow::Result<Option<String>> {
-    let is_valid = seconds.is_none_or(|seconds| Duration::try_from_secs_f64(seconds).is_ok());
-    ensure!(
-        is_valid,
-        "{} must be a number of seconds, 0 or more",
-        name.replace('-', "_")
-    );
-    Ok(flag(name, seconds))
 }
 
 fn folder(connection: &Connection, cwd: Option<&PathBuf>) -> anyhow::Result<PathBuf> {
@@ -213,12 +168,16 @@ async fn start_command(caller: &Caller<'_>, run: RunCommand) -> anyhow::Result<E
     let flags = [
         seconds_flag("timeout", run.timeout)?,
         seconds_flag("background-after", run.background_after)?,
-        run.tty.then(|| "--tty".to_owned()),
+        switch("tty", run.tty),
+        flag("session", run.session.as_ref()),
+        flag("until", run.until),
+        flag("until-port", run.until_port),
+        switch("merge-output", run.merge_output),
     ];
     let flags: Vec<_> = flags.into_iter().flatten().collect();
     let cwd = folder(caller.connection, run.cwd.as_ref())?;
     caller.forget_others_retries();
-    ExecChild::start(caller, &run.command, &cwd, &flags).await
+    ExecChild::start(caller, &run.command, &cwd, &flags, run.stdin).await
 }
 
 fn check_command(caller: &Caller, check: &CheckCommand) -> anyhow::Result<Value> {
@@ -242,34 +201,5 @@ fn check_command(caller: &Caller, check: &CheckCommand) -> anyhow::Result<Value>
         verdict,
         rule: rule.map(|rule| rule.rule.clone()),
         message: unknown.or_else(|| rule.map(|rule| rule.message.clone())),
-    }))
-}
-
-fn job_output(connection: &Connection, request: &JobOutput) -> anyhow::Result<Value> {
-    let job = jobs::Job::find(&connection.setup.state_dir, &request.job_id)?;
-    let log = job.log(if request.stderr {
-        Stream::Stderr
-    } else {
-        Stream::Stdout
-    });
-    let is_over = job.read()?.record.status.is_over();
-    let mut bytes = Vec::new();
-    open_regular(&log)
-        .and_then(|mut file| {
-            file.seek(SeekFrom::Start(request.offset))?;
-            file.take(PAGE_BYTES as u64 + 1).read_to_end(&mut bytes)
-        })
-        .with_context(|| format!("cannot read {}", log.display()))?;
-    let more = bytes.len() > PAGE_BYTES;
-    bytes.truncate(PAGE_BYTES);
-    let page = if more || !is_over {
-        whole_end(&bytes)
-    } else {
-        &bytes
-    };
-    Ok(json!(Page {
-        text: String::from_utf8_lossy(page).into_owned(),
-        next_offset: request.offset + page.len() as u64,
-        more,
     }))
 }

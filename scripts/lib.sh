@@ -92,6 +92,16 @@ need_build_tools() {
     need_group build
 }
 
+# Sets $programs to the folder of the programs to try: EXECGATE_BIN_DIR, or else a release build.
+need_programs() {
+    if [[ -z ${EXECGATE_BIN_DIR:-} ]]; then
+        need_build_tools
+        cargo build --release --locked -p execgate -p execgate-bash
+    fi
+    # shellcheck disable=SC2034 # the caller reads it
+    programs=$(from_caller "${EXECGATE_BIN_DIR:-$target/release}")
+}
+
 # Installs npm packages under $tools/NAME, unless they are there at those versions.
 need_npm() {
     local folder=$tools/$1

@@ -31,6 +31,7 @@ mod hook_prompt;
 mod jobs;
 mod mcp;
 mod mcp_ask;
+mod mcp_jobs;
 mod mcp_undo;
 mod operator;
 mod prepare;

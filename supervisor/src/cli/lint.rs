@@ -40,9 +40,6 @@ pub fn main(args: LintArgs) -> Result<u8> {
         workspace: project.map(|file| file.with_file_name(".")),
         ..CommonOptions::default()
     });
-    if let (Err(error), true) = (&setup, args.json) {
-        print(&json_line(&json!({"error": format!("{error:#}")}))?)?;
-    }
     let policy = setup?.policy;
     let findings = findings::faults(&policy);
     let errors = findings.iter().filter(|found| found.is_error()).count();

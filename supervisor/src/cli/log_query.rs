@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use execgate_gate::nesting::is_within;
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
@@ -45,14 +46,14 @@ impl LogQuery {
         );
         if let Some(name) = &self.options.task {
             let workspace = self.options.workspace.as_deref();
-            let task = task_named(name, workspace)?;
+            let named = task_named(name, workspace)?;
             // The log may be another machine's. A pipe cannot be read twice, and a task that is
             // waited for need not have begun.
-            if let Err(unknown) = known_task(&task, workspace)
-                && !(waits || reader.is_pipe() || has_task(path, &task)?)
-            {
-                return Err(unknown);
-            }
+            let task = match known_task(name, workspace) {
+                Ok(known) if known == named => known,
+                _ if waits || reader.is_pipe() || has_task(path, &named)? => named,
+                known => known?,
+            };
             self.options.task = Some(task);
         }
         Ok(reader)
@@ -61,7 +62,8 @@ impl LogQuery {
     /// Whether `entry` is of the task and the time asked for.
     pub fn admits(&self, entry: &AuditEntry) -> bool {
         let task = &self.options.task;
-        (task.is_none() || *task == entry.task) && self.since.is_none_or(|time| entry.time >= time)
+        (task.is_none() || is_within(entry.task.as_deref(), task.as_deref()))
+            && self.since.is_none_or(|time| entry.time >= time)
     }
 }
 

@@ -36,7 +36,24 @@ use execgate_gate::sys::exit;
 use execgate_gate::sys::trace::Harmless;
 use execgate_policy::printable;
 
+use crate::output::printer;
 use crate::store::debug_log;
+
+/// Under `--json`, these also print a failure on stdout. `exec` and `check` have replies of their
+/// own for that, and `init`, `changes` and `report` were released as printing nothing.
+const FAIL_IN_JSON: [&str; 11] = [
+    "approvals",
+    "doctor",
+    "import",
+    "jobs",
+    "learn",
+    "lint",
+    "log",
+    "redo",
+    "rules",
+    "tasks",
+    "undo",
+];
 
 /// Runs an AI agent, or one of its commands, and decides what may exec
 #[derive(Parser)]
@@ -83,7 +100,7 @@ enum Verb {
     Deny(deny::DenyArgs),
     /// Follow, answer and end background jobs
     Jobs(jobs::JobsArgs),
-    /// List recent tasks, and see and reset their retry counts
+    /// List tasks with their jobs and the room they take, and reset their retry counts
     Tasks(tasks::TasksArgs),
     /// Filter, follow, summarise or replay the audit log
     Log(log::LogArgs),
@@ -148,6 +165,9 @@ pub fn main() -> ExitCode {
         Err(usage) => {
             usage.print().or_log("printing the usage");
             if usage.use_stderr() {
+                let text = usage.to_string();
+                let cause = text.split("\n\n").next().unwrap_or_default();
+                fail_in_json(cause.trim_start_matches("error: "));
                 misuse_status()
             } else {
                 0
@@ -168,5 +188,16 @@ fn misuse_status() -> u8 {
 fn failure(error: &anyhow::Error) -> u8 {
     let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
     writeln!(io::stderr(), "execgate: {}", lines.join("\n")).or_log("printing an error");
+    fail_in_json(&format!("{error:#}"));
     exit::FAILED
+}
+
+/// It goes by the words themselves, since they may not have parsed.
+fn fail_in_json(cause: &str) {
+    let mut words = std::env::args_os().skip(1).take_while(|word| word != "--");
+    let verb = words.next().unwrap_or_default();
+    if FAIL_IN_JSON.iter().any(|name| verb == *name) && words.any(|word| word == "--json") {
+        let reply = serde_json::json!({ "error": cause });
+        printer::print(&format!("{reply}\n")).or_log("printing an error as JSON");
+    }
 }

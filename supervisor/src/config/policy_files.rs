@@ -13,7 +13,7 @@ use super::paths::{expand, resolve, user_policy};
 use super::workspace;
 
 pub const SYSTEM_POLICY: &str = "/etc/execgate/policy.toml";
-const MAX_POLICY_BYTES: u64 = 8 << 20;
+pub const MAX_POLICY_BYTES: u64 = 8 << 20;
 const MAX_PROJECT_BYTES: u64 = 1 << 20;
 
 /// The user's policy, the system's and the project's, or else those of the enclosing execgate.

@@ -12,10 +12,11 @@ use anyhow::{Context, Result, anyhow};
 use execgate_gate::decide::Responder;
 use execgate_gate::nesting;
 use execgate_undo::verbs::{AftermathRequest, ListRequest, MarkName, ShowRequest, UndoRequest};
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::store::history::{CommandEnd, RuleMatch};
+use crate::store::history::{CommandEnd, Happening, RuleMatch};
 pub use answer::{AnswererReply, Response};
 
 const OTHER_VERSION: &str = "the enclosing execgate is of another version";
@@ -36,7 +37,18 @@ pub enum Request {
     MemoryNews,
     /// A hook has refused the command with this key, so the gate will never see it.
     HookRefused(String, Box<RuleMatch>),
+    /// The sender works in a part of the task, and this belongs in that part's history.
+    PartHistory(Box<PartRecord>),
     Steps(StepRequest),
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct PartRecord {
+    pub task: String,
+    pub workspace: String,
+    pub time: Timestamp,
+    pub key: String,
+    pub happening: Happening,
 }
 
 /// A request about the steps that undo keeps.

@@ -1,9 +1,11 @@
 //! Writes the history of a tree's commands. Only the outermost supervisor does, so each command is
-//! there once however many layers see it.
+//! there once however many layers see it. An inner one that begins a part of the task sends it that
+//! part's history.
 
 use std::os::fd::BorrowedFd;
 
 use execgate_gate::decide::{AgentCommand, Author, Event, Incident, fresh_command_key};
+use execgate_gate::nesting::task_inside;
 use execgate_gate::sys::exit;
 use execgate_policy::Decision;
 use jiff::Timestamp;
@@ -12,7 +14,7 @@ use super::exits::ExitWatch;
 use super::meters::Meters;
 use super::plan::Plan;
 use crate::config::setup::Setup;
-use crate::outermost::{self, Request};
+use crate::outermost::{self, PartRecord, Request};
 use crate::recording::command_text::for_people;
 use crate::recording::history::history_writer;
 use crate::store::history::{CommandEnd, CommandStart, Happening, HistoryWriter, RuleMatch};
@@ -21,9 +23,46 @@ use crate::store::jobs::{JobRecord, JobStatus};
 /// One command's loop must not push all else out of the history. The audit log has every match.
 const MAX_MATCHES_IN_A_ROW: usize = 100;
 
+/// Where the records go.
+enum Destination {
+    File(HistoryWriter),
+    Outermost { task: String, workspace: String },
+}
+
+impl Destination {
+    /// None if the enclosing supervisor records the very same.
+    fn of(setup: &Setup) -> Option<Self> {
+        let Some(around) = &setup.enclosing else {
+            return history_writer(setup).map(Self::File);
+        };
+        Some(Self::Outermost {
+            task: setup.task.clone().filter(|_| setup.task != around.task)?,
+            workspace: setup.workspace.to_string_lossy().into_owned(),
+        })
+    }
+
+    fn add(&self, key: &str, happening: Happening) {
+        self.add_at(Timestamp::now(), key, happening);
+    }
+
+    fn add_at(&self, time: Timestamp, key: &str, happening: Happening) {
+        match self {
+            Self::File(writer) => writer.add_at(time, Some(key), happening),
+            Self::Outermost { task, workspace } => {
+                outermost::tell(&Request::PartHistory(Box::new(PartRecord {
+                    task: task.clone(),
+                    workspace: workspace.clone(),
+                    time,
+                    key: key.to_owned(),
+                    happening,
+                })));
+            }
+        }
+    }
+}
+
 pub struct TreeHistory {
-    /// None inside another supervisor's tree.
-    writer: Option<HistoryWriter>,
+    writer: Option<Destination>,
     /// Whether the outermost supervisor has yet to be told how this command ends. The process that
     /// it watches is a stand-in, whose status need not be the command's.
     owes_end: bool,
@@ -40,7 +79,7 @@ impl TreeHistory {
     pub fn new(setup: &Setup, plan: &Plan) -> Self {
         let around = setup.enclosing.as_ref();
         let mut history = Self {
-            writer: history_writer(setup),
+            writer: Destination::of(setup),
             owes_end: plan.is_command && around.is_some_and(|around| !around.inside_command),
             is_one_command: plan.is_command,
             main_key: None,
@@ -48,13 +87,18 @@ impl TreeHistory {
             meters: Meters::new(plan.is_command),
             matches: (String::new(), 0),
         };
-        if let Some(writer) = history.writer.as_ref().filter(|_| !plan.is_command) {
+        // The gate announces only the outermost supervisor's command.
+        let is_announced = plan.is_command && around.is_none();
+        if let Some(writer) = history.writer.as_ref().filter(|_| !is_announced) {
             let key = history.main_key.insert(fresh_command_key());
             let start = CommandStart {
                 command: for_people(&plan.description),
                 pid: Some(std::process::id().cast_signed()),
             };
-            writer.add(Some(key), Happening::Agent(start));
+            match plan.is_command {
+                true => writer.add(key, Happening::Start(start)),
+                false => writer.add(key, Happening::Agent(start)),
+            }
         }
         history
     }
@@ -80,7 +124,7 @@ impl TreeHistory {
             command: for_people(&command.text),
             pid: Some(command.pid.as_raw()),
         };
-        writer.add(Some(&command.key), Happening::Start(start));
+        writer.add(&command.key, Happening::Start(start));
     }
 
     fn on_decision(&mut self, incident: &Incident) {
@@ -88,10 +132,12 @@ impl TreeHistory {
         let Some(writer) = self.writer.as_ref().filter(|_| is_match) else {
             return;
         };
-        let key = &incident.command;
-        if self.is_one_command {
-            self.main_key.get_or_insert_with(|| key.clone());
-        }
+        let key = match self.is_one_command {
+            true => self
+                .main_key
+                .get_or_insert_with(|| incident.command.clone()),
+            false => &incident.command,
+        };
         // Warnings stop at half the limit, which leaves room for refusals.
         let is_warning = matches!(incident.decision, Decision::Warn(_));
         if self.matches.0 != *key {
@@ -102,7 +148,7 @@ impl TreeHistory {
             && let Some(matched) = RuleMatch::new(incident, for_people)
         {
             self.matches.1 += 1;
-            writer.add(Some(key), Happening::Match(matched));
+            writer.add(key, Happening::Match(matched));
         }
     }
 
@@ -125,7 +171,7 @@ impl TreeHistory {
 
     fn add_end(&self, time: Timestamp, key: &str, end: CommandEnd) {
         if let Some(writer) = &self.writer {
-            writer.add_at(time, Some(key), Happening::End(end));
+            writer.add_at(time, key, Happening::End(end));
         }
     }
 
@@ -142,7 +188,8 @@ impl TreeHistory {
     fn end_main(&mut self, end: CommandEnd) {
         if self.owes_end {
             outermost::tell(&Request::CommandEnded(end));
-        } else if let Some(key) = &self.main_key {
+        }
+        if let Some(key) = &self.main_key {
             self.add_end(Timestamp::now(), key, end);
         }
         if end.status.is_over() {
@@ -159,9 +206,17 @@ impl TreeHistory {
         }
     }
 
+    pub fn on_part_record(&self, record: PartRecord, author: &Author) {
+        if let Some(Destination::File(writer)) = &self.writer {
+            let task = task_inside(author.task.as_deref(), &record.task);
+            let part = writer.of_part(task, record.workspace);
+            part.add_at(record.time, Some(&record.key), record.happening);
+        }
+    }
+
     pub fn on_hook_refusal(&self, key: &str, matched: RuleMatch) {
         if let Some(writer) = &self.writer {
-            writer.add(Some(key), Happening::Match(matched));
+            writer.add(key, Happening::Match(matched));
         }
     }
 }

@@ -40,6 +40,8 @@ pub struct SupervisorSink {
     pub ended: Option<String>,
     /// Why the audit log has begun to lose entries, until somebody has been told.
     pub log_fault: Option<String>,
+    /// A yes for the task holds for all its parts, so questions are asked in its name.
+    task: Option<String>,
     /// Its name as an owner of jobs.
     owner: String,
     state_dir: PathBuf,
@@ -93,6 +95,7 @@ impl SupervisorSink {
             blocked: None,
             ended: ended.map(|why| format!("execgate: {why}")),
             log_fault: None,
+            task: setup.task.clone(),
             owner,
             state_dir: setup.state_dir.clone(),
             callbacks: Vec::new(),
@@ -208,7 +211,7 @@ impl Sink for SupervisorSink {
     fn ask(&mut self, question: Question, author: &Author, reply: Responder<Answer>) {
         let command = author.command.as_ref().map(|command| command.key.as_str());
         if let Some(recorder) = &mut self.recorder {
-            (self.asker).ask(question, (author.task.as_deref(), command), reply, recorder);
+            (self.asker).ask(question, (self.task.as_deref(), command), reply, recorder);
         }
     }
 
@@ -246,6 +249,11 @@ impl Sink for SupervisorSink {
             Request::MemoryNews => send_reply(reply, Ok(self.history.meters.untold.take())),
             Request::HookRefused(key, matched) => {
                 self.history.on_hook_refusal(&key, *matched);
+                send_reply(reply, Ok(()));
+            }
+            Request::PartHistory(record) => {
+                self.steps.note_part_key(&record.key, author);
+                self.history.on_part_record(*record, author);
                 send_reply(reply, Ok(()));
             }
             Request::Steps(request) => self.steps.serve(request, author, reply),

@@ -71,7 +71,10 @@ fn repeat(s: &Scratch, before: &str, call: &Value, is_fixed: IsFixed) -> Vec<Str
     now["status"] = output.code().into();
     now["replies"] = json_lines(&output.stdout).into();
     let mut faults = shortfalls(script, call, &now, is_fixed);
-    if call["replies"].as_array().map(Vec::len) != now["replies"].as_array().map(Vec::len) {
+    let count = |call: &Value| call["replies"].as_array().map(Vec::len);
+    // A `jobs` verb that failed in silence now says why.
+    let is_error = count(&now) == Some(1) && now["replies"][0]["error"].is_string();
+    if count(call) != count(&now) && !(is_error && script.starts_with("execgate jobs ")) {
         faults.push(format!("{script}: another number of replies: {output}"));
     }
     faults

@@ -28,7 +28,8 @@ fn an_agent_sees_and_undoes_only_its_own_task() {
         );
         in_task("own", &format!("execgate undo --step {theirs}")).expect_code(125);
         in_task("own", "execgate undo --task other").expect_code(125);
-        in_task("own", "execgate exec --task other -c 'execgate undo'").expect_code(0);
+        in_task("own", "execgate exec --task other -c 'execgate undo'").expect_code(1);
+        in_task("own", "execgate undo").expect_code(0);
         assert!(s.path("mine").exists() && !s.path("theirs").exists());
         in_task("own", "rm mine; execgate undo").expect_code(0);
         assert!(s.path("mine").exists());

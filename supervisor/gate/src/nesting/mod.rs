@@ -10,12 +10,14 @@ mod commands;
 mod guards;
 mod harnesses;
 mod oom_scores;
+mod parts;
 mod protocol;
 mod requests;
 mod scopes;
 mod tree;
 
 pub(crate) use guards::{SenderCommand, supervises};
+pub use parts::{is_part_named, is_within, task_inside, wholes};
 pub(crate) use protocol::{MARKER, MAX_MESSAGE};
 pub use protocol::{
     PolicyPlaces, Preparing, Registration, ScopeSettings, announce_job_wait, call, check, describe,

@@ -7,6 +7,7 @@ use execgate_policy::Policy;
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
+use super::parts::task_inside;
 use super::protocol::{NestedRequest, Registration};
 use super::scopes::{InnerScope, Scope};
 use super::tree::Tree;
@@ -77,7 +78,7 @@ impl Tree {
         sink: &mut dyn Sink,
     ) -> Result<bool> {
         let Registration {
-            settings,
+            mut settings,
             places,
             command,
             ..
@@ -95,6 +96,9 @@ impl Tree {
         .context("cannot open the pipe for refusals")?;
 
         let around = &self.scopes.nearest(lineage).settings;
+        // Any command can start an execgate, so its word for its task is not enough.
+        let own = |name: &str| task_inside(around.task.as_deref(), name);
+        settings.task = (settings.task.as_deref().map(own)).or_else(|| around.task.clone());
         let mut policy = None;
         let protects_own_log = !around.is_usual_log(&settings.audit_file)
             && places.protected.contains(&settings.audit_file);

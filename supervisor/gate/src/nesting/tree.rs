@@ -179,12 +179,13 @@ impl Tree {
         let is_known = |process: &Snapshot| {
             self.scopes.top.main == Some(process.pid) || self.roles.lock().role(process).is_some()
         };
+        let nearest = &self.scopes.nearest(&lineage).settings;
         Author {
             thread,
             is_orphan: command.is_none() && !lineage.iter().any(is_known),
             command,
-            task: self.scopes.top.settings.task.clone(),
-            workspace: self.scopes.nearest(&lineage).settings.workspace.clone(),
+            task: nearest.task.clone(),
+            workspace: nearest.workspace.clone(),
             rights,
             lineage,
         }

@@ -1,64 +1,82 @@
 //! `execgate jobs list`.
 
-use std::path::Path;
+use std::collections::HashMap;
 
 use anyhow::Result;
 use execgate_policy::printable;
+use serde::Serialize;
 
-use crate::config::setup::{self, CommonOptions};
+use super::reach::{find_all, find_own};
+use crate::config::setup::{CommonOptions, Setup};
 use crate::output::printer;
 use crate::output::text::{clip, json_line};
 use crate::output::time::clock;
-use crate::report::task::known_task;
-use crate::store::jobs::{Job, JobRecord, JobStatus};
+use crate::store::jobs::{JobRecord, JobStatus};
 
 const SHOWN_COMMAND_BYTES: usize = 100;
 
-pub fn main(options: &CommonOptions) -> Result<()> {
-    let resolve = |name| known_task(name, options.workspace.as_deref());
-    let task = options.task.as_deref().map(resolve).transpose()?;
-    list(&setup::state_dir()?, task.as_deref(), options.json)
+#[derive(clap::Args)]
+pub struct ListArgs {
+    /// The MCP server asks for its client, whose task is `--task`
+    #[arg(long, hide = true)]
+    own: bool,
+}
+
+#[derive(Serialize)]
+struct ListedJob {
+    #[serde(flatten)]
+    record: JobRecord,
+    /// Whether it still runs, under a policy that has changed since.
+    policy_outdated: bool,
+}
+
+pub fn main(args: &ListArgs, options: &CommonOptions) -> Result<()> {
+    let jobs = match args.own {
+        true => find_own(options)?,
+        false => find_all(options)?,
+    };
+    if options.policy.is_some() {
+        // One that does not load would only mark every job.
+        Setup::load(options)?;
+    }
+    let (mut listed, mut outdated) = (Vec::new(), HashMap::new());
+    for (_, record) in jobs {
+        if record.status == JobStatus::Running {
+            continue;
+        }
+        let started_with = record.policy.clone().zip(record.workspace.clone());
+        let started_with = started_with.filter(|_| !record.status.is_over());
+        let policy_outdated = started_with.is_some_and(|key| {
+            *outdated.entry(key).or_insert_with_key(|(policy, folder)| {
+                policy.is_outdated(options.policy.as_deref(), folder.as_ref())
+            })
+        });
+        listed.push(ListedJob {
+            record: record.redacted(),
+            policy_outdated,
+        });
+    }
+    let describe = |job: &ListedJob| line(&job.record, job.policy_outdated);
+    printer::print(&match options.json {
+        true => json_line(&listed)?,
+        false => listed.iter().map(describe).collect(),
+    })
 }
 
 pub fn summary(record: &JobRecord) -> String {
-    let state = match record.exit_code {
+    line(record, false)
+}
+
+fn line(record: &JobRecord, policy_outdated: bool) -> String {
+    let mut state = match record.exit_code {
         _ if record.prompt.is_some() => "waiting for input".to_owned(),
         Some(code) if record.status.is_over() => format!("{} (exit {code})", record.status.name()),
         _ => record.status.name(),
     };
-    let leftovers = if record.leftovers { ", leftovers" } else { "" };
+    state.extend(record.leftovers.then_some(", leftovers"));
+    state.extend(policy_outdated.then_some(", older policy"));
     let started = clock(record.started_at.unwrap_or_default());
     let command = printable(clip(&record.command, SHOWN_COMMAND_BYTES));
     let id = record.job_id.as_deref().unwrap_or_default();
-    format!("{id}  {:<22}  {started}  {command}\n", state + leftovers)
-}
-
-/// Every job, oldest first. A record that cannot be read is reported, and hides no other.
-pub fn read_all(state_dir: &Path) -> Result<Vec<(Job, JobRecord)>> {
-    let mut jobs = Vec::new();
-    for job in Job::all(state_dir)? {
-        let seen = job.read().or_else(|error| {
-            if job.exists() {
-                printer::warn(&format!("{error:#}"));
-            }
-            job.read_or_salvage()
-        });
-        jobs.extend(seen.ok().map(|seen| (job, seen.record)));
-    }
-    jobs.sort_by_key(|(_, record)| record.started_at);
-    Ok(jobs)
-}
-
-fn list(state_dir: &Path, task: Option<&str>, as_json: bool) -> Result<()> {
-    let records = read_all(state_dir)?.into_iter().map(|(_, record)| record);
-    let is_wanted = |record: &JobRecord| {
-        record.status != JobStatus::Running
-            && task.is_none_or(|task| record.task.as_deref() == Some(task))
-    };
-    let records: Vec<_> = records.filter(is_wanted).map(JobRecord::redacted).collect();
-    let text = match as_json {
-        true => json_line(&records)?,
-        false => records.iter().map(summary).collect(),
-    };
-    printer::print(&text)
+    format!("{id}  {state:<22}  {started}  {command}\n")
 }

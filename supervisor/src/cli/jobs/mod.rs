@@ -4,15 +4,17 @@ mod kill;
 mod list;
 mod output;
 mod prune;
+mod reach;
 mod send;
 mod wait;
 
 use anyhow::Result;
 
-use crate::config::setup::{self, CommonOptions};
+use crate::config::setup::CommonOptions;
 use crate::output::printer;
 use crate::report::reply::Reply;
 use crate::store::jobs::{Job, JobRecord};
+use reach::find;
 
 #[derive(clap::Args)]
 #[command(mut_args = only_what_jobs_use)]
@@ -23,11 +25,18 @@ pub struct JobsArgs {
     options: CommonOptions,
 }
 
-/// A caller may pass the same options to every verb, so the others are accepted but not shown.
+/// A caller may pass the same options to every verb. Those of the audit log are not shown, since no
+/// verb here logs anything.
 fn only_what_jobs_use(arg: clap::Arg) -> clap::Arg {
     match arg.get_id().as_str() {
         "json" => arg.global(true),
-        "task" => arg.global(true).help("List only this task's jobs"),
+        "task" => arg
+            .global(true)
+            .help("Only the jobs of this task and of its parts"),
+        "workspace" => arg.global(true).help("Only the jobs in this folder"),
+        "policy" => arg
+            .global(true)
+            .help("Have `list` mark the jobs that run under another policy than this"),
         _ => arg.global(true).hide(true),
     }
 }
@@ -36,7 +45,7 @@ fn only_what_jobs_use(arg: clap::Arg) -> clap::Arg {
 #[command(defer = true)]
 enum JobsAction {
     /// List jobs, oldest first
-    List,
+    List(list::ListArgs),
     /// Show how a job stands, with the head and tail of its output
     Status(wait::StatusArgs),
     /// Print a job's whole output: its stdout on stdout, and its stderr on stderr
@@ -53,7 +62,7 @@ enum JobsAction {
 
 pub fn main(JobsArgs { action, options }: JobsArgs) -> Result<u8> {
     match action {
-        JobsAction::List => list::main(&options)?,
+        JobsAction::List(args) => list::main(&args, &options)?,
         JobsAction::Status(args) => wait::status(&args, &options)?,
         JobsAction::Output(args) => output::main(&args, &options)?,
         JobsAction::Wait(args) => return wait::main(&args, &options),
@@ -62,11 +71,6 @@ pub fn main(JobsArgs { action, options }: JobsArgs) -> Result<u8> {
         JobsAction::Prune(args) => prune::main(&args, &options)?,
     }
     Ok(0)
-}
-
-/// Every verb that is given an id gets its job here.
-fn find(id: &str, _options: &CommonOptions) -> Result<Job> {
-    Job::find(&setup::state_dir()?, id)
 }
 
 /// Says how a job stands after a verb has changed it.

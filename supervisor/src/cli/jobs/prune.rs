@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::list::read_all;
+use super::reach::find_all;
 use crate::cli::limits::seconds;
-use crate::config::setup::{self, CommonOptions};
+use crate::config::setup::CommonOptions;
 use crate::output::printer;
 use crate::output::text::json_line;
 use crate::store::jobs::JobRecord;
@@ -25,7 +25,7 @@ pub struct PruneArgs {
 pub fn main(args: &PruneArgs, options: &CommonOptions) -> Result<()> {
     let older_than = args.older_than.unwrap_or_default();
     let mut pruned = Vec::new();
-    for (job, record) in read_all(&setup::state_dir()?)? {
+    for (job, record) in find_all(options)? {
         let ended = record.ended_at.or(record.started_at).unwrap_or_default();
         // A supervisor stays for a moment after its last record.
         let lives_on = |record: &JobRecord| !record.status.is_over() || record.leftovers;

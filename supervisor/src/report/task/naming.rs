@@ -1,52 +1,71 @@
 //! Which task a person means by a name. Every verb that is given one asks here.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use execgate_gate::nesting;
-use execgate_undo::verbs::Selection;
+use anyhow::{Context, Result, bail, ensure};
+use execgate_gate::nesting::{self, ScopeSettings, is_part_named, is_within, task_inside};
+use execgate_undo::verbs::{ListRequest, Selection};
 
 use crate::changes;
+use crate::config::task::LAST;
 use crate::config::{setup, this_program, workspace};
 use crate::store::history::{HistoryReader, TaskActivity};
 use crate::store::jobs::Job;
 use crate::store::steps;
 use crate::store::tasks::TaskStore;
 
-/// Stands for the newest task.
-const LAST: &str = "last";
-
 /// For a verb that reads a task, which therefore has to be known. `workspace` is the option.
+/// A person may call a part by the name that it was begun with, if no other task has that.
 pub fn known_task(name: &str, workspace: Option<&Path>) -> Result<String> {
-    let task = task_named(name, workspace)?;
+    let (task, state_dir) = (task_named(name, workspace)?, setup::state_dir()?);
     if let Some(enclosing) = nesting::describe()? {
         ensure!(
-            enclosing.task.as_ref() == Some(&task),
-            "the task {task:?} is unknown here: inside execgate, only its own task can be named"
+            enclosing.task.as_ref() == Some(&task) || is_known_part(&task, &state_dir, &enclosing)?,
+            "the task {name:?} is unknown here: inside execgate, only its own task and the parts \
+             of that can be named"
         );
         return Ok(task);
     }
-    ensure!(
-        name == LAST || is_recorded(&task)?,
-        "nothing is recorded of the task {task:?}: check the id with `{} tasks list`; \
-         tasks are forgotten after [undo] keep_days",
-        this_program::command()
-    );
-    Ok(task)
+    if name == LAST || is_in_history(&task, &state_dir) {
+        return Ok(task);
+    }
+    let mut known = tasks_of_records(&state_dir, &task);
+    if !known.contains(&task) {
+        let log = steps::store(&state_dir).load()?;
+        known.extend(log.steps.into_iter().filter_map(|step| step.header.task));
+    }
+    if known.iter().any(|it| is_within(Some(it), Some(&task))) {
+        return Ok(task);
+    }
+    let history = HistoryReader::open(&state_dir).and_then(|mut all| all.tasks());
+    known.extend(history.into_iter().flatten().map(|one| one.task));
+    known.retain(|other| is_part_named(other, &task));
+    match (known.pop_first(), known.pop_last()) {
+        (Some(part), None) => Ok(part),
+        (Some(one), Some(other)) => {
+            bail!("several tasks have a part {task:?}: name one in full, as {one:?} or {other:?}")
+        }
+        (None, _) => bail!(
+            "nothing is recorded of the task {task:?}: check the id with `{} tasks list`; \
+             tasks are forgotten after [undo] keep_days",
+            this_program::command()
+        ),
+    }
 }
 
-/// For a verb that may also begin a task.
+/// For a verb that may also begin a task. Inside a tree, the result is within the tree's task.
 pub fn task_named(name: &str, workspace: Option<&Path>) -> Result<String> {
-    if name != LAST {
-        return Ok(name.to_owned());
-    }
-    let found = match nesting::describe()? {
-        Some(enclosing) => enclosing.task,
-        None => {
+    let found = match (nesting::describe()?, name) {
+        (Some(enclosing), LAST) => enclosing.task,
+        (Some(enclosing), _) => Some(task_inside(enclosing.task.as_deref(), name)),
+        (None, LAST) => {
             let named = workspace.map(Into::into).or_else(workspace::from_variable);
-            let tasks = HistoryReader::open(&setup::state_dir()?)?.tasks()?;
+            let mut tasks = HistoryReader::open(&setup::state_dir()?)?.tasks()?;
+            tasks.retain(|one| !one.is_part);
             newest(tasks, &changes::select(named.as_deref(), Vec::new(), None))
         }
+        (None, _) => Some(name.to_owned()),
     };
     found.with_context(|| format!("there is no task for {LAST:?} to stand for"))
 }
@@ -67,20 +86,34 @@ fn newest(tasks: Vec<TaskActivity>, here: &Selection) -> Option<String> {
     nearest.map(|one| one.task)
 }
 
-/// Each store is pruned by itself, and one that is damaged must not hide a task from the others.
-fn is_recorded(task: &str) -> Result<bool> {
-    let state_dir = setup::state_dir()?;
-    let is_it = |other: &Option<String>| other.as_deref() == Some(task);
-    let in_history = || HistoryReader::open(&state_dir).and_then(|mut all| all.has_task(task));
-    let is_of_task = |job: &Job| job.read().is_ok_and(|seen| is_it(&seen.record.task));
-    if in_history().unwrap_or(false)
-        || !matches!(TaskStore::new(&state_dir).load(task), Ok(None))
-        || Job::all(&state_dir).is_ok_and(|jobs| jobs.iter().any(is_of_task))
+// Each store is pruned by itself, and one that is damaged must not hide a task from the others.
+fn is_in_history(task: &str, state_dir: &Path) -> bool {
+    let found = HistoryReader::open(state_dir).and_then(|mut all| all.has_task(task));
+    found.unwrap_or(false)
+}
+
+/// The tasks that have retry counts or jobs. `asked` is among them even if its record is damaged.
+fn tasks_of_records(state_dir: &Path, asked: &str) -> BTreeSet<String> {
+    let store = TaskStore::new(state_dir);
+    let counted = store.list().into_iter().flatten().flatten();
+    let jobs = Job::all(state_dir).into_iter().flatten();
+    let mut tasks = BTreeSet::from_iter(counted.map(|record| record.task));
+    tasks.extend(jobs.filter_map(|job| job.read().ok()?.record.task));
+    tasks.extend((!matches!(store.load(asked), Ok(None))).then(|| asked.to_owned()));
+    tasks
+}
+
+fn is_known_part(task: &str, state_dir: &Path, enclosing: &ScopeSettings) -> Result<bool> {
+    if is_in_history(task, &enclosing.state_dir) || tasks_of_records(state_dir, task).contains(task)
     {
         return Ok(true);
     }
-    let log = steps::store(&state_dir).load()?;
-    Ok(log.steps.iter().any(|step| is_it(&step.header.task)))
+    let listing = changes::list(&ListRequest {
+        selection: changes::select(None, Vec::new(), Some(task.to_owned())),
+        with_diffs: false,
+        limit: Some(1),
+    })?;
+    Ok(!listing.steps.is_empty())
 }
 
 #[cfg(test)]
@@ -93,6 +126,7 @@ mod tests {
             let places = ["/h/a", "/h/a/sub", "/h/b", "/h/b", "/h", "/other"];
             let tasks = (0..).zip(places).map(|(number, place)| TaskActivity {
                 task: format!("{number}"),
+                is_part: false,
                 workspace: place.to_owned(),
                 active: jiff::Timestamp::UNIX_EPOCH,
                 command: None,

@@ -18,6 +18,8 @@ use crate::store::log_file;
 pub struct RecordHead<'a> {
     version: u32,
     pub task: Option<String>,
+    #[serde(default)]
+    pub is_part: bool,
     #[serde(borrow)]
     pub workspace: Cow<'a, str>,
 }

@@ -21,6 +21,9 @@ pub struct HistoryRecord {
     pub version: u32,
     pub time: Timestamp,
     pub task: Option<String>,
+    /// Whether an inner execgate has told this of its part. The whole task has records of its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_part: bool,
     pub workspace: String,
     /// The command that it is about.
     pub key: Option<String>,

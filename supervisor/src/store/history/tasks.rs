@@ -10,6 +10,7 @@ use super::{Happening, HistoryReader, RecordHead};
 /// One task in one workspace.
 pub struct TaskActivity {
     pub task: String,
+    pub is_part: bool,
     pub workspace: String,
     /// When it last began something. An old job's end, or a late answer, is no new work.
     pub active: Timestamp,
@@ -39,15 +40,20 @@ impl HistoryReader {
                     Happening::End(_) | Happening::Question(_) => return,
                 };
                 number += 1;
-                let key = (record.task.unwrap_or_default(), record.workspace);
+                let key = (
+                    record.task.unwrap_or_default(),
+                    record.is_part,
+                    record.workspace,
+                );
                 let known = found.entry(key).or_insert((number, record.time, command));
                 (known.0, known.1) = (number, record.time);
             },
         )?;
         let mut found = Vec::from_iter(found);
         found.sort_by_key(|(_, (number, ..))| *number);
-        let activity = |((task, workspace), (_, active, command))| TaskActivity {
+        let activity = |((task, is_part, workspace), (_, active, command))| TaskActivity {
             task,
+            is_part,
             workspace,
             active,
             command,

@@ -28,6 +28,7 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub struct HistoryWriter {
     folder: PathBuf,
     task: Option<String>,
+    is_part: bool,
     workspace: String,
     /// None for a writer that does not know the policy, and so deletes nothing.
     bounds: Option<HistoryBounds>,
@@ -44,6 +45,7 @@ impl HistoryWriter {
         Self {
             folder: folder(state_dir),
             task,
+            is_part: false,
             workspace: workspace.to_string_lossy().into_owned(),
             bounds: None,
         }
@@ -60,6 +62,16 @@ impl HistoryWriter {
         self
     }
 
+    /// A writer for a part of this one's task.
+    pub fn of_part(&self, task: String, workspace: String) -> Self {
+        Self {
+            task: Some(task),
+            is_part: true,
+            workspace,
+            ..self.clone()
+        }
+    }
+
     pub fn add(&self, key: Option<&str>, happening: Happening) {
         self.add_at(Timestamp::now(), key, happening);
     }
@@ -69,6 +81,7 @@ impl HistoryWriter {
             version: VERSION,
             time,
             task: self.task.clone(),
+            is_part: self.is_part,
             workspace: self.workspace.clone(),
             key: key.map(str::to_owned),
             happening,

@@ -18,6 +18,8 @@ use execgate_policy::quote;
 
 /// How the task starts that a `run` makes up when it is given none.
 pub const RUN_PREFIX: &str = "run-";
+/// How the task starts that the MCP server makes up for a client when it is given none.
+pub const MCP_PREFIX: &str = "mcp-";
 
 /// A new id such as `run-k3x9q2mb`. It is short, since people type it, and has no letter that looks
 /// like a digit.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use execgate_gate::nesting::is_within;
 use execgate_gate::proc::files::open_regular;
 use execgate_gate::sys::trace::Harmless;
 use execgate_policy::{printable, quote};
@@ -94,6 +95,17 @@ impl TaskStore {
         })
     }
 
+    /// Resets a task and each of its parts, whose retries were its own too.
+    pub fn reset_with_parts(&self, task: &str) -> Result<bool> {
+        let mut existed = self.reset(task)?;
+        for part in self.list()?.into_iter().flatten() {
+            if part.task != task && is_within(Some(&part.task), Some(task)) {
+                existed |= self.reset(&part.task)?;
+            }
+        }
+        Ok(existed)
+    }
+
     /// Every record, or why it cannot be read.
     pub fn list(&self) -> Result<Vec<Result<TaskRecord>>> {
         let files = self.files()?.into_iter();
@@ -101,13 +113,16 @@ impl TaskStore {
         Ok(records.filter_map(|path| read(&path).transpose()).collect())
     }
 
-    /// Deletes the records that have not changed for `age`, and returns how many.
-    pub fn prune(&self, age: Duration) -> Result<usize> {
+    /// Deletes the records that have not changed for `age`, and returns how many. Given `whole`,
+    /// it deletes only those of that task and its parts.
+    pub fn prune(&self, age: Duration, whole: Option<&str>) -> Result<usize> {
         self.exclusively(&mut Patience::default(), || {
             let mut removed = 0;
             for path in self.files()? {
                 let changed = fs::symlink_metadata(&path).and_then(|file| file.modified());
-                if changed.is_ok_and(|time| time.elapsed().unwrap_or_default() >= age) {
+                let is_meant = whole.is_none()
+                    || matches!(read(&path), Ok(Some(record)) if is_within(Some(&record.task), whole));
+                if is_meant && changed.is_ok_and(|time| time.elapsed().unwrap_or_default() >= age) {
                     fs::remove_file(&path)
                         .with_context(|| format!("cannot delete {}", path.display()))?;
                     removed += 1;

@@ -1,13 +1,15 @@
 //! Whose a call is: a command's, the harness's own, or that of what a command left running.
 
 use std::collections::{HashMap, VecDeque};
+use std::path::Path;
 use std::sync::Arc;
 
 use execgate_gate::decide::{AgentCommand, Author, fresh_command_key};
 use execgate_gate::proc::process::Snapshot;
+use execgate_gate::proc::rights::Rights;
 use execgate_undo::log::boot_id;
 use execgate_undo::log::journal::JournalWriter;
-use execgate_undo::model::{Actor, Process};
+use execgate_undo::model::{Actor, Header, Process};
 use nix::unistd::Pid;
 
 use crate::changes::Changed;
@@ -26,6 +28,8 @@ pub struct Origin {
     pub first: Option<Snapshot>,
     /// Whether `first` is an inner execgate, which asks for the command's changes itself.
     pub is_inner: bool,
+    /// The key that such an execgate has for its command, if it begins a part of the task.
+    pub part_key: Option<String>,
     pub is_running: bool,
     /// Whether it has gone on beside later commands.
     pub is_job: bool,
@@ -38,6 +42,34 @@ pub struct Origin {
     /// The journals of its last ended steps, whose locks tell others that it still runs.
     pub locks: HashMap<Actor, JournalWriter>,
     pub changed: Changed,
+}
+
+/// Whose work a step is. Calls that differ in any of this never share one.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub task: Option<&'a str>,
+    pub workspace: &'a Path,
+    pub rights: &'a Rights,
+}
+
+impl<'a> From<&'a Author> for Setting<'a> {
+    fn from(author: &'a Author) -> Self {
+        Self {
+            task: author.task.as_deref(),
+            workspace: &author.workspace,
+            rights: &author.rights,
+        }
+    }
+}
+
+impl<'a> From<&'a Header> for Setting<'a> {
+    fn from(header: &'a Header) -> Self {
+        Self {
+            task: header.task.as_deref(),
+            workspace: header.workspace.as_ref(),
+            rights: &header.rights,
+        }
+    }
 }
 
 pub type OriginId = u64;
@@ -59,6 +91,7 @@ impl Origin {
             command,
             first,
             is_inner: false,
+            part_key: None,
             is_running: true,
             is_job: false,
             job: None,

@@ -65,12 +65,7 @@ impl TreeSteps {
     pub(super) fn cut(&mut self, at: usize, writers: &Writers) -> usize {
         let mut step = self.steps.remove(at);
         let header = &step.recorder.header;
-        let next = self.step_of(
-            step.origin,
-            header.actor,
-            header.workspace.as_ref(),
-            &header.rights,
-        );
+        let next = self.step_of(step.origin, header.actor, header.into());
         step.recorder
             .hand_over(&mut self.steps[next].recorder, &writers.files(), |_, _| {
                 false
@@ -148,12 +143,7 @@ impl TreeSteps {
             open.retain(|file| self.adopt_any(id, &writers.of_file[file], except));
             if !self.origins.get(id).left.is_empty() {
                 let header = &step.recorder.header;
-                let next = self.step_of(
-                    id,
-                    Actor::Background,
-                    header.workspace.as_ref(),
-                    &header.rights,
-                );
+                let next = self.step_of(id, Actor::Background, header.into());
                 let is_left = |process: u32| is_left.get(process as usize) == Some(&true);
                 let is_theirs = |Touchers { first, last }, is_open| {
                     is_left(first) && is_left(last) || is_open && first == last

@@ -43,7 +43,7 @@ use crate::config::setup::Setup;
 use crate::outermost::{self, Request, StepRequest};
 use crate::recording::command_text;
 use crate::store::steps;
-use actors::{HARNESS, Origin, OriginId, Origins};
+use actors::{HARNESS, Origin, OriginId, Origins, Setting};
 use calls::{Call, target_of};
 use open_files::Writers;
 use places::{Family, PlaceSettings, Places};
@@ -184,10 +184,8 @@ impl TreeSteps {
 
     /// Keeps a file that a command was given open, and can write with no call that is routed.
     fn keep_inherited(&mut self, origin: OriginId, target: &Target) {
-        let Header {
-            workspace, rights, ..
-        } = self.default_header.clone();
-        let at = self.step_of(origin, Actor::Command, workspace.as_ref(), &rights);
+        let header = self.default_header.clone();
+        let at = self.step_of(origin, Actor::Command, (&header).into());
         let places = self.places_for(at);
         let (step, places, mut kept) = (
             &mut self.steps[at].recorder,
@@ -214,7 +212,7 @@ impl TreeSteps {
         if actor == Actor::Background {
             self.adopt(origin, &family.processes, &[]);
         }
-        let mut at = self.step_of(origin, actor, &author.workspace, &author.rights);
+        let mut at = self.step_of(origin, actor, (&**author).into());
         self.steps[at].recorder.on_call(caller);
         if call
             .places()
@@ -325,13 +323,12 @@ impl TreeSteps {
     }
 
     /// The index of the step for such calls, which is begun if need be.
-    fn step_of(
-        &mut self,
-        id: OriginId,
-        actor: Actor,
-        workspace: &std::path::Path,
-        rights: &Rights,
-    ) -> usize {
+    fn step_of(&mut self, id: OriginId, actor: Actor, setting: Setting) -> usize {
+        let Setting {
+            task,
+            workspace,
+            rights,
+        } = setting;
         let workspace = workspace.to_string_lossy();
         let is_it = |step: &OpenStep| {
             let header = &step.recorder.header;
@@ -341,13 +338,16 @@ impl TreeSteps {
                 &*header.workspace,
                 &header.rights,
             ) == (id, actor, &*workspace, rights)
+                && header.task.as_deref() == task
                 && !step.is_closing
         };
         self.steps.iter().position(is_it).unwrap_or_else(|| {
             let origin = self.origins.get(id);
             let header = Header {
                 actor,
+                task: task.map(str::to_owned),
                 workspace: workspace.into_owned(),
+                part_key: origin.part_key.clone(),
                 command: origin.text.as_deref().map(command_text::for_people),
                 command_key: origin.command.as_ref().map(|command| command.key.clone()),
                 owner: (id != HARNESS).then(|| format!("{}-{actor:?}", origin.name)),

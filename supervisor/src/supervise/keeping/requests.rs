@@ -13,7 +13,7 @@ use execgate_undo::verbs::{self, Insider};
 use serde::Serialize;
 
 use super::TreeSteps;
-use super::actors::{HARNESS, Origin};
+use super::actors::{HARNESS, Origin, is_same};
 use super::open_files::Writers;
 use crate::config::setup::Setup;
 use crate::outermost::{StepRequest, send_reply};
@@ -22,6 +22,15 @@ use crate::outermost::{StepRequest, send_reply};
 const MAX_SHOWN_BYTES: usize = 7 << 20;
 
 impl TreeSteps {
+    /// The first key that an inner execgate sends for its part's history is its command's.
+    pub fn note_part_key(&mut self, key: &str, author: &Author) {
+        let origin = self.origins.get(self.origins.of(author));
+        let pair = origin.first.as_ref().zip(author.lineage.first());
+        if origin.is_inner && pair.is_some_and(|(first, sender)| is_same(first, sender)) {
+            origin.part_key.get_or_insert_with(|| key.to_owned());
+        }
+    }
+
     pub fn serve(&mut self, request: StepRequest, author: &Author, reply: Responder<String>) {
         // The asker is to see all that has been done so far.
         self.on_exits();
@@ -87,6 +96,7 @@ impl TreeSteps {
             }),
             StepRequest::Mark(name) => {
                 let header = Header {
+                    task: author.task.clone(),
                     workspace: author.workspace.to_string_lossy().into_owned(),
                     rights: author.rights.clone(),
                     ..self.default_header.clone()

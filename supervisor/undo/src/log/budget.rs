@@ -225,6 +225,23 @@ impl Store {
         (held.largest, held.copied.saturating_add(held.linked))
     }
 
+    /// The room that the versions of each task's ended steps take.
+    pub fn held_by_task(&self) -> Result<HashMap<String, u64>> {
+        let (steps, mut held) = (self.load()?.steps, HashMap::new());
+        held.extend(
+            steps
+                .iter()
+                .filter_map(|step| Some((step.header.task.clone()?, 0))),
+        );
+        for version in by_worth(&steps) {
+            let task = version.step.header.task.as_ref();
+            if let Some(bytes) = task.and_then(|task| held.get_mut(task)) {
+                *bytes += version.bytes;
+            }
+        }
+        Ok(held)
+    }
+
     /// Gives up versions of at least `least` bytes until `wanted` bytes are free. Returns whether
     /// any went.
     pub fn make_room(&self, wanted: u64, least: u64) -> bool {

@@ -104,6 +104,9 @@ pub struct Header {
     pub command: Option<String>,
     /// The gate's key for the command.
     pub command_key: Option<String>,
+    /// In a part of a task, the key under which the part's own history has the command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_key: Option<String>,
     /// What all steps of one command share, or all steps of what it left running.
     pub owner: Option<String>,
     pub rights: Rights,

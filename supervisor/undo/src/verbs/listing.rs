@@ -50,6 +50,9 @@ pub struct StepSummary {
     /// None for what the harness did by itself.
     pub command: Option<String>,
     pub command_key: Option<String>,
+    /// See [`crate::model::Header::part_key`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_key: Option<String>,
     pub actor: Actor,
     /// The newest mark before it.
     pub mark: Option<String>,
@@ -243,6 +246,7 @@ fn summarise(
     StepSummary {
         step: step.id.to_string(),
         task: header.task.clone(),
+        part_key: header.part_key.clone(),
         time: timestamp(header.started),
         command: header.command.clone(),
         command_key: header.command_key.clone(),

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use execgate_gate::nesting::is_within;
 use serde::{Deserialize, Serialize};
 
 use crate::capture::Recorder;
@@ -31,7 +32,8 @@ pub fn mark(store: &Store, name: &MarkName, header: Header) -> Result<String> {
             && step.header.actor != Actor::Mark
     });
     let is_meant = |other: &Header| {
-        is_nearby(other.workspace.as_ref()) && (header.task.is_none() || header.task == other.task)
+        is_nearby(other.workspace.as_ref())
+            && (header.task.is_none() || is_within(other.task.as_deref(), header.task.as_deref()))
     };
     store.claim(&Vec::from_iter(open.filter(|step| is_meant(&step.header))))?;
 

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use execgate_gate::nesting::is_within;
 use execgate_gate::proc::rights::Rights;
 use serde::{Deserialize, Serialize};
 
@@ -39,13 +40,19 @@ pub struct Insider {
 
 impl Insider {
     pub(super) fn owns(&self, header: &Header) -> bool {
-        header.task == self.task
+        // Agents with no task are told apart by their workspaces.
+        let has_task = !is_within(self.task.as_deref(), None);
+        is_within(header.task.as_deref(), self.task.as_deref())
             && header.rights.user == self.rights.user
-            && (self.task.is_some() || header.workspace == self.workspace.to_string_lossy())
+            && (has_task || header.workspace == self.workspace.to_string_lossy())
     }
 }
 
 impl Selection {
+    pub(super) fn has_task_of(&self, header: &Header) -> bool {
+        is_within(header.task.as_deref(), self.task.as_deref())
+    }
+
     pub(super) fn paths(&self) -> Vec<PathBuf> {
         self.paths.iter().map(Into::into).collect()
     }
@@ -83,7 +90,7 @@ impl Selection {
             steps.dedup_by_key(|step| step.id);
             return Ok(steps);
         }
-        let is_of_task = |step: &&Step| self.task.is_none() || step.header.task == self.task;
+        let is_of_task = |step: &&Step| self.task.is_none() || self.has_task_of(&step.header);
         let mut steps: Vec<_> = log
             .steps
             .iter()
@@ -136,7 +143,7 @@ impl Selection {
         let folder = Path::new(self.repository.as_ref().unwrap_or(&self.folder));
         let is_meant = move |header: &Header| match (insider, &self.task) {
             (Some(asker), _) => asker.owns(header),
-            (None, Some(_)) => header.task == self.task,
+            (None, Some(_)) => self.has_task_of(header),
             (None, None) => {
                 folder.starts_with(&header.workspace)
                     || Path::new(&header.workspace).starts_with(folder)

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use execgate_gate::nesting::{is_within, wholes};
 use serde::{Deserialize, Serialize};
 
 use super::result::{PathProblem, UndoResult, describe, newer_nearby, set_paths};
@@ -257,7 +258,7 @@ fn refuse_what_is_not_allowed(
         .steps
         .iter()
         .filter_map(|&id| log.step(id))
-        .find(|step| step.header.task != asker.task)
+        .find(|step| !is_within(step.header.task.as_deref(), asker.task.as_deref()))
     {
         bail!("step {} of another task would have to go back too", step.id);
     }
@@ -296,10 +297,20 @@ fn header_of_undo(
         .first()
         .map(|step| step.header.clone())
         .unwrap_or_default();
+    // One part must not be able to redo another's steps along with its own.
+    let has_all =
+        |task: &&str| (steps.iter()).all(|step| is_within(step.header.task.as_deref(), Some(task)));
+    let task = match newest.task.iter().flat_map(|it| wholes(it)).find(has_all) {
+        Some("") => None,
+        Some(whole) => Some(whole.to_owned()),
+        None => newest.task.clone(),
+    };
     Header {
+        task,
         actor: if is_redo { Actor::Redo } else { Actor::Undo },
         command: Some(command),
         command_key: None,
+        part_key: None,
         owner: None,
         rights,
         undoes: steps

@@ -70,6 +70,7 @@ pub(super) fn header(line: &[u8]) -> Result<Header> {
         actor,
         workspace: line.workspace,
         task: line.task,
+        part_key: None,
         command: line.command,
         command_key: line.command_key,
         owner: None,

@@ -105,7 +105,7 @@ pub fn aftermath(
     let log = store.load()?;
     let mut steps = request.selection.scope(&log, insider)?;
     steps.retain(|step| {
-        step.header.task == request.selection.task
+        request.selection.has_task_of(&step.header)
             && Some(timestamp(step.header.started)) >= request.since
     });
     // One view serves all steps, so it has the least rights of any.

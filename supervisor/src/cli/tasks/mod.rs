@@ -1,7 +1,8 @@
 //! `execgate tasks`: list tasks, and see and reset their retry counts.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+mod list;
+
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,16 +14,12 @@ use serde_json::{Value, json};
 
 use crate::config::setup::{self, CommonOptions, Setup};
 use crate::output::printer::{Printer, warn};
-use crate::output::text::{clip, plural};
-use crate::output::time::clock_and_age;
 use crate::recording::recorder::Recorder;
 use crate::report::task::{known_task, task_named};
 use crate::store::audit::{LoggedVerdict, Notice};
-use crate::store::history::{HistoryReader, TaskActivity};
 use crate::store::tasks::{TaskRecord, TaskStore};
+use list::ListedTask;
 
-const RECENT_TASKS: usize = 10;
-const SHOWN_COMMAND_BYTES: usize = 60;
 const CLEAR: &str = "clear";
 
 #[derive(clap::Args)]
@@ -36,10 +33,10 @@ pub struct TasksArgs {
 
 #[derive(clap::Subcommand)]
 enum TasksAction {
-    /// List the recent tasks of all workspaces, newest last
+    /// List every task, newest last, with its running jobs and the room that it takes
     List {
-        /// List every task, as --json does
-        #[arg(long)]
+        /// Every task is listed in any case
+        #[arg(long, hide = true)]
         all: bool,
     },
     /// Show a task's retry counts
@@ -48,7 +45,7 @@ enum TasksAction {
         #[arg(allow_hyphen_values = true)]
         id: String,
     },
-    /// Clear a task's counts, and let it go on if it was ended
+    /// Clear the counts of a task and its parts, and let it go on if it was ended
     Reset {
         /// The task
         #[arg(allow_hyphen_values = true)]
@@ -71,16 +68,17 @@ enum TasksAction {
 pub fn main(args: TasksArgs) -> Result<u8> {
     let state_dir = setup::state_dir()?;
     let store = TaskStore::new(&state_dir);
+    let own = nesting::describe()?.map(|around| around.task.unwrap_or_default());
     let mut status = 0;
     let (value, text) = match args.action {
-        TasksAction::List { all } => {
-            let (tasks, faults) = listed_tasks(&state_dir)?;
+        TasksAction::List { all: _ } => {
+            let (tasks, faults) = list::gather(&state_dir, own.as_deref())?;
             for fault in faults {
                 warn(&format!("{fault:#}"));
                 status = exit::FAILED;
             }
-            let text = describe_list(&tasks, if all { usize::MAX } else { RECENT_TASKS });
-            (tasks.iter().map(ListedTask::to_json).collect(), text)
+            let value = tasks.iter().map(ListedTask::to_json).collect();
+            (value, list::describe_all(&tasks))
         }
         TasksAction::Status { id } => {
             let id = match known_task(&id, None) {
@@ -98,8 +96,8 @@ pub fn main(args: TasksArgs) -> Result<u8> {
             )
         }
         TasksAction::Reset { id, policy, audit } => {
-            let id = task_named(&id, None)?;
-            let existed = store.reset(&id)?;
+            let id = known_task(&id, None).or_else(|_| task_named(&id, None))?;
+            let existed = store.reset_with_parts(&id)?;
             let options = CommonOptions {
                 policy,
                 audit,
@@ -113,7 +111,7 @@ pub fn main(args: TasksArgs) -> Result<u8> {
             (json!({"task": id, "existed": existed}), text)
         }
         TasksAction::Prune { older_than } => {
-            let removed = store.prune(Duration::from_secs(older_than))?;
+            let removed = store.prune(Duration::from_secs(older_than), own.as_deref())?;
             let text = format!("deleted {removed} task record(s)\n");
             (json!({"removed": removed}), text)
         }
@@ -126,87 +124,6 @@ pub fn main(args: TasksArgs) -> Result<u8> {
     }
     out.flush()?;
     Ok(status)
-}
-
-/// A task with its retry counts, and with what the history has of it.
-struct ListedTask {
-    record: TaskRecord,
-    activity: Option<TaskActivity>,
-}
-
-impl ListedTask {
-    fn time(&self) -> Timestamp {
-        let activity = self.activity.as_ref();
-        activity.map_or(self.record.updated, |one| one.active)
-    }
-
-    fn to_json(&self) -> Value {
-        let (mut value, activity) = (to_json(&self.record), self.activity.as_ref());
-        value["workspace"] = json!(activity.map(|one| &one.workspace));
-        value["active"] = json!(activity.map(|one| one.active));
-        value["command"] = json!(activity.and_then(|one| one.command.as_ref()));
-        value
-    }
-}
-
-/// Oldest first, and then why any records could not be read.
-fn listed_tasks(state_dir: &Path) -> Result<(Vec<ListedTask>, Vec<anyhow::Error>)> {
-    let (mut tasks, mut faults) = (BTreeMap::new(), Vec::new());
-    let listed = |record| ListedTask {
-        record,
-        activity: None,
-    };
-    for record in TaskStore::new(state_dir).list()? {
-        match record {
-            Ok(record) => drop(tasks.insert(record.task.clone(), listed(record))),
-            Err(fault) => faults.push(fault),
-        }
-    }
-    let history = HistoryReader::open(state_dir).and_then(|mut history| history.tasks());
-    let history = history.map_err(|fault| faults.push(fault));
-    let enclosing = nesting::describe()?;
-    let is_visible = |one: &TaskActivity| {
-        (enclosing.as_ref()).is_none_or(|around| around.task.as_ref() == Some(&one.task))
-    };
-    for activity in history.into_iter().flatten().filter(is_visible) {
-        let task = tasks.entry(activity.task.clone());
-        let task = task.or_insert_with_key(|id| listed(TaskRecord::new(id)));
-        task.activity = Some(activity);
-    }
-    let mut tasks = Vec::from_iter(tasks.into_values());
-    tasks.sort_by_key(ListedTask::time);
-    Ok((tasks, faults))
-}
-
-/// An ended task is listed however old it is, since it waits for a person.
-fn describe_list(tasks: &[ListedTask], most: usize) -> String {
-    let (old, recent) = tasks.split_at(tasks.len().saturating_sub(most));
-    let (ended, hidden): (Vec<_>, Vec<_>) = old.iter().partition(|it| it.record.ended.is_some());
-    let mut text = match hidden.len() {
-        _ if tasks.is_empty() => "no tasks are recorded\n".to_owned(),
-        0 => String::new(),
-        count => format!(
-            "{} left out; --all lists them\n",
-            plural(count, "older task")
-        ),
-    };
-    for task in ended.into_iter().chain(recent) {
-        // In a list of runs, "clear" would read as "nothing was lost".
-        let shown = Some(status(&task.record)).filter(|&status| status != CLEAR);
-        text += &describe(&task.record, shown);
-        if let Some(one) = &task.activity {
-            let command = clip(
-                one.command.as_deref().unwrap_or_default(),
-                SHOWN_COMMAND_BYTES,
-            );
-            let (time, place) = (clock_and_age(one.active), quote(&one.workspace));
-            text += &format!(
-                "  {}\n",
-                printable(&format!("{time} in {place}: {command}"))
-            );
-        }
-    }
-    text
 }
 
 fn log_reset(task: &str, options: &CommonOptions) -> Result<()> {

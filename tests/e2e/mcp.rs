@@ -463,6 +463,7 @@ fn without_sessions_one_chats_retries_do_not_end_anothers() {
     assert_eq!(client.run("true")["status"], "terminated");
     client.meta["threadId"] = "other".into();
     assert_eq!(client.run("touch go")["status"], "completed");
+    client.meta["threadId"] = Value::Null;
     assert_eq!(
         client.call("wait_for_job", json!({ "job_id": job }))["status"],
         "completed"

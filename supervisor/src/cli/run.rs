@@ -42,7 +42,7 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
     let mut setup = Setup::load(&args.options)?;
     setup.task = Some(match &setup.task {
         Some(name) => task_named(name, args.options.workspace.as_deref())?,
-        None => fresh_run_task()?,
+        None => task_named(&fresh_run_task()?, None)?,
     });
     // The gate finds a harness that something else starts.
     let is_harness = !args.no_prepare && names_harness(args.argv[0].as_ref(), &args.argv[..1]);

@@ -138,14 +138,9 @@ impl Setup {
         let is_stream = |p: &PathBuf| fs::metadata(p).is_ok_and(|m| !m.is_file() && !m.is_dir());
         protected.retain(|path| !is_stream(path) && !path.starts_with("/proc"));
 
-        let task = options
-            .task
-            .clone()
-            .or_else(|| env::var("EXECGATE_TASK").ok());
-        let task = task.filter(|task| !task.is_empty());
         Ok(Self {
             audit_allowed: options.audit_allowed || audit.allowed,
-            task: task.or_else(|| enclosing.as_ref()?.task.clone()),
+            task: super::task::choose(options.task.as_deref(), enclosing.as_ref()),
             policy,
             workspace,
             home,

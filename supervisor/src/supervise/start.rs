@@ -26,8 +26,9 @@ use super::lifecycle::Progress;
 use super::plan::{Io, Plan};
 use super::prompt::Prompter;
 use super::supervisor::Supervisor;
+use crate::config::policy_stamp::PolicyStamp;
 use crate::config::setup::Setup;
-use crate::config::{confine, workspace};
+use crate::config::{confine, task, workspace};
 use crate::outermost::job_owner;
 use crate::output::text::clip;
 use crate::store::jobs::{self, JobRecord, JobStatus, JobWriter};
@@ -65,6 +66,10 @@ pub fn start(
     // An inner execgate would take it from another folder, or in place of the option.
     if workspace::from_variable().is_some() {
         plan.command.env(workspace::VARIABLE, &setup.workspace);
+    }
+    // An inner execgate would take any other name for that of a part.
+    if let (Some(_), Some(task)) = (env::var_os(task::VARIABLE), &setup.task) {
+        plan.command.env(task::VARIABLE, task);
     }
     let user = plan.account.as_ref().map(Account::credentials);
     let (confinement, rights) = confine::prepare(&setup, user)?;
@@ -159,6 +164,8 @@ fn new_record(setup: &Setup, plan: &Plan) -> JobRecord {
         command: clip(&plan.description, MAX_DESCRIPTION_BYTES).to_owned(),
         cwd: env::current_dir().unwrap_or_default().display().to_string(),
         task: setup.task.clone(),
+        workspace: Some(setup.workspace.display().to_string()),
+        policy: Some(PolicyStamp::of(&setup.policy)),
         started_at: Some(Timestamp::now()),
         tty: plan.io == Io::Terminal,
         reply_bytes: setup.policy.settings().jobs.reply_bytes,

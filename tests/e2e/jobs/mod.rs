@@ -2,10 +2,12 @@
 
 mod detach;
 mod ending;
+mod listing;
 mod load;
 mod losses;
 mod output;
 mod owners;
+mod parts;
 mod prompts;
 mod records;
 mod reply;

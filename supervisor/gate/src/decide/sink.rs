@@ -49,7 +49,7 @@ pub struct Author {
     pub is_orphan: bool,
     /// None for what the agent's own program does between commands.
     pub command: Option<Arc<AgentCommand>>,
-    /// The outermost supervisor's task. An inner one's is not trusted, since any command can start one.
+    /// The nearest execgate's task, which is the outermost one's or a part of that.
     pub task: Option<String>,
     pub workspace: PathBuf,
     pub rights: Rights,

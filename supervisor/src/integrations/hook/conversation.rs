@@ -96,7 +96,10 @@ impl HookState for Conversation {
         }
         // The command may not get the hook's environment.
         let from_variable = || variable("EXECGATE_POLICY").map(PathBuf::from);
+        // In a part, commands would reach neither the harness's own edits nor the tree's jobs.
+        let around = self.setup.enclosing.as_ref().and_then(|it| it.task.clone());
         let options = CommonOptions {
+            task: around.or_else(|| self.options.task.clone()),
             policy: self.options.policy.clone().or_else(from_variable),
             workspace: Some(self.setup.workspace.clone()),
             ..self.options.clone()

@@ -10,7 +10,7 @@ use rmcp::service::RequestContext;
 
 use super::Connection;
 use crate::integrations::hook::Harness;
-use crate::store::tasks::TaskStore;
+use crate::store::tasks::{MCP_PREFIX, TaskStore};
 
 /// Where clients that do name the conversation put it in a request's `_meta`, as JSON pointers.
 const CONVERSATION: [&str; 4] = [
@@ -46,7 +46,7 @@ impl<'a> Caller<'a> {
             connection,
             call,
             task: match conversation.filter(|_| !is_one_task) {
-                Some(id) => format!("mcp-{id}"),
+                Some(id) => format!("{MCP_PREFIX}{id}"),
                 None => connection.task.clone(),
             },
             is_among_strangers: !is_one_task && conversation.is_none(),

@@ -136,6 +136,7 @@ pub fn check_argument(what: &str, text: &str) -> anyhow::Result<()> {
 
 /// The JSON that an execgate printed, or else its error.
 pub fn reply<T: DeserializeOwned>(output: &Output) -> anyhow::Result<T> {
+    ensure!(!output.stdout.starts_with(br#"{"error":"#), failure(output));
     serde_json::from_slice(&output.stdout).map_err(|_| failure(output))
 }
 

@@ -22,6 +22,7 @@ pub use child::join_server;
 
 use crate::config::setup::CommonOptions;
 use crate::config::setup::Setup;
+use crate::store::tasks::MCP_PREFIX;
 use execgate_gate::decide::fresh_command_key;
 
 /// What the calls on one connection share.
@@ -41,7 +42,7 @@ struct Connection {
 #[inline(never)]
 pub fn serve(mut options: CommonOptions) -> anyhow::Result<u8> {
     let setup = Setup::load(&options)?;
-    let fresh = || format!("mcp-{}", fresh_command_key());
+    let fresh = || format!("{MCP_PREFIX}{}", fresh_command_key());
     options.workspace = Some(setup.workspace.clone());
     let server = server::Server::new(Connection {
         task: setup.task.clone().unwrap_or_else(fresh),

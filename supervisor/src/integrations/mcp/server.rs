@@ -116,10 +116,11 @@ impl ServerHandler for Server {
     async fn read_resource(
         &self,
         request: ReadResourceRequestParams,
-        _: McpCall,
+        call: McpCall,
     ) -> Result<ReadResourceResponse, ErrorData> {
         let id = request.uri.strip_prefix(URI_PREFIX).unwrap_or(&request.uri);
-        let status = tools::job_reply("status", &[], &[id]).await;
+        let task = format!("--task={}", Caller::of(&self.connection, &call).task);
+        let status = tools::job_reply("status", &[task], &[id]).await;
         let status =
             status.map_err(|error| ErrorData::resource_not_found(format!("{error:#}"), None))?;
         let contents = ResourceContents::text(status.to_string(), request.uri)

@@ -130,6 +130,7 @@ pub async fn call(
 ) -> anyhow::Result<Option<ToolResult>> {
     let connection = caller.connection;
     let arguments = Value::Object(request.arguments.clone().unwrap_or_default());
+    let own = || format!("--task={}", caller.task);
     Ok(Some(ToolResult::Other(match &*request.name {
         "run_command" => {
             let command = match &request.request_state {
@@ -142,28 +143,36 @@ pub async fn call(
         "check_command" => check_command(caller, &parse(arguments)?)?,
         "list_jobs" => {
             let ListJobs { all } = parse(arguments)?;
-            // `--task` would refuse a task that has run nothing yet.
-            let mut list = JobList {
-                jobs: child::ask_jobs("list", &[], &[]).await?,
-            };
-            list.jobs
-                .retain(|job| all || job.task.as_ref() == Some(&caller.task));
-            json!(list)
+            let flags = [own(), "--own".to_owned()];
+            json!(JobList {
+                jobs: child::ask_jobs("list", if all { &[] } else { &flags }, &[]).await?,
+            })
         }
-        "job_status" => job_reply("status", &[], &[&parse::<OneJob>(arguments)?.job_id]).await?,
-        "job_output" => job_output(connection, &parse(arguments)?)?,
+        "job_status" => {
+            job_reply("status", &[own()], &[&parse::<OneJob>(arguments)?.job_id]).await?
+        }
+        "job_output" => {
+            let request: JobOutput = parse(arguments)?;
+            job_reply("status", &[own()], &[&request.job_id]).await?;
+            job_output(connection, &request)?
+        }
         "wait_for_job" => {
             let WaitForJob { job_id, timeout } = parse(arguments)?;
             let timeout = seconds_flag("timeout", timeout)?;
-            job_reply("wait", timeout.as_slice(), &[&job_id]).await?
+            job_reply(
+                "wait",
+                &Vec::from_iter(timeout.into_iter().chain([own()])),
+                &[&job_id],
+            )
+            .await?
         }
         "send_to_job" => {
             let SendToJob { job_id, text } = parse(arguments)?;
-            job_reply("send", &[], &[&job_id, &text]).await?
+            job_reply("send", &[own()], &[&job_id, &text]).await?
         }
         "kill_job" => {
             let OneJob { job_id } = parse(arguments)?;
-            job_reply("kill", &[], &[&job_id]).await?
+            job_reply("kill", &[own()], &[&job_id]).await?
         }
         "list_changes" => json!(changes::list(caller, parse(arguments)?).await?),
         "undo" => return Ok(Some(changes::undo(caller, parse(arguments)?).await?.into())),

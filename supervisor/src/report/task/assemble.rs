@@ -206,11 +206,8 @@ impl StoryDraft {
         let mut story = mem::take(&mut self.story);
         story.jobs = jobs;
         for (place, step) in steps.iter().enumerate() {
-            if let Some(&at) = step
-                .command_key
-                .as_ref()
-                .and_then(|key| self.by_key.get(key))
-            {
+            let mut keys = step.part_key.iter().chain(&step.command_key);
+            if let Some(&at) = keys.find_map(|key| self.by_key.get(key)) {
                 self.commands[at].told.steps.push(place);
                 self.commands[at].told.step = Some(step.step.clone());
             }

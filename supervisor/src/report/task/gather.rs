@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use execgate_gate::nesting;
+use execgate_gate::nesting::{self, ScopeSettings, is_within};
 use execgate_undo::verbs::{AftermathRequest, ListRequest, Selection};
 use jiff::SignedDuration;
 
@@ -35,7 +35,8 @@ pub fn gather(mut selection: Selection) -> Result<(TaskStory, Selection)> {
     }
     let mut workspace = None;
     if selection.task.is_none() || selection.is_named {
-        let Some((nearest, task)) = last_around(&mut history, &selection)? else {
+        let Some((nearest, task)) = last_around(&mut history, &selection, enclosing.as_ref())?
+        else {
             ensure!(
                 named_task.is_none(),
                 "nothing is recorded of the task {:?} in {:?}",
@@ -72,7 +73,9 @@ pub fn gather(mut selection: Selection) -> Result<(TaskStory, Selection)> {
         .filter(|_| task.is_none())
         .map(|first| first - LONG_PAUSE / 2);
     let steps = listing.steps.into_iter().rev();
-    let steps = steps.filter(|step| step.task == *task && Some(step.time) >= since);
+    let steps = steps.filter(|step| {
+        is_within(step.task.as_deref(), task.as_deref()) && Some(step.time) >= since
+    });
     let jobs = running_jobs(&jobs_dir, &selection)?;
     let mut story = draft.finish(steps.collect(), jobs);
     story.task.clone_from(task);
@@ -98,10 +101,15 @@ pub fn gather(mut selection: Selection) -> Result<(TaskStory, Selection)> {
 fn last_around(
     history: &mut HistoryReader,
     selection: &Selection,
+    enclosing: Option<&ScopeSettings>,
 ) -> Result<Option<(String, Option<String>)>> {
     let is_around = |head: RecordHead| {
         Path::new(&selection.folder).starts_with(&*head.workspace)
-            && (selection.task.is_none() || head.task == selection.task)
+            && match (&selection.task, enclosing) {
+                (Some(_), _) => head.task == selection.task,
+                (None, Some(around)) => head.task == around.task,
+                (None, None) => !head.is_part,
+            }
     };
     let mut last: Option<(String, Option<String>)> = None;
     history.read(is_around, |record| {
@@ -120,7 +128,7 @@ fn running_jobs(state_dir: &Path, selection: &Selection) -> Result<Vec<StoryJob>
     for job in Job::all(state_dir)? {
         let Ok(seen) = job.read() else { continue };
         let record = seen.record;
-        let is_own = record.task == selection.task
+        let is_own = is_within(record.task.as_deref(), selection.task.as_deref())
             && (!selection.is_named || Path::new(&record.cwd).starts_with(&selection.folder));
         if is_own && record.status == JobStatus::Background {
             jobs.push(StoryJob {

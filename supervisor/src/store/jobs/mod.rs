@@ -1,5 +1,6 @@
 //! Jobs: one folder each under the state folder, with a record, the output and a control pipe.
 
+mod census;
 mod record;
 pub(super) mod spare;
 mod survivors;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use execgate_gate::nesting::is_within;
 use execgate_gate::sys::trace::Harmless;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::{Deserialize, Serialize};
@@ -273,7 +275,8 @@ impl Job {
 /// Asks every job of an ended task to end, and returns those jobs.
 pub fn terminate_task(state_dir: &Path, task: &str, line: &str) -> Vec<Job> {
     let control = Control::Terminate(crate::output::text::clip(line, 600).to_owned());
-    let is_tasks = |seen: Seen| seen.is_supervised() && seen.record.task.as_deref() == Some(task);
+    let is_tasks =
+        |seen: Seen| seen.is_supervised() && is_within(seen.record.task.as_deref(), Some(task));
     let jobs = Job::all(state_dir).unwrap_or_default().into_iter();
     jobs.filter(|job| job.read().is_ok_and(is_tasks) && job.request(&control).is_ok())
         .collect()

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::config::policy_stamp::PolicyStamp;
 use crate::store::audit::redact;
 
 pub const VERSION: u32 = 1;
@@ -85,6 +86,9 @@ pub struct JobRecord {
     pub command: String,
     pub cwd: String,
     pub task: Option<String>,
+    pub workspace: Option<String>,
+    /// The policy that it started under.
+    pub policy: Option<PolicyStamp>,
     /// Which supervised trees may type into it: see `outermost::job_owner`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,

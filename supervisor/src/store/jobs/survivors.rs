@@ -76,7 +76,8 @@ pub fn in_workspace(state_dir: &Path, workspace: &Path) -> Vec<Snapshot> {
         (may_run && is_here()).then(|| Search::new(&job.id, &record).find())
     };
     let jobs = Job::all(state_dir).unwrap_or_default();
-    jobs.into_iter().filter_map(of_job).flatten().collect()
+    let jobs = jobs.into_iter().filter(Job::may_run);
+    jobs.filter_map(of_job).flatten().collect()
 }
 
 /// The home folder and its like hold many projects.

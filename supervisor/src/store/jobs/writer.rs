@@ -18,7 +18,7 @@ use super::{CONTROL, Job, RECORD, Stream, spare};
 use crate::output::lines::LineReader;
 use crate::store::files;
 
-const NEXT_RECORD: &str = "record.next";
+pub(super) const NEXT_RECORD: &str = "record.next";
 /// Set aside for the next record, so that a full disk can still be reported.
 const RESERVED_BYTES: i64 = 16 << 10;
 

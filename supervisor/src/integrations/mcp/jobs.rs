@@ -51,7 +51,7 @@ async fn ask<T: DeserializeOwned>(
 }
 
 pub async fn list(caller: &Caller<'_>) -> Result<Value> {
-    let jobs = ask(caller, "list", &[], &[]).await?;
+    let jobs = ask(caller, "list", &[switch("own", true)], &[]).await?;
     Ok(json!(JobList { jobs }))
 }
 

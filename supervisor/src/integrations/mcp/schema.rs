@@ -48,7 +48,6 @@ pub struct CheckCommand {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 pub struct ListJobs {}
 
 #[derive(Deserialize, JsonSchema)]

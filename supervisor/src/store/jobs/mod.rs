@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use execgate_gate::nesting::is_within;
 use execgate_gate::sys::trace::Harmless;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::{Deserialize, Serialize};
@@ -155,6 +156,12 @@ impl Job {
 
     pub fn exists(&self) -> bool {
         self.folder.join(RECORD).exists()
+    }
+
+    /// False only if nothing of it runs. This reads no record: room for the last one is set aside
+    /// until that is written.
+    pub fn may_run(&self) -> bool {
+        self.folder.join(writer::RESERVE).exists()
     }
 
     pub fn read(&self) -> Result<Seen> {
@@ -298,7 +305,8 @@ impl Job {
 /// Asks every job of an ended task to end, and returns those jobs.
 pub fn terminate_task(state_dir: &Path, task: &str, line: &str) -> Vec<Job> {
     let control = Control::Terminate(crate::output::text::clip(line, 600).to_owned());
-    let is_tasks = |seen: Seen| seen.is_supervised() && seen.record.task.as_deref() == Some(task);
+    let is_tasks =
+        |seen: Seen| seen.is_supervised() && is_within(seen.record.task.as_deref(), Some(task));
     let jobs = Job::all(state_dir).unwrap_or_default().into_iter();
     jobs.filter(|job| job.read().is_ok_and(is_tasks) && job.request(&control).is_ok())
         .collect()

@@ -18,8 +18,8 @@ use super::{CONTROL, Job, RECORD, budget, spare};
 use crate::output::lines::LineReader;
 use crate::store::files;
 
-const NEXT_RECORD: &str = "record.next";
-const LAST_RECORD: &str = "record.last";
+const DRAFT: &str = "record.draft";
+pub(super) const RESERVE: &str = "record.next";
 /// Set aside for the last record, so that a job's result is stored even on a full disk.
 const RESERVED_BYTES: i64 = 32 << 10;
 
@@ -87,7 +87,7 @@ impl JobWriter {
             .write(true)
             .custom_flags(libc::O_NONBLOCK)
             .open(control)?;
-        let reserve = create_private(&job.folder.join(LAST_RECORD))?;
+        let reserve = create_private(&job.folder.join(RESERVE))?;
         if let Err(full @ (Errno::ENOSPC | Errno::EDQUOT)) =
             posix_fallocate(&reserve, 0, RESERVED_BYTES)
         {
@@ -147,11 +147,7 @@ impl JobWriter {
     /// Replaces the record in one step.
     pub fn save(&mut self, record: &JobRecord) -> io::Result<()> {
         let reserve = self.reserve.take_if(|_| !record.goes_on());
-        let name = if reserve.is_some() {
-            LAST_RECORD
-        } else {
-            NEXT_RECORD
-        };
+        let name = if reserve.is_some() { RESERVE } else { DRAFT };
         let draft = self.job.folder.join(name);
         let file = reserve.map_or_else(|| create_private(&draft), Ok)?;
         let write = |record: &JobRecord| {
@@ -208,6 +204,30 @@ fn make_folder(jobs: &Path, id_prefix: char) -> io::Result<Job> {
         match DirBuilder::new().mode(0o700).create(&folder) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             made => return made.map(|()| Job { id, folder }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::jobs::JobStatus;
+
+    #[test]
+    fn a_job_may_run_until_its_last_record_even_if_its_supervisor_dies() {
+        let state = tempfile::tempdir().unwrap();
+        for (status, leftovers, may_run) in [
+            (JobStatus::Background, false, true),
+            (JobStatus::Killed, true, true),
+            (JobStatus::Completed, false, false),
+        ] {
+            let mut record = JobRecord::default();
+            let mut writer = JobWriter::create(state.path(), &mut record).unwrap();
+            (record.status, record.leftovers) = (status, leftovers);
+            writer.save(&record).unwrap();
+            let job = writer.job.clone();
+            drop(writer);
+            assert_eq!(job.may_run(), may_run, "{status:?}");
         }
     }
 }

@@ -10,12 +10,14 @@ use execgate_policy::{ShellInput, shell_call};
 use nix::sys::prctl;
 
 use super::limits::Limits;
+use crate::config::clients::CallerWait;
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::{bash, workspace};
+use crate::integrations::call_notes;
 use crate::integrations::hook::prepare::become_harness;
 use crate::output::printer::has_one_output;
 use crate::store::jobs::JobStatus;
-use crate::supervise::{DEFAULT_BACKGROUND_AFTER, Io, Plan, foreground};
+use crate::supervise::{Io, Plan, foreground};
 
 #[derive(clap::Args)]
 pub struct ShimArgs {
@@ -30,6 +32,9 @@ pub struct ShimArgs {
     /// The hook's token for a question that the harness has put to the user
     #[arg(long, value_name = "TOKEN")]
     prompted: Option<String>,
+    /// How long the harness waits for this call: seconds, `endless` or `background`
+    #[arg(long, value_name = "TIME")]
+    caller_waits: Option<CallerWait>,
     /// The shell's whole argv
     #[arg(required = true, last = true)]
     argv: Vec<OsString>,
@@ -83,8 +88,12 @@ pub fn main(args: ShimArgs) -> anyhow::Result<u8> {
                 .enclosing
                 .as_ref()
                 .and_then(|enclosing| enclosing.background_after);
-            let threshold = inherited.or(setup.policy.settings().background_threshold);
-            plan.background_after = Some(threshold.unwrap_or(DEFAULT_BACKGROUND_AFTER));
+            let written = inherited.or(setup.policy.settings().background_threshold);
+            let wait = (args.caller_waits)
+                .or_else(|| wait_of_rewritten(&words[at]))
+                .or_else(|| call_notes::take(&setup.state_dir, &words[at]))
+                .unwrap_or_else(CallerWait::from_environment);
+            plan.background_after = wait.threshold(written);
             plan.io = Io::Relay;
             (plan.takes_stdin, plan.merges_output) = (true, has_one_output());
         }
@@ -114,4 +123,10 @@ pub fn main(args: ShimArgs) -> anyhow::Result<u8> {
         sys::signal::take_default_action(signal);
     }
     Ok(reply.record.exit_status())
+}
+
+/// A command that the hook has rewritten can meet this shim first, around its own.
+fn wait_of_rewritten(command: &str) -> Option<CallerWait> {
+    let (_, rest) = command.split_once(" --caller-waits=")?;
+    rest.split_once(" -- bash -c ")?.0.parse().ok()
 }

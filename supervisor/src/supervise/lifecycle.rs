@@ -2,21 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use execgate_gate::decide::UNREADABLE_RULE;
 use execgate_gate::proc::process;
-use execgate_gate::sys::exit;
 use execgate_gate::sys::trace::Harmless;
-use execgate_policy::printable;
-use nix::unistd::{Pid, setsid};
+use nix::unistd::setsid;
 
 use super::capture::CaptureNote;
-use super::ending::Ending;
+use super::collecting::overtime;
 use super::foreground_link::SupervisorMessage;
-use super::meters::memory_news;
+use super::leftovers::Leftovers;
 use super::plan::Io;
 use super::supervisor::Supervisor;
-use crate::config::callback;
-use crate::report::reply::{Reply, last_line};
+use crate::report::reply::last_line;
 use crate::store::jobs::{self, JobStatus, JobWriter, Stream};
 
 /// What exits this soon after the main process, such as the reader of a `>(...)`, is part of the
@@ -28,8 +24,6 @@ const SLOW_TICK: Duration = Duration::from_millis(500);
 const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
 /// So many leftovers are named in the record. Parents come first, and lead to the rest.
 const MAX_LEFT_RUNNING: usize = 256;
-/// What a shell exits with when it cannot write its output.
-const WRITE_FAILED: u8 = 1;
 
 /// A point at which the caller or the record is told, once the output so far is stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,19 +47,15 @@ pub struct Progress {
     save_at: Option<Instant>,
     is_job: bool,
     /// Whether the caller's streams failed to take some of the output.
-    lacks_output: bool,
-    /// The children that were there when the leftovers were told to end.
-    ending_leftovers: Vec<Pid>,
-    /// The highest exit status among those.
-    leftovers_status: Option<u8>,
+    pub lacks_output: bool,
+    pub leftovers: Leftovers,
+    /// The lines of the record's message that hold only until the next milestone.
+    pub news: Vec<String>,
 }
 
 impl Progress {
-    pub fn on_exit(&mut self, pid: Pid, status: u8, is_main: bool) {
+    pub fn on_exit(&mut self, status: u8, is_main: bool) {
         self.has_exits = true;
-        if self.ending_leftovers.contains(&pid) {
-            self.leftovers_status = self.leftovers_status.max(Some(status));
-        }
         if is_main {
             self.main_status = Some(status);
             self.leftovers_at = Some(Instant::now() + STRAGGLER_TIME);
@@ -108,7 +98,7 @@ impl Supervisor {
         self.sink.history.meters.look(now, &self.sink.callbacks);
         self.follow_sink(now);
         if take_due(&mut self.timeout_at) {
-            self.end(JobStatus::Timeout, Some(libc::SIGTERM));
+            self.end_within(jobs::GRACE, JobStatus::Timeout, Some(libc::SIGTERM));
         }
         if take_due(&mut self.progress.save_at) {
             self.save();
@@ -118,7 +108,7 @@ impl Supervisor {
         {
             foreground.wake();
         }
-        let is_stuck = self.force_ending(now);
+        let is_stuck = self.follow_ending(now);
         let is_prompting = self.look_for_prompt(now);
 
         if let Some((milestone, give_up_at)) = self.progress.flushing {
@@ -134,18 +124,17 @@ impl Supervisor {
                 self.approach(Milestone::Leftovers);
             }
         } else if take_due(&mut self.progress.leftovers_at) {
+            self.progress.leftovers.count_afresh(&self.sink.callbacks);
             self.approach(Milestone::Leftovers);
         } else if (take_due(&mut self.detach_at) || is_prompting)
             && self.foreground.is_some()
             && self.progress.main_status.is_none()
         {
-            // A command that is collecting one job must not become another.
-            if is_prompting || !self.sink.waits_for_job() {
-                return self.approach(Milestone::Detach);
+            let is_collecting = !is_prompting && self.sink.has_waited_for_job;
+            match self.background_after.take_if(|_| is_collecting) {
+                Some(threshold) => self.detach_at = Some(now + overtime(threshold)),
+                None => self.approach(Milestone::Detach),
             }
-            self.detach_at = self
-                .background_after
-                .and_then(|delay| now.checked_add(delay.max(SLOW_TICK)));
         }
     }
 
@@ -184,57 +173,7 @@ impl Supervisor {
         if self.progress.is_job && self.sink.denials.len() != self.record.denials.len() {
             self.progress.save_at.get_or_insert(now + SLOW_TICK);
         }
-        let is_terminating = self
-            .ending
-            .as_ref()
-            .is_some_and(|e| e.status == JobStatus::Terminated);
-        if let Some(line) = self
-            .sink
-            .ended
-            .as_ref()
-            .filter(|_| !is_terminating)
-            .cloned()
-        {
-            self.ending = Some(Ending::begin(
-                JobStatus::Terminated,
-                None,
-                &self.sink.callbacks,
-                self.callers_session,
-            ));
-            self.force_ending(Instant::now());
-            if let Some(task) = &self.record.task {
-                jobs::terminate_task(&self.state_dir, task, &line);
-            }
-        }
-    }
-
-    pub(super) fn end(&mut self, status: JobStatus, request: Option<i32>) {
-        if self.ending.is_none() && !self.progress.is_childless {
-            if self.record.leftovers {
-                let children = process::children(Pid::this()).map(|child| child.pid);
-                let own = children.filter(|pid| !self.sink.callbacks.contains(pid));
-                self.progress.ending_leftovers = own.collect();
-            }
-            self.ending = Some(Ending::begin(
-                status,
-                request,
-                &self.sink.callbacks,
-                self.callers_session,
-            ));
-        }
-    }
-
-    /// Returns whether something has outlived every attempt to kill it.
-    fn force_ending(&mut self, now: Instant) -> bool {
-        let Some(ending) = self
-            .ending
-            .as_mut()
-            .filter(|ending| ending.next_round <= now)
-        else {
-            return false;
-        };
-        let inner_supervisors = self.enforcer.inner_supervisors();
-        !ending.force(&self.sink.callbacks, &inner_supervisors)
+        self.follow_task();
     }
 
     fn look_for_prompt(&mut self, now: Instant) -> bool {
@@ -331,15 +270,7 @@ impl Supervisor {
             Milestone::Leftovers | Milestone::Finish => self.settle(),
         }
         self.sink.history.on_outcome(&self.record);
-        self.record.leftovers = milestone == Milestone::Leftovers;
-        self.record.left_running.clear();
-        if self.record.leftovers {
-            let left = process::descendants(&self.sink.callbacks).into_iter();
-            let named = left
-                .take(MAX_LEFT_RUNNING)
-                .map(|p| (p.pid.as_raw(), p.started));
-            self.record.left_running.extend(named);
-        }
+        self.note_what_runs(milestone);
         self.progress.is_finished = milestone == Milestone::Finish;
         if let Some(why) = self
             .progress
@@ -377,91 +308,26 @@ impl Supervisor {
         self.progress.is_job = true;
     }
 
+    fn note_what_runs(&mut self, milestone: Milestone) {
+        let (callbacks, leftovers) = (&self.sink.callbacks, &self.progress.leftovers);
+        let running = match milestone {
+            Milestone::Detach | Milestone::Leftovers => process::descendants(callbacks),
+            Milestone::Finish => Vec::new(),
+        };
+        self.record.leftovers_exit_code = leftovers.status.filter(|_| self.record.leftovers);
+        self.record.leftovers = milestone == Milestone::Leftovers;
+        self.record.left_running.clear();
+        if self.record.leftovers {
+            let named = running.iter().take(MAX_LEFT_RUNNING);
+            (self.record.left_running).extend(named.map(|p| (p.pid.as_raw(), p.started)));
+        }
+        self.report_on(&running);
+    }
+
     fn dismiss_foreground(&mut self, report: &SupervisorMessage) {
         if let Some(foreground) = self.foreground.take() {
             // The foreground reads the logs of a finished command, which `jobs prune` must not take yet.
             foreground.finish(report, self.progress.is_finished && self.job.is_some());
-        }
-    }
-
-    /// Decides how the command has ended.
-    fn settle(&mut self) {
-        let status = match &self.ending {
-            _ if self.sink.ended.is_some() => JobStatus::Terminated,
-            Some(ending) => ending.status,
-            None if self.sink.blocked.is_some() => JobStatus::Blocked,
-            None => JobStatus::Completed,
-        };
-        let exit_status = match status == JobStatus::Killed && self.record.leftovers {
-            true => self.progress.leftovers_status,
-            false => self.progress.main_status,
-        };
-        self.record.finish(status, exit_status);
-        self.record.message = match status {
-            JobStatus::Terminated => self.sink.ended.clone(),
-            JobStatus::Timeout => Some("execgate: the time limit was reached".to_owned()),
-            _ => None,
-        };
-        if status == JobStatus::Completed {
-            self.mark_hidden_failure();
-        }
-        let changed = &mut self.sink.steps.changed;
-        let held = changed.held_notice().filter(|_| self.io != Io::Inherit);
-        let memory = memory_news(self.sink.history.meters.of_tree());
-        for notice in changed.warnings.drain(..).chain(held).chain(memory) {
-            let earlier = self
-                .record
-                .message
-                .take()
-                .map(|text| text + "\n")
-                .unwrap_or_default();
-            self.record.message = Some(format!("{earlier}execgate: {}", printable(&notice)));
-        }
-    }
-
-    /// Fails a command that has lost output or, if so asked, one that got over a refusal.
-    fn mark_hidden_failure(&mut self) {
-        let record = &mut self.record;
-        let is_success = record.exit_code == Some(0);
-        let is_cut_off = record.exit_code == Some(exit::signalled(libc::SIGPIPE));
-        if self.progress.lacks_output && (is_success || is_cut_off) {
-            (record.exit_code, record.signal) = (Some(WRITE_FAILED), None);
-        } else if self.fails_on_refusal && is_success && !self.sink.denials.is_empty() {
-            let count = self.sink.denials.len() as u64 + self.sink.denials_omitted;
-            record.exit_code = Some(exit::BLOCKED);
-            record.message = Some(format!(
-                "execgate: it exited 0 after {count} refusal(s), which --fail-on-refusal makes a failure"
-            ));
-        }
-    }
-
-    fn failure_to_start(&mut self) -> Option<String> {
-        let first = self
-            .sink
-            .denials
-            .first()
-            .filter(|_| self.sink.blocked.is_some());
-        let unreadable = first.filter(|denial| denial.rule == UNREADABLE_RULE);
-        unreadable
-            .map(|denial| denial.message.clone())
-            .or_else(|| self.main.failure())
-    }
-
-    fn announce(&mut self) {
-        if self.on_finish.is_empty() {
-            return;
-        }
-        let job = self.job.as_ref().map(|writer| writer.job.clone());
-        match callback::start(
-            &self.on_finish,
-            &Reply::new(self.record.clone().redacted(), job).body(),
-        ) {
-            Ok(id) => self.sink.callbacks.push(Pid::from_raw(id.cast_signed())),
-            Err(error) => {
-                self.record.message =
-                    Some(format!("execgate: cannot run [jobs] on_finish: {error}"));
-                self.save();
-            }
         }
     }
 

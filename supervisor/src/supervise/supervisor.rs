@@ -51,6 +51,7 @@ pub struct Supervisor {
     pub state_dir: PathBuf,
     pub on_finish: Vec<String>,
     pub fails_on_refusal: bool,
+    /// The threshold, until the command has been given its overtime.
     pub background_after: Option<Duration>,
     pub detach_at: Option<Instant>,
     pub timeout_at: Option<Instant>,
@@ -243,7 +244,8 @@ impl Supervisor {
                 }
                 self.sink.asker.on_child_ended(pid, exit);
                 self.sink.callbacks.retain(|&callback| callback != pid);
-                self.progress.on_exit(pid, exit.status, is_main);
+                self.progress.on_exit(exit.status, is_main);
+                (self.progress.leftovers).on_exit(pid, exit.status, &self.sink.callbacks);
                 if is_main {
                     self.record.signal = exit.signal;
                     self.sink.history.meters.on_main_exit(exit);
@@ -273,6 +275,12 @@ impl Supervisor {
             (signal, caught.ssi_code, self.enforcer.gate())
         {
             gate.on_let_go_request(Pid::from_raw(caught.ssi_int));
+        } else if let (libc::SIGTERM, libc::SI_QUEUE, Enforcer::Enclosing(_)) =
+            (signal, caught.ssi_code, &self.enforcer)
+        {
+            // The enclosing supervisor is ending this tree too, and has sent its grace.
+            let grace = Duration::from_secs(caught.ssi_int.cast_unsigned().into());
+            self.end_within(grace, JobStatus::Killed, None);
         } else if self.io == Io::Inherit && self.foreground.is_some() {
             if signal != libc::SIGCHLD {
                 self.witnessed.insert(signal, caught.ssi_pid);
@@ -305,7 +313,7 @@ impl Supervisor {
             return self.end(JobStatus::Killed, Some(signal));
         }
 
-        if self.progress.main_status.is_some() {
+        if self.progress.main_status.is_some() || is_cancel && self.ending.is_some() {
             return;
         }
         // What the terminal or `killpg` sent has reached the main process already.
@@ -336,6 +344,10 @@ impl Supervisor {
     fn on_control(&mut self, request: Control) {
         match request {
             Control::Kill => self.end(JobStatus::Killed, Some(libc::SIGTERM)),
+            Control::EndWithin(grace) => {
+                self.end_within(grace, JobStatus::Killed, Some(libc::SIGTERM))
+            }
+            Control::Signal(signal) => self.signal_tree(signal),
             Control::Terminate(line) => {
                 self.sink.ended.get_or_insert(line);
             }

@@ -174,3 +174,91 @@ fn a_broken_finish_command_does_not_hold_up_the_job() {
         assert_eq!(wait(&s, &id)["status"], "completed");
     }
 }
+
+#[test]
+fn how_the_leftovers_ended_is_reported() {
+    each_backend(|s| {
+        // The status of a process that has its own parent does not count.
+        for (leftover, code) in [("exit 3", 3), ("(exit 9); exit 0", 0)] {
+            let command = format!("rm -f go; ({HOLD}; {leftover}) & ({HOLD}) &");
+            let reply = s.exec(&command).output().expect_code(0).json();
+            assert!(reply["leftovers_exit_code"].is_null(), "{reply}");
+            release(s);
+            let result = wait(s, text(&reply, "job_id"));
+            assert!(
+                result["status"] == "completed" && result["exit_code"] == 0,
+                "{result}"
+            );
+            assert_eq!(result["leftovers_exit_code"], code);
+            let is_said = result["message"].to_string().contains("exit code 3");
+            assert_eq!(is_said, code == 3, "{result}");
+        }
+    });
+}
+
+#[test]
+fn the_reply_says_when_a_time_limit_will_end_the_leftovers() {
+    let s = Scratch::new();
+    let reply = s.exec(&format!("({HOLD}) &")).args(["--timeout", "600"]);
+    let reply = reply.output().expect_code(0).json();
+    let said = "--timeout will end what it left running at ";
+    assert!(text(&reply, "message").contains(said), "{reply}");
+    release(&s);
+    assert!(wait(&s, text(&reply, "job_id"))["message"].is_null());
+}
+
+#[test]
+fn the_reply_warns_of_a_shared_tmux_server() {
+    for (options, is_shared) in [
+        ("", true),
+        ("-f /dev/null -L own", false),
+        ("-Ssocket", false),
+    ] {
+        let s = Scratch::new();
+        let call = s.exec(&format!(
+            "tmux {options} new -d 'sleep 600' \\; capture-pane -S 0"
+        ));
+        let reply = call
+            .env("TMUX_TMPDIR", s.mkdir("t"))
+            .output()
+            .expect_code(0)
+            .json();
+        let message = text(&reply, "message");
+        let warns = message.contains("shared tmux server") && message.contains("private socket");
+        assert_eq!(warns, is_shared, "{reply}");
+        jobs(&s, &["kill", text(&reply, "job_id")])
+            .output()
+            .expect_code(0);
+    }
+}
+
+#[test]
+fn a_command_that_waits_for_a_job_returns_at_its_threshold_and_is_no_job() {
+    for command in ["wait ID", "wait ID | cat; exit 75", "output -f ID; exit 75"] {
+        with_growing_limit(|limit| {
+            let s = Scratch::new();
+            let server = start_job(&s, "sleep 600");
+            let call = s.exec(&format!("execgate jobs {}", command.replace("ID", &server)));
+            let reply = call.args(["--background-after", limit]).output();
+            let reply = reply.expect_code(75).json();
+            reply["job_id"].is_null()
+                && text(&reply, "stderr").contains(&server)
+                && list(&s).len() == 1
+        });
+    }
+}
+
+#[test]
+fn a_job_waits_for_another_as_long_as_it_takes() {
+    let s = Scratch::new();
+    let first = start_job(
+        &s,
+        "until [ -e waits ]; do sleep 0.05; done; sleep 1; exit 4",
+    );
+    let second = start_job(
+        &s,
+        &format!("{HOLD}; echo > waits; execgate jobs wait {first}"),
+    );
+    release(&s);
+    assert_eq!(wait(&s, &second)["exit_code"], 4);
+}

@@ -133,7 +133,10 @@ fn a_killed_leftover_is_reported_with_its_own_status() {
             let command = format!("(trap {trap} TERM; echo 1 > ready; {HOLD}) &");
             let id = text(&s.exec(&command).output().json(), "job_id").to_owned();
             pid_in(s, "ready");
-            jobs(s, &["kill", &id]).output().expect_code(0);
+            let grace = if expected == 137 { "0.1" } else { "600" };
+            jobs(s, &["kill", &id, "--grace", grace])
+                .output()
+                .expect_code(0);
             let result = wait(s, &id);
             assert!(
                 result["status"] == "killed" && result["exit_code"] == expected,

@@ -1,6 +1,7 @@
 //! `execgate-bash` stands in for bash.
 
-use execgate_tests::{Scratch, each_backend, everywhere};
+use execgate_tests::{Cmd, Scratch, each_backend, everywhere, quote, with_growing_limit};
+use serde_json::{Value, json};
 
 use super::{HOLD, list, release, text, wait};
 use crate::gate::{REFUSAL, ZAP_RULE, by_rule, each_row, is_refused_by, require, same};
@@ -205,4 +206,100 @@ fn a_shim_whose_reader_has_stalled_can_be_ended() {
     )
     .output()
     .expect_code(143);
+}
+
+/// With opencode's usual two minutes, the threshold is 110 seconds. A unit test holds that.
+fn in_opencode(s: &Scratch, millis: &str, command: &str) -> Cmd {
+    (s.command("execgate-bash").args(["-c", command]))
+        .env("OPENCODE", "1")
+        .env("OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS", millis)
+}
+
+#[test]
+fn a_command_and_the_wait_for_it_return_before_the_harness_gives_up() {
+    with_growing_limit(|limit| {
+        let s = Scratch::new();
+        let millis = (limit.parse::<f32>().unwrap() * 1000.0).to_string();
+        in_opencode(&s, &millis, "sleep 600")
+            .output()
+            .expect_code(75);
+        let wait = format!("execgate jobs wait {}", text(&list(&s)[0], "job_id"));
+        in_opencode(&s, &millis, &wait).output().expect_code(75);
+        list(&s).len() == 1
+    });
+}
+
+#[test]
+fn a_written_threshold_wins_over_the_harnesss_time_out() {
+    let s = Scratch::new();
+    s.block_with(&[], "background_threshold_seconds = 3000");
+    in_opencode(&s, "1", "sleep 0.3").output().expect_code(0);
+}
+
+/// Claude Code moves a slow command to its own background, and a shell cannot tell when it is there.
+#[test]
+fn claude_codes_shell_stays_unless_a_threshold_is_written() {
+    let s = Scratch::new();
+    let call = s.command("execgate-bash").args(["-c", "sleep 0.3; exit 3"]);
+    let call = call
+        .env("CLAUDECODE", "1")
+        .env("BASH_DEFAULT_TIMEOUT_MS", "1");
+    call.output().expect_code(3);
+}
+
+const SLOW: &str = "sleep 0.5; echo 'a b'; exit 3";
+
+/// Gives Claude Code's hook a call of `SLOW`, and returns the command that is then to run.
+fn after_hook(s: &Scratch, options: &[&str], mut arguments: Value) -> String {
+    arguments["command"] = SLOW.into();
+    let event = json!({
+        "hook_event_name": "PreToolUse", "cwd": s.workspace(), "tool_name": "Bash", "tool_input": arguments,
+    });
+    let hook = s.execgate(["hook", "claude"]).args(options);
+    let reply = hook.stdin(event.to_string()).output().expect_code(0);
+    match options {
+        [] => SLOW.to_owned(),
+        _ => text(
+            &reply.json()["hookSpecificOutput"]["updatedInput"],
+            "command",
+        )
+        .to_owned(),
+    }
+}
+
+#[test]
+fn a_call_that_the_harness_runs_in_the_background_never_detaches() {
+    let s = Scratch::new();
+    s.block_with(&[], "background_threshold_seconds = 0.01");
+    for (shell, options) in [
+        ("bash", &["--rewrite"][..]),
+        ("execgate-bash", &["--rewrite"]),
+        ("execgate-bash", &[]),
+    ] {
+        // The note of a call that never ran does not hold for the next.
+        for (is_background, code) in [(true, 3), (false, 75)] {
+            after_hook(&s, options, json!({"run_in_background": true}));
+            let command = after_hook(&s, options, json!({"run_in_background": is_background}));
+            let wrapped = format!(
+                "true && eval {} < /dev/null && pwd -P >| cwd",
+                quote(&command)
+            );
+            s.command(shell)
+                .args(["-c", &wrapped])
+                .output()
+                .expect_code(code);
+        }
+    }
+}
+
+#[test]
+fn the_models_own_time_out_sets_the_threshold() {
+    let s = Scratch::new();
+    for options in [&["--rewrite"][..], &[]] {
+        for (millis, code) in [(10, 75), (600_000, 3)] {
+            let command = after_hook(&s, options, json!({"timeout": millis}));
+            in_opencode(&s, "1", &command).output().expect_code(code);
+        }
+    }
+    assert!(after_hook(&s, &["--rewrite"], json!({})).contains("--caller-waits=120 "));
 }

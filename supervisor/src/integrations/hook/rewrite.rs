@@ -5,12 +5,23 @@ use execgate_policy::quote;
 
 use super::harness::ShellTool;
 use super::request::HookRequest;
+use crate::config::clients::CallerWait;
 use crate::output::text::quote_words;
 
 /// How a rewritten command starts execgate.
 pub struct GateCall {
     pub program: String,
     pub flags: Vec<String>,
+}
+
+/// How long the model has asked its harness to wait for this call, if it has.
+pub fn asked_wait(request: &HookRequest) -> Option<CallerWait> {
+    match request.tool {
+        ShellTool::Watcher => Some(CallerWait::Background),
+        ShellTool::Plain | ShellTool::OtherShell => {
+            CallerWait::asked(&request.harness.name, &request.arguments)
+        }
+    }
 }
 
 /// The tool's arguments, with the command put under the gate.
@@ -33,6 +44,10 @@ pub fn under_gate(request: &HookRequest, gate: &GateCall) -> Result<serde_json::
     };
     let mut words = vec![gate.program.clone(), verb.to_owned()];
     words.extend(gate.flags.iter().cloned());
+    if request.tool == ShellTool::Plain {
+        let wait = asked_wait(request).unwrap_or_else(|| CallerWait::usual(&harness.name));
+        words.push(format!("--caller-waits={wait}"));
+    }
     words.extend(["--", "bash", "-c"].map(String::from));
     words.extend(command.starts_with(['-', '+']).then(|| "--".to_owned()));
     let mut gated = format!("{} {}", quote_words(&words), quote(command));

@@ -19,45 +19,73 @@ pub const JOB_VARIABLE: &str = "EXECGATE_JOB";
 const PATIENCE: Duration = Duration::from_secs(5);
 const ROUND: Duration = Duration::from_millis(10);
 
-/// Kills what is certainly the job's. Fails, naming them, if any that may be its own are left.
-pub fn kill(id: &str, record: &JobRecord) -> Result<()> {
-    if record.boot_id != boot_id() {
-        return Ok(());
-    }
-    ensure!(
-        record.pid_namespace == pid_namespace(),
-        "job {id} is lost, and what it started cannot be seen from this pid namespace; \
-         if its container still runs, repeat this there"
-    );
-    let main = Pid::from_raw(record.pid);
-    let holder = Snapshot::of(main);
-    // The record is a copy of one whose supervisor lives.
-    if holder.is_some_and(|main| main.parent.as_raw() == record.supervisor_pid) {
-        return Ok(());
-    }
-    let mut search = Search::new(id, record);
+/// The processes of a job whose supervisor is gone.
+pub struct Survivors {
+    id: String,
+    search: Search,
+    signalled: Vec<Snapshot>,
+}
 
-    let deadline = Instant::now() + PATIENCE;
-    let mut left = search.find();
-    while !left.is_empty() && Instant::now() < deadline {
-        left.iter().for_each(|p| p.signal(libc::SIGKILL));
-        thread::sleep(ROUND);
-        left = search.find();
+impl Survivors {
+    /// None if the job can have none.
+    pub fn of(id: &str, record: &JobRecord) -> Result<Option<Self>> {
+        if record.boot_id != boot_id() {
+            return Ok(None);
+        }
+        ensure!(
+            record.pid_namespace == pid_namespace(),
+            "job {id} is lost, and what it started cannot be seen from this pid namespace; \
+             if its container still runs, repeat this there"
+        );
+        // The record may be a copy of one whose supervisor lives.
+        let main = Snapshot::of(Pid::from_raw(record.pid));
+        let is_copy = main.is_some_and(|main| main.parent.as_raw() == record.supervisor_pid);
+        Ok((!is_copy).then(|| Self {
+            id: id.to_owned(),
+            search: Search::new(id, record),
+            signalled: Vec::new(),
+        }))
     }
-    ensure!(
-        left.is_empty(),
-        "job {id} is lost, and these of its processes will not end: {}",
-        names(&left)
-    );
-    let doubtful: Vec<_> = process::all()
-        .filter(|p| is_in_session(p, record))
-        .collect();
-    ensure!(
-        doubtful.is_empty() || holder.is_some(),
-        "job {id} is lost; these processes may be its own, and were left running: {}",
-        names(&doubtful)
-    );
-    Ok(())
+
+    /// Signals what is certainly the job's.
+    pub fn signal(&mut self, signal: i32) {
+        self.signalled = self.search.find();
+        for process in &self.signalled {
+            process.signal(signal);
+            if signal == libc::SIGTERM {
+                process.signal(libc::SIGCONT);
+            }
+        }
+    }
+
+    /// Kills what has not ended by `time`. Fails, naming them, if any that may be the job's are left.
+    pub fn kill_at(mut self, time: Instant, record: &JobRecord) -> Result<()> {
+        while Instant::now() < time && self.signalled.iter().any(Snapshot::is_running) {
+            thread::sleep(ROUND);
+        }
+        let deadline = Instant::now() + PATIENCE;
+        self.signal(libc::SIGKILL);
+        while !self.signalled.is_empty() && Instant::now() < deadline {
+            thread::sleep(ROUND);
+            self.signal(libc::SIGKILL);
+        }
+        let id = &self.id;
+        ensure!(
+            self.signalled.is_empty(),
+            "job {id} is lost, and these of its processes will not end: {}",
+            names(&self.signalled)
+        );
+        let doubtful: Vec<_> = process::all()
+            .filter(|p| is_in_session(p, record))
+            .collect();
+        // If another process has the main one's id, the session is that one's.
+        ensure!(
+            doubtful.is_empty() || Snapshot::of(Pid::from_raw(record.pid)).is_some(),
+            "job {id} is lost; these processes may be its own, and were left running: {}",
+            names(&doubtful)
+        );
+        Ok(())
+    }
 }
 
 /// What runs of the jobs that were started in `workspace`, or in a project's folder around it. An

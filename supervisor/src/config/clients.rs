@@ -66,6 +66,11 @@ fn client_named(harness: &str) -> Option<&'static Client> {
     TABLE.client.iter().find(|client| client.name == harness)
 }
 
+/// Whether the model can ask this harness to run a command in the background.
+pub fn has_background_calls(harness: &str) -> bool {
+    client_named(harness).is_some_and(|client| !client.background.is_empty())
+}
+
 /// How long an MCP tool may take to answer the client with this name.
 pub fn mcp_threshold(client_name: Option<&str>) -> Duration {
     let mut listed = TABLE.client.iter().filter(|one| one.mcp_client.is_some());

@@ -1,6 +1,7 @@
 //! What a command leaves running when its main process exits, as `server &` does.
 
 use execgate_gate::proc::process::{self, Snapshot};
+use execgate_policy::base_name;
 use nix::unistd::Pid;
 use serde::Deserialize;
 
@@ -68,7 +69,9 @@ impl SharedServer {
             let environment = process::read(pid, "environ").unwrap_or_default();
             process::strings(&environment).any(|entry| entry.starts_with(&format!("{name}=")))
         };
-        self.word.as_ref().is_none_or(|word| argv.contains(word))
+        self.word
+            .as_ref()
+            .is_none_or(|word| argv.iter().any(|it| base_name(it) == word))
             && !options.any(|pair| is_private(&pair[1]))
             && !self.private_variable.as_ref().is_some_and(is_set)
     }

@@ -1,6 +1,6 @@
 //! Under `run`, an unmodified agent's own shell calls detach.
 
-use execgate_tests::{Cmd, Scratch, each_backend, everywhere};
+use execgate_tests::{Cmd, Scratch, each_backend, everywhere, with_growing_limit};
 
 use super::{HOLD, expect_nothing_left, list, text};
 
@@ -305,4 +305,28 @@ mod needs_landlock {
         s.block_with(&[], "[confine]");
         super::expect_detachment_out_of_reach(&s, &[]);
     }
+}
+
+#[test]
+fn a_harnesss_background_call_never_detaches() {
+    let s = Scratch::new();
+    // It calls the hook that `run` has added for its shell tool, as Claude Code does.
+    let harness = r#"#!/usr/bin/perl
+        use JSON::PP;
+        exit print "2.1.0\n" if @ARGV;
+        open my $file, "<", "$ENV{CLAUDE_CODE_PLUGIN_DIRS}/hooks/hooks.json" or die;
+        ($group) = grep { "Bash" =~ $_->{matcher} } @{decode_json(join "", <$file>)->{hooks}{PreToolUse}};
+        for my $background (\1, \0) {
+            $input = { command => "sleep $ENV{LIMIT} 1; exit 3", run_in_background => $background };
+            open my $hook, "|-", $group->{hooks}[0]{command} or die;
+            print $hook encode_json { hook_event_name => "PreToolUse", tool_name => "Bash", tool_input => $input };
+            close $hook or die;
+            system "bash", "-c", $input->{command};
+            print $? >> 8, "\n";
+        }"#;
+    s.write_program(s.bin().join("claude"), harness);
+    with_growing_limit(|limit| {
+        let run = s.execgate(["run", "--background-after", limit, "--", "claude"]);
+        run.env("LIMIT", limit).output().stdout == "3\n75\n"
+    });
 }

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use execgate_policy::quote;
 
+use super::call_wait::asked_wait;
 use super::harness::ShellTool;
 use super::request::HookRequest;
 use crate::config::clients::CallerWait;
@@ -12,16 +13,6 @@ use crate::output::text::quote_words;
 pub struct GateCall {
     pub program: String,
     pub flags: Vec<String>,
-}
-
-/// How long the model has asked its harness to wait for this call, if it has.
-pub fn asked_wait(request: &HookRequest) -> Option<CallerWait> {
-    match request.tool {
-        ShellTool::Watcher => Some(CallerWait::Background),
-        ShellTool::Plain | ShellTool::OtherShell => {
-            CallerWait::asked(&request.harness.name, &request.arguments)
-        }
-    }
 }
 
 /// The tool's arguments, with the command put under the gate.

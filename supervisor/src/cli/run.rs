@@ -47,8 +47,18 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
     // The gate finds a harness that something else starts.
     let is_harness = !args.no_prepare && names_harness(args.argv[0].as_ref(), &args.argv[..1]);
     let gate = || version_gate(&args, &setup);
+    let background_after =
+        (args.limits.background_after).or(setup.policy.settings().background_threshold);
     let prepared = is_harness
-        .then(|| prepare(&args.argv, Site::Run, &setup.policy, gate))
+        .then(|| {
+            prepare(
+                &args.argv,
+                Site::Run,
+                &setup.policy,
+                background_after.is_some(),
+                gate,
+            )
+        })
         .flatten();
     let mut agent = Plan::new(&args.argv[0], &args.argv);
     if let Some(prepared) = &prepared {
@@ -56,10 +66,7 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         agent.command = prepared.command();
     }
     let mut plan = Plan {
-        background_after: args
-            .limits
-            .background_after
-            .or(setup.policy.settings().background_threshold),
+        background_after,
         timeout: args.limits.timeout,
         fails_on_refusal: args.limits.fail_on_refusal,
         backend: args.limits.backend(),

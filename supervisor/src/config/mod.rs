@@ -2,6 +2,7 @@
 
 pub mod bash;
 pub mod callback;
+pub mod clients;
 pub mod confine;
 pub mod data;
 pub mod findings;

@@ -2,6 +2,7 @@
 //! its child, the supervisor, is the tree's ancestor and holds the gate.
 
 mod capture;
+mod collecting;
 mod ending;
 mod enforcer;
 mod exits;
@@ -9,8 +10,10 @@ pub mod foreground;
 mod foreground_link;
 mod history;
 mod keeping;
+mod leftovers;
 mod lifecycle;
 mod meters;
+mod outcome;
 mod output_log;
 mod plan;
 mod prompt;
@@ -18,4 +21,5 @@ mod sink;
 mod start;
 mod supervisor;
 
+pub use collecting::wait_deadline;
 pub use plan::{DEFAULT_BACKGROUND_AFTER, Io, Plan};

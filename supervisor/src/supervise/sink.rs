@@ -45,8 +45,7 @@ pub struct SupervisorSink {
     state_dir: PathBuf,
     /// Configured commands that are still running. They are children, but not part of the tree.
     pub callbacks: Vec<Pid>,
-    /// The processes that are collecting a job, with their start times.
-    job_waiters: Vec<(Pid, u64)>,
+    pub has_waited_for_job: bool,
     pub hook_folders: HookFolders,
 }
 
@@ -96,7 +95,7 @@ impl SupervisorSink {
             owner,
             state_dir: setup.state_dir.clone(),
             callbacks: Vec::new(),
-            job_waiters: Vec::new(),
+            has_waited_for_job: false,
             hook_folders: HookFolders::default(),
         })
     }
@@ -110,15 +109,6 @@ impl SupervisorSink {
         let is_new = |pid: &Pid| !self.callbacks.contains(pid);
         let approvers: Vec<_> = self.asker.children().filter(is_new).collect();
         self.callbacks.extend(approvers);
-    }
-
-    /// Whether a process of the tree is collecting a job.
-    pub fn waits_for_job(&mut self) -> bool {
-        let is_running = |&(pid, started): &(Pid, u64)| {
-            Snapshot::of(pid).is_some_and(|now| now.started == started && !now.is_zombie)
-        };
-        self.job_waiters.retain(is_running);
-        !self.job_waiters.is_empty()
     }
 
     /// Records a refusal and returns the line for the agent.
@@ -187,10 +177,7 @@ impl Sink for SupervisorSink {
                     .filter(|recorder| recorder.is_counting());
                 counting?.command_started(&command.key);
             }
-            &Event::WaitsForJob(pid, started) => {
-                self.waits_for_job();
-                self.job_waiters.push((Pid::from_raw(pid), started));
-            }
+            Event::WaitsForJob(..) => self.has_waited_for_job = true,
             Event::Asking(order) => self.asker.on_event(order),
             Event::TaskEnded(line) => self.ended = Some(line.clone()),
         }

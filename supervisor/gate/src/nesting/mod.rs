@@ -14,6 +14,7 @@ mod protocol;
 mod requests;
 mod scopes;
 mod tree;
+mod wind_down;
 
 pub(crate) use guards::{SenderCommand, supervises};
 pub(crate) use protocol::{MARKER, MAX_MESSAGE};

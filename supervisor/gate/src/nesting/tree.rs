@@ -13,6 +13,7 @@ use super::commands::RunningCommands;
 use super::guards;
 use super::protocol::{PolicyPlaces, ScopeSettings};
 use super::scopes::{InnerScope, Scope, Scopes};
+use super::wind_down::WindDown;
 use crate::decide::shells::{self, Substitute};
 use crate::decide::{
     AgentCommand, Author, Decider, DescribedAction, Event, Incident, Judgement, Sink, abridged,
@@ -60,6 +61,7 @@ pub struct Tree {
     unshelled: String,
     /// The last author's ancestors. The next author is usually its sibling, and then shares them.
     last_lineage: Vec<Snapshot>,
+    pub(super) wind_down: WindDown,
 }
 
 impl Tree {
@@ -85,6 +87,7 @@ impl Tree {
             only_command: None,
             unshelled: fresh_command_key(),
             last_lineage: Vec::new(),
+            wind_down: WindDown::default(),
         }
     }
 
@@ -224,8 +227,8 @@ impl Tree {
     ) -> Enforcement {
         let mut substitute = None;
         if let DescribedAction::Exec(image) = &judgement.action {
-            if sink.has_ended() {
-                return Enforcement::Halt;
+            if sink.has_ended() && !self.is_shutting_down(pid, judgement) {
+                return self.halt(pid);
             }
             if let Some(program) = judgement.program.as_ref().filter(|_| image.verified) {
                 substitute = with_file_ids(judgement.ids, || self.note_role(pid, program, image));
@@ -242,12 +245,9 @@ impl Tree {
             }
             Some(line) if !sink.has_ended() => Enforcement::Refuse(line),
             Some(line) => {
-                let event = Event::TaskEnded(line);
-                self.scopes
-                    .inner
-                    .iter_mut()
-                    .for_each(|inner| inner.send(&event));
-                Enforcement::Halt
+                // An inner execgate whose text is refused reads its events only once.
+                self.tell(pid, &Event::TaskEnded(line));
+                self.halt(pid)
             }
         }
     }

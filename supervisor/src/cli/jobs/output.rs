@@ -3,10 +3,9 @@
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use execgate_gate::nesting;
 use serde_json::json;
 
 use super::find;
@@ -15,6 +14,7 @@ use crate::output::printer;
 use crate::output::text::json_line;
 use crate::report::reply::whole_end;
 use crate::store::jobs::{Job, Stream};
+use crate::supervise::wait_deadline;
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
 
@@ -40,9 +40,7 @@ pub fn main(args: &OutputArgs, options: &CommonOptions) -> Result<()> {
 }
 
 fn print_output(job: &Job, output: &OutputArgs, as_json: bool) -> Result<()> {
-    if output.follow {
-        nesting::announce_job_wait();
-    }
+    let deadline = output.follow.then(|| wait_deadline(None)).flatten();
     let chosen = if output.stderr {
         Stream::Stderr
     } else {
@@ -67,6 +65,10 @@ fn print_output(job: &Job, output: &OutputArgs, as_json: bool) -> Result<()> {
             .transpose()?;
         if !output.follow || record.status.is_over() {
             return anyhow::Ok(record);
+        }
+        if deadline.is_some_and(|at| at <= Instant::now()) {
+            printer::warn(&format!("job {} is still running", job.id));
+            return Ok(record);
         }
         thread::sleep(FOLLOW_PAUSE);
     };

@@ -1,9 +1,8 @@
 //! `execgate jobs wait` and `execgate jobs status`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use execgate_gate::nesting;
 
 use super::find;
 use super::list::summary;
@@ -12,6 +11,7 @@ use crate::config::setup::CommonOptions;
 use crate::output::printer;
 use crate::report::reply::Reply;
 use crate::store::jobs::JobRecord;
+use crate::supervise::wait_deadline;
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
@@ -37,9 +37,9 @@ pub fn status(args: &StatusArgs, options: &CommonOptions) -> Result<()> {
 
 pub fn main(args: &WaitArgs, options: &CommonOptions) -> Result<u8> {
     let job = find(&args.id, options)?;
-    nesting::announce_job_wait();
+    let limit = wait_deadline(args.timeout).map(|at| at.duration_since(Instant::now()));
     let is_done = |record: &JobRecord| record.status.is_over() || record.prompt.is_some();
-    let record = job.wait(args.timeout, is_done)?.record.redacted();
+    let record = job.wait(limit, is_done)?.record.redacted();
     let reply = Reply::new(record, Some(job));
     reply.print(options.json)?;
     Ok(reply.record.exit_status())

@@ -4,6 +4,7 @@
 mod after;
 mod asking;
 mod before;
+mod call_wait;
 mod check;
 mod conversation;
 mod file_tools;
@@ -45,7 +46,12 @@ const TIME_LIMIT: Duration = Duration::from_secs(15);
 /// The reply to the event on stdin, which precedes a command; None for silence.
 pub fn reply_before(harness: &'static Harness, options: HookOptions) -> Option<HookReply> {
     let answer = guarded(TIME_LIMIT, move |time_limit| {
-        before::answer(harness, &read_input()?, |request| {
+        let input = read_input()?;
+        // Under `run`, the gate checks commands.
+        if !options.is_rewriting && call_wait::note_for_shim(harness, &input) && options.is_added {
+            return Ok(reply::HookAnswer::Pass);
+        }
+        before::answer(harness, &input, |request| {
             Conversation::open(request, options, time_limit)
         })
     });

@@ -1,5 +1,6 @@
 //! Jobs: one folder each under the state folder, with a record, the output and a control pipe.
 
+mod ending;
 mod record;
 pub(super) mod spare;
 mod survivors;
@@ -19,6 +20,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::{Deserialize, Serialize};
 
 use crate::store::files::is_locked;
+pub use ending::{GRACE, MAX_GRACE, end_task, terminate_task};
 use execgate_gate::proc::files::open_regular;
 use execgate_policy::JobSettings;
 pub use record::{Denial, JobRecord, JobStatus, VERSION};
@@ -28,8 +30,6 @@ pub use writer::{JobWriter, is_unwritable};
 
 const RECORD: &str = "record.json";
 const CONTROL: &str = "control";
-/// Ending a tree takes a few seconds at most, unless a process is stuck in the kernel.
-const END_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
@@ -41,6 +41,9 @@ pub enum Stream {
 #[derive(Serialize, Deserialize)]
 pub enum Control {
     Kill,
+    /// Like `Kill`, with this grace.
+    EndWithin(Duration),
+    Signal(i32),
     /// Its task has been ended, with this line.
     Terminate(String),
     Input(String),
@@ -239,27 +242,6 @@ impl Job {
         pipe.write_all(format!("{}\n", serde_json::to_string(control)?).as_bytes())
     }
 
-    /// Ends the job's whole tree and returns once it is gone.
-    pub fn kill(&self) -> Result<JobRecord> {
-        let before = self.read_or_salvage()?.record;
-        self.request(&Control::Kill).or_log("asking a job to end");
-        let record = match self.wait(Some(END_LIMIT), |_| false) {
-            Ok(seen) if seen.is_supervised() => {
-                bail!("job {} has processes that will not end", self.id)
-            }
-            // The caller of an attached command removes its folder.
-            Err(_) if !self.exists() => JobRecord {
-                status: JobStatus::Killed,
-                ..before
-            },
-            seen => seen?.record,
-        };
-        if record.status == JobStatus::Lost || record.leftovers {
-            survivors::kill(&self.id, &record)?;
-        }
-        Ok(record)
-    }
-
     pub fn remove(&self) -> io::Result<()> {
         // The record goes first, so that nobody finds half a job.
         fs::remove_file(self.folder.join(RECORD)).or_log("removing a job's record");
@@ -267,25 +249,5 @@ impl Job {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed,
         }
-    }
-}
-
-/// Asks every job of an ended task to end, and returns those jobs.
-pub fn terminate_task(state_dir: &Path, task: &str, line: &str) -> Vec<Job> {
-    let control = Control::Terminate(crate::output::text::clip(line, 600).to_owned());
-    let is_tasks = |seen: Seen| seen.is_supervised() && seen.record.task.as_deref() == Some(task);
-    let jobs = Job::all(state_dir).unwrap_or_default().into_iter();
-    jobs.filter(|job| job.read().is_ok_and(is_tasks) && job.request(&control).is_ok())
-        .collect()
-}
-
-/// Ends every job of an ended task, and waits until they are gone.
-pub fn end_task(state_dir: &Path, task: &str) {
-    let line = "execgate: the task was ended for retrying a blocked command";
-    for job in terminate_task(state_dir, task, line) {
-        job.wait(Some(END_LIMIT), |record| {
-            record.status.is_over() && !record.leftovers
-        })
-        .or_log("waiting for a job to end");
     }
 }

@@ -92,6 +92,11 @@ pub struct JobRecord {
     pub ended_at: Option<Timestamp>,
     /// Whether the main process has left others running.
     pub leftovers: bool,
+    /// The highest exit status among those, once they have all ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leftovers_exit_code: Option<u8>,
+    /// How many times `jobs kill --signal` has been carried out.
+    pub signals: u64,
     pub tty: bool,
     /// The last line of output, while the command waits for input.
     pub prompt: Option<String>,

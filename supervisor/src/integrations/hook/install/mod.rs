@@ -25,7 +25,7 @@ pub struct HookCalls {
     pub after: Vec<String>,
     pub prompt: Vec<String>,
     pub is_rewriting: bool,
-    /// Whether `run` adds them. The gate then checks commands, and `before` only the file tools.
+    /// Whether `run` adds them, and has `before` called only for the file tools.
     pub is_added: bool,
 }
 

@@ -26,7 +26,8 @@ pub fn become_harness(called: &OsStr, argv: &[OsString]) -> Result<Infallible> {
     let enclosing = nesting::describe()?.context("no execgate encloses this harness")?;
     let policy = Policy::from_sources(&enclosing.policy)?;
     let whole = [std::slice::from_ref(&program), arguments].concat();
-    let mut command = match prepare(&whole, Site::InTree, &policy, version::gate) {
+    let has_threshold = enclosing.background_after.is_some();
+    let mut command = match prepare(&whole, Site::InTree, &policy, has_threshold, version::gate) {
         Some(prepared) => {
             prepared.warnings.iter().for_each(|text| warn(text));
             prepared.command()

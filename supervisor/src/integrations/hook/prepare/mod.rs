@@ -28,6 +28,7 @@ use serde::Deserialize;
 use super::harness::Harness;
 use super::install::{self, HookCalls};
 use super::version::{self, Version};
+use crate::config::clients::has_background_calls;
 use crate::config::this_program;
 use crate::outermost::hook_folders::{HookFolders, HookPlace, OPEN_FOLDER};
 use crate::outermost::{self, Request};
@@ -84,6 +85,8 @@ pub struct Prepared {
     pub warnings: Vec<String>,
     folders: HookFolders,
     checks_file_tools: bool,
+    /// Whether commands can detach, so that the shim has to be told of background calls.
+    notes_calls: bool,
 }
 
 /// `argv` starts a harness. None if that has no recipe or is idle. `gate` is for [`version::of`].
@@ -91,6 +94,7 @@ pub fn prepare(
     argv: &[OsString],
     site: Site,
     policy: &Policy,
+    has_threshold: bool,
     gate: impl FnOnce() -> Result<Command>,
 ) -> Option<Prepared> {
     let (harness, at) = find_harness(argv)?;
@@ -109,6 +113,7 @@ pub fn prepare(
         site,
         folders: HookFolders::default(),
         checks_file_tools: policy.has_file_rules() && !harness.before[0].more_tools.is_empty(),
+        notes_calls: has_threshold && has_background_calls(&harness.name),
     };
     if let Some(word) = given.any_of(&recipe.outside) {
         prepared.warnings.push(format!(
@@ -181,11 +186,11 @@ impl Prepared {
             Vec::from_iter(words.into_iter().map(String::from))
         };
         let calls = HookCalls {
-            before: self.checks_file_tools.then(|| call(&[])),
+            before: (self.checks_file_tools || self.notes_calls).then(|| call(&[])),
             after: call(&["--after"]),
             prompt: call(&["--prompt"]),
             is_rewriting: false,
-            is_added: true,
+            is_added: !self.notes_calls,
         };
         let hooks_in = |settings: &str| install::edited(harness, settings, Some(&calls));
         recipe.hooks_by.deliver(recipe, given, hooks_in, self)?;

@@ -274,7 +274,11 @@ fn one_connection_is_one_task() {
     let job = client.start_job(UNTIL_GO);
     assert_eq!(other.call("list_jobs", json!({}))["jobs"], json!([]));
     assert_eq!(
-        other.call("list_jobs", json!({ "all": true }))["jobs"][0]["job_id"],
+        other.call("list_jobs", json!({ "all": true }))["jobs"],
+        json!([])
+    );
+    assert_eq!(
+        client.call("list_jobs", json!({}))["jobs"][0]["job_id"],
         job
     );
     for status in ["blocked", "blocked", "blocked", "terminated"] {

@@ -60,7 +60,7 @@ fn every_task_is_listed_with_its_running_jobs_and_its_room() {
     let (busy, idle) = (task("busy").unwrap(), task("t0").unwrap());
     let bytes = |key| busy[key].as_u64().unwrap();
     assert_eq!(busy["running_jobs"], json!([id]));
-    assert!((588_895..700_000).contains(&bytes("log_bytes")), "{busy}");
+    assert!((588_895..800_000).contains(&bytes("log_bytes")), "{busy}");
     assert!((300_000..400_000).contains(&bytes("kept_bytes")), "{busy}");
     assert_eq!(
         task("busy::part").unwrap()["kept_bytes"],

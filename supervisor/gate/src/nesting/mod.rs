@@ -15,6 +15,7 @@ mod protocol;
 mod requests;
 mod scopes;
 mod tree;
+mod wind_down;
 
 pub(crate) use guards::{SenderCommand, supervises};
 pub use parts::{is_part_named, is_within, task_inside, wholes};

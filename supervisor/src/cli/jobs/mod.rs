@@ -6,6 +6,7 @@ mod output;
 mod prune;
 mod reach;
 mod send;
+mod since;
 mod wait;
 
 use anyhow::Result;
@@ -13,7 +14,7 @@ use anyhow::Result;
 use crate::config::setup::CommonOptions;
 use crate::output::printer;
 use crate::report::reply::Reply;
-use crate::store::jobs::{Job, JobRecord};
+use crate::store::jobs::{Cursor, Job, JobRecord, Waited};
 use reach::find;
 
 #[derive(clap::Args)]
@@ -50,11 +51,11 @@ enum JobsAction {
     Status(wait::StatusArgs),
     /// Print a job's whole output: its stdout on stdout, and its stderr on stderr
     Output(output::OutputArgs),
-    /// Sleep until a job ends or asks for input, and exit as it did (75 if it still runs)
+    /// Sleep until a job ends, asks for input or gives you another reason, and exit as it did (75 if it still runs)
     Wait(wait::WaitArgs),
     /// Type a line into a job that was started with --tty
     Send(send::SendArgs),
-    /// End a job's whole process tree, and return once it is gone
+    /// End a job, or all of a task's, and return once the processes are gone
     Kill(kill::KillArgs),
     /// Delete the records and output of jobs that have ended
     Prune(prune::PruneArgs),
@@ -64,7 +65,7 @@ pub fn main(JobsArgs { action, options }: JobsArgs) -> Result<u8> {
     match action {
         JobsAction::List(args) => list::main(&args, &options)?,
         JobsAction::Status(args) => wait::status(&args, &options)?,
-        JobsAction::Output(args) => output::main(&args, &options)?,
+        JobsAction::Output(args) => return output::main(&args, &options),
         JobsAction::Wait(args) => return wait::main(&args, &options),
         JobsAction::Send(args) => send::main(args, &options)?,
         JobsAction::Kill(args) => kill::main(&args, &options)?,
@@ -74,8 +75,8 @@ pub fn main(JobsArgs { action, options }: JobsArgs) -> Result<u8> {
 }
 
 /// Says how a job stands after a verb has changed it.
-fn show(job: Job, record: JobRecord, options: &CommonOptions) -> Result<()> {
-    let reply = Reply::new(record.redacted(), Some(job));
+fn show(job: Job, record: JobRecord, since: Cursor, options: &CommonOptions) -> Result<()> {
+    let reply = Reply::after_wait(Waited::at_once(&job, record.redacted())?, job, since, None);
     match options.json {
         true => reply.print(true),
         false => printer::print(&list::summary(&reply.record)),

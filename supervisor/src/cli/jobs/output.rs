@@ -2,16 +2,19 @@
 
 use std::io::{self, Write};
 use std::ops::Range;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
-use execgate_gate::nesting;
+use execgate_gate::sys::exit;
 use serde_json::json;
 
 use super::find;
+use super::since::Since;
 use crate::config::setup::CommonOptions;
 use crate::output::printer::{self, Printer, StrictStream};
 use crate::output::text::json_line;
 use crate::store::jobs::{Changes, Cursor, Job, JobRecord, Log, Stream};
+use crate::supervise::wait_deadline;
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
@@ -22,9 +25,8 @@ pub struct OutputArgs {
     /// Print only its stderr, on stdout
     #[arg(long)]
     stderr: bool,
-    /// Start after the reply that had this cursor
-    #[arg(long, value_name = "CURSOR")]
-    since: Option<String>,
+    #[command(flatten)]
+    since: Since,
     /// Start at this byte of its stdout, or of its stderr with --stderr
     #[arg(long, value_name = "BYTES", conflicts_with = "since")]
     offset: Option<u64>,
@@ -58,16 +60,14 @@ struct Reader {
     room: u64,
 }
 
-pub fn main(args: &OutputArgs, options: &CommonOptions) -> Result<()> {
+pub fn main(args: &OutputArgs, options: &CommonOptions) -> Result<u8> {
     let job = find(&args.id, options)?;
     let chosen = usize::from(args.stderr);
-    let mut place = Cursor::parse(args.since.as_deref(), &job)?;
+    let mut place = args.since.cursor(&job)?;
     place.0[chosen] = args.offset.unwrap_or(place.0[chosen]);
     // JSON keeps the streams apart, so there an offset in one need not exclude the other.
     let is_stdout_only = args.stdout || args.offset.is_some() && !options.json;
-    if args.follow {
-        nesting::announce_job_wait();
-    }
+    let deadline = args.follow.then(|| wait_deadline(None)).flatten();
     let changes = args.follow.then(|| Changes::of(&job)).transpose()?;
     let mut reader = Reader {
         job,
@@ -88,13 +88,17 @@ pub fn main(args: &OutputArgs, options: &CommonOptions) -> Result<()> {
             print_json(&page, &reader, chosen, &mut out)?;
         }
         match (changes, page.record.output_error) {
-            _ if out.is_closed() => return Ok(()),
-            (Some(changes), _) => changes.sleep(None),
+            _ if out.is_closed() => return Ok(0),
+            (Some(_), _) if deadline.is_some_and(|at| at <= Instant::now()) => {
+                printer::warn(&format!("job {} is still running", reader.job.id));
+                return Ok(exit::BACKGROUND);
+            }
+            (Some(changes), _) => changes.sleep(deadline),
             (None, Some(why)) if !options.json => {
                 printer::warn(why.trim_start_matches("execgate: "));
-                return Ok(());
+                return Ok(0);
             }
-            (None, _) => return Ok(()),
+            (None, _) => return Ok(0),
         }
     }
 }

@@ -39,11 +39,6 @@ impl Reach {
         let mut places = record.workspace.iter().chain([&record.cwd]);
         (self.workspace.as_ref()).is_none_or(|own| places.any(|it| Path::new(it).starts_with(own)))
     }
-
-    fn among(&self, mut jobs: Vec<(Job, JobRecord)>) -> Vec<(Job, JobRecord)> {
-        jobs.retain(|(_, record)| self.has_task_of(record) && self.has_place_of(record));
-        jobs
-    }
 }
 
 /// Every verb that is given an id gets its job here.
@@ -71,7 +66,7 @@ fn is_unnamed_client(options: &CommonOptions) -> Result<bool> {
 
 /// Every verb that is given no id gets its jobs here, oldest first. A task's parts are included.
 pub fn find_all(options: &CommonOptions) -> Result<Vec<(Job, JobRecord)>> {
-    let (jobs, mut reach) = (read_all()?, Reach::of(options)?);
+    let (mut jobs, mut reach) = (read_all()?, Reach::of(options)?);
     let has_jobs = jobs.iter().any(|(_, record)| reach.has_task_of(record));
     if let Some(name) = options.task.as_ref().filter(|_| !has_jobs) {
         match known_task(name, options.workspace.as_deref()) {
@@ -82,13 +77,17 @@ pub fn find_all(options: &CommonOptions) -> Result<Vec<(Job, JobRecord)>> {
             known => reach.task = Some(known?),
         }
     }
-    Ok(reach.among(jobs))
+    jobs.retain(|(_, record)| reach.has_task_of(record) && reach.has_place_of(record));
+    Ok(jobs)
 }
 
 /// Like [`find_all`], where `--task` is an agent's own. That need not have begun, and is never taken
 /// for the short name of another task's part.
 pub fn find_own(options: &CommonOptions) -> Result<Vec<(Job, JobRecord)>> {
-    Ok(Reach::of(options)?.among(read_all()?))
+    let (reach, mut jobs) = (Reach::of(options)?, read_all()?);
+    let takes_taskless = is_unnamed_client(options)?;
+    jobs.retain(|(_, record)| reach.has_task_of(record) || takes_taskless && record.task.is_none());
+    Ok(jobs)
 }
 
 /// A record that cannot be read is reported, and hides no other.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::since::Since;
 use super::{find, show};
 use crate::config::setup::CommonOptions;
 use crate::outermost::job_owner;
@@ -19,10 +20,13 @@ pub struct SendArgs {
     /// Do not add a newline
     #[arg(long)]
     no_newline: bool,
+    #[command(flatten)]
+    since: Since,
 }
 
 pub fn main(args: SendArgs, options: &CommonOptions) -> Result<()> {
     let job = find(&args.id, options)?;
+    let since = args.since.cursor(&job)?;
     let record = send(
         &job,
         if args.no_newline {
@@ -31,7 +35,7 @@ pub fn main(args: SendArgs, options: &CommonOptions) -> Result<()> {
             args.text + "\n"
         },
     )?;
-    show(job, record, options)
+    show(job, record, since, options)
 }
 
 fn send(job: &Job, text: String) -> Result<JobRecord> {

@@ -1,25 +1,25 @@
 //! `execgate jobs wait` and `execgate jobs status`.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
-use execgate_gate::nesting;
 
 use super::find;
 use super::list::summary;
+use super::since::Since;
 use crate::cli::limits::seconds;
 use crate::cli::until::UntilArgs;
 use crate::config::setup::CommonOptions;
 use crate::output::printer;
 use crate::report::reply::Reply;
-use crate::store::jobs::{Cursor, Waited};
+use crate::store::jobs::Waited;
+use crate::supervise::wait_deadline;
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
     id: String,
-    /// Take only the output after the reply that had this cursor
-    #[arg(long, value_name = "CURSOR")]
-    since: Option<String>,
+    #[command(flatten)]
+    since: Since,
 }
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub struct WaitArgs {
 
 pub fn status(args: &StatusArgs, options: &CommonOptions) -> Result<()> {
     let job = find(&args.id, options)?;
-    let since = Cursor::parse(args.since.as_deref(), &job)?;
+    let since = args.since.cursor(&job)?;
     let now = Waited::at_once(&job, job.read()?.record.redacted())?;
     let reply = Reply::after_wait(now, job, since, None);
     if !options.json {
@@ -46,9 +46,8 @@ pub fn status(args: &StatusArgs, options: &CommonOptions) -> Result<()> {
 
 pub fn main(args: &WaitArgs, options: &CommonOptions) -> Result<u8> {
     let job = find(&args.job.id, options)?;
-    let since = Cursor::parse(args.job.since.as_deref(), &job)?;
-    nesting::announce_job_wait();
-    let deadline = (args.timeout).and_then(|limit| Instant::now().checked_add(limit));
+    let since = args.job.since.cursor(&job)?;
+    let deadline = wait_deadline(args.timeout);
     let until = args.until.reason();
     let mut waited = match &until {
         Some(until) => job.wait_until(until, since, deadline)?,

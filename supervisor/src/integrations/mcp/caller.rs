@@ -9,6 +9,7 @@ use rmcp::model::ProtocolVersion;
 use rmcp::service::RequestContext;
 
 use super::Connection;
+use crate::config::clients::mcp_threshold;
 use crate::integrations::hook::Harness;
 use crate::store::tasks::{MCP_PREFIX, TaskStore};
 
@@ -51,6 +52,18 @@ impl<'a> Caller<'a> {
             },
             is_among_strangers: !is_one_task && conversation.is_none(),
         }
+    }
+
+    /// How many seconds a tool may take, if the client is not to give up on it.
+    pub fn patience(&self) -> f64 {
+        let client = self.call.client_info();
+        mcp_threshold(client.as_ref().map(|client| &*client.name)).as_secs_f64()
+    }
+
+    /// The threshold that the policy has, in seconds.
+    pub fn written_threshold(&self) -> Option<f64> {
+        let settings = self.connection.setup.policy.settings();
+        settings.background_threshold.map(|time| time.as_secs_f64())
     }
 
     /// Whether the client can show a form to a person. A headless harness offers to, and declines.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::caller::Caller;
 use super::child;
 use super::schema::{
-    JobList, JobOutput, JobStatusCall, KillJob, PAGE_BYTES, Page, SendToJob, WaitForJob,
+    JobList, JobOutput, JobStatusCall, KillJob, ListJobs, PAGE_BYTES, Page, SendToJob, WaitForJob,
 };
 use super::wording::name_tools;
 
@@ -50,8 +50,9 @@ async fn ask<T: DeserializeOwned>(
     Ok(serde_json::from_value(reply)?)
 }
 
-pub async fn list(caller: &Caller<'_>) -> Result<Value> {
-    let jobs = ask(caller, "list", &[switch("own", true)], &[]).await?;
+pub async fn list(caller: &Caller<'_>, ListJobs { all }: ListJobs) -> Result<Value> {
+    let mut jobs: Vec<Value> = ask(caller, "list", &[switch("own", true)], &[]).await?;
+    jobs.retain(|job| all || !job["task"].is_null());
     Ok(json!(JobList { jobs }))
 }
 
@@ -66,12 +67,16 @@ pub async fn status(caller: &Caller<'_>, call: JobStatusCall) -> Result<Value> {
 }
 
 pub async fn wait(caller: &Caller<'_>, call: WaitForJob) -> Result<Value> {
+    // Whoever writes a long threshold has a client that waits that long.
+    let usual = caller
+        .patience()
+        .max(caller.written_threshold().unwrap_or(0.0));
     let flags = [
         flag("since", call.since),
         flag("until", call.until),
         flag("until-port", call.until_port),
         switch("until-output", call.until_output),
-        seconds_flag("timeout", call.timeout)?,
+        seconds_flag("timeout", call.timeout.or(Some(usual)))?,
     ];
     ask(caller, "wait", &flags, &[&call.job_id]).await
 }

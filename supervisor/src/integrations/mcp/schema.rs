@@ -48,7 +48,12 @@ pub struct CheckCommand {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct ListJobs {}
+#[serde(deny_unknown_fields)]
+pub struct ListJobs {
+    /// Also list the jobs that belong to no task.
+    #[serde(default)]
+    pub all: bool,
+}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -135,10 +135,7 @@ pub async fn call(
             return Ok(Some(ToolResult::Ran(outcome)));
         }
         "check_command" => check_command(caller, &parse(arguments)?)?,
-        "list_jobs" => {
-            let ListJobs {} = parse(arguments)?;
-            jobs::list(caller).await?
-        }
+        "list_jobs" => jobs::list(caller, parse(arguments)?).await?,
         "job_status" => jobs::status(caller, parse(arguments)?).await?,
         "job_output" => jobs::output(caller, parse(arguments)?).await?,
         "wait_for_job" => jobs::wait(caller, parse(arguments)?).await?,
@@ -165,9 +162,10 @@ fn folder(connection: &Connection, cwd: Option<&PathBuf>) -> anyhow::Result<Path
 }
 
 async fn start_command(caller: &Caller<'_>, run: RunCommand) -> anyhow::Result<ExecChild> {
+    let written = run.background_after.or(caller.written_threshold());
     let flags = [
         seconds_flag("timeout", run.timeout)?,
-        seconds_flag("background-after", run.background_after)?,
+        seconds_flag("background-after", written.or(Some(caller.patience())))?,
         switch("tty", run.tty),
         flag("session", run.session.as_ref()),
         flag("until", run.until),

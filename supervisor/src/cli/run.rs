@@ -63,7 +63,6 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         timeout: args.limits.timeout,
         fails_on_refusal: args.limits.fail_on_refusal,
         backend: args.limits.backend(),
-        account: args.user.as_deref().map(Account::named).transpose()?,
         preparing: Some(match (args.no_prepare, is_harness) {
             (true, _) => Preparing::Nothing,
             (false, true) => Preparing::AllButAgent,
@@ -71,12 +70,8 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         }),
         ..agent
     };
-    if let Some(Account { user, .. }) = &plan.account {
-        plan.command
-            .env("HOME", &user.dir)
-            .env("USER", &user.name)
-            .env("LOGNAME", &user.name);
-        setup.home = Some(paths::resolve(&user.dir));
+    if let Some(name) = &args.user {
+        act_as(Account::named(name)?, &mut plan, &mut setup);
     }
     let reply = foreground::supervise(setup, plan, args.options.json)?;
     // The streams are the agent's, so execgate speaks only of what it did itself.
@@ -96,6 +91,17 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         ));
     }
     Ok(reply.record.exit_status())
+}
+
+/// What `--user` does.
+pub(super) fn act_as(account: Account, plan: &mut Plan, setup: &mut Setup) {
+    let user = &account.user;
+    plan.command
+        .env("HOME", &user.dir)
+        .env("USER", &user.name)
+        .env("LOGNAME", &user.name);
+    setup.home = Some(paths::resolve(&user.dir));
+    plan.account = Some(account);
 }
 
 /// The harness is asked its version under the same policy, task and user as it will work under.

@@ -13,8 +13,12 @@ use super::paths::{expand, on_path, path_var, resolve, user_policy, xdg_folder};
 use super::policy_files::{self, SYSTEM_POLICY};
 use super::workspace;
 
+pub const SESSIONS: &str = "sessions";
+pub const INNER_SESSIONS: &str = "inner-sessions";
 /// Everything that execgate relies on in a state folder.
-const STATE_ENTRIES: [&str; 6] = [
+const STATE_ENTRIES: [&str; 8] = [
+    SESSIONS,
+    INNER_SESSIONS,
     "jobs",
     "tasks",
     "steps",
@@ -210,7 +214,7 @@ fn state_dir_under(enclosing: Option<&ScopeSettings>) -> anyhow::Result<PathBuf>
 
 /// How the paths in a state folder start that an execgate inside the tree has to write to.
 pub fn shared_state(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
-    let names = ["jobs", "tasks", "audit.jsonl"].into_iter();
+    let names = ["jobs", "tasks", INNER_SESSIONS, "audit.jsonl"].into_iter();
     names.map(|name| state_dir.join(name))
 }
 

@@ -7,5 +7,6 @@ pub mod files;
 pub mod history;
 pub mod jobs;
 mod log_file;
+pub mod sessions;
 pub mod steps;
 pub mod tasks;

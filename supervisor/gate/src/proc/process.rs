@@ -129,7 +129,12 @@ pub fn is_harness(pid: Pid) -> bool {
 }
 
 pub fn argv(pid: Pid) -> Vec<String> {
-    strings(&read(pid, "cmdline").unwrap_or_default()).collect()
+    let mut block = read(pid, "cmdline").unwrap_or_default();
+    // Arguments that a process has blanked are not thousands of empty ones.
+    if block.ends_with(&[0; 3]) {
+        block.truncate(block.iter().rposition(|&it| it != 0).map_or(0, |at| at + 1));
+    }
+    strings(&block).collect()
 }
 
 /// Opens a process's pipe or its user's terminal for writing without waiting. Anything else is an

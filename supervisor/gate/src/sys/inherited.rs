@@ -79,6 +79,16 @@ pub fn exec(command: &mut Command, own_stdio: bool) -> io::Error {
     unsafe { command.pre_exec(restore) }.exec()
 }
 
+/// Leaves `file` open as descriptor `number`, as if the caller had.
+pub fn add(file: &File, number: RawFd) -> io::Result<()> {
+    // SAFETY: F_DUPFD takes no pointer, and closes no descriptor.
+    let copy = check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD, number) })?;
+    match copy == number {
+        true => Ok(()),
+        false => Err(io::ErrorKind::ResourceBusy.into()),
+    }
+}
+
 /// The descriptors that the caller left open.
 pub struct Descriptors(Vec<RawFd>);
 

@@ -11,6 +11,8 @@ use std::{fs, io, ptr};
 
 use nix::sys::signal::SigSet;
 use nix::unistd::{ForkResult, Pid};
+use procfs::FromRead;
+use procfs::process::Stat;
 
 use super::{check, exit, new_descriptor};
 
@@ -30,6 +32,25 @@ pub fn fork<T>(parents_own: T, child: impl FnOnce() -> u8) -> io::Result<(Pid, T
             std::process::exit(status.into())
         }
     }
+}
+
+/// Blanks this process's arguments after the first `kept`, so that `pgrep -f` does not find it by
+/// the words of a command that it only carries. Call it before there is a second thread.
+pub fn blank_arguments(kept: usize) -> io::Result<()> {
+    let text = fs::read("/proc/self/stat")?;
+    let stat = Stat::from_read(String::from_utf8_lossy(&text).as_bytes());
+    let stat = stat.map_err(io::Error::other)?;
+    let address = |field: Option<u64>| usize::try_from(field?).ok().filter(|&at| at != 0);
+    let (Some(start), Some(end)) = (address(stat.arg_start), address(stat.arg_end)) else {
+        return Err(io::ErrorKind::Unsupported.into());
+    };
+    let start = ptr::with_exposed_provenance_mut::<u8>(start);
+    // SAFETY: the kernel put the arguments in this part of the stack, which stays writable.
+    // `env::args` gives copies, so nothing refers to it.
+    let block = unsafe { std::slice::from_raw_parts_mut(start, end - start.addr()) };
+    let words = block.split_mut(|&byte| byte == 0);
+    words.skip(kept).for_each(|word| word.fill(0));
+    Ok(())
 }
 
 /// Starts `command` in a session of its own with no signal blocked, and returns its pid.

@@ -27,7 +27,7 @@ use crate::report::task::task_named;
 use crate::store::jobs::{JobRecord, JobStatus};
 use crate::store::sessions::{self, ChangedVariables, Session};
 use crate::supervise::{DEFAULT_BACKGROUND_AFTER, Io, Plan, foreground};
-use shell::{Prelude, Shell};
+use shell::{Left, Prelude, Shell};
 
 const PAGERS: [&str; 7] = [
     "PAGER",
@@ -138,9 +138,11 @@ fn supervise(args: ExecArgs) -> anyhow::Result<Reply> {
     }
     let prelude = shell.map_or(Ok(None), |shell| shell.prepare(&mut plan.command))?;
 
+    let start = plan.command.get_current_dir().map(PathBuf::from);
     let mut reply = foreground::supervise(setup, plan, true)?;
     if let Some(session) = session {
-        leave(session, prelude, &mut reply.record);
+        let start = start.unwrap_or_else(current_folder);
+        leave(session, start, prelude, &mut reply.record);
     }
     Ok(reply)
 }
@@ -250,18 +252,21 @@ fn enter(session: &Session, stays_here: bool, plan: &mut Plan) {
 }
 
 /// Stores what a completed command has changed, and tells where the next one will start.
-fn leave(mut session: Session, prelude: Option<Prelude>, record: &mut JobRecord) {
+fn leave(mut session: Session, start: PathBuf, prelude: Option<Prelude>, record: &mut JobRecord) {
     if record.status != JobStatus::Completed || record.signal.is_some() {
         return;
     }
-    let stored = match prelude.map(Prelude::left) {
-        Some(Ok(left)) => {
+    let unchanged = Left {
+        folder: start,
+        variables: ChangedVariables::new(),
+    };
+    let left = prelude.map_or(Ok(unchanged), Prelude::left);
+    let stored = left
+        .context("the session stays as it was")
+        .and_then(|left| {
             let moved_to = Some(left.folder).filter(|folder| *folder != session.folder);
             session.update(moved_to, left.variables)
-        }
-        Some(Err(error)) => Err(error.context("the session stays as it was")),
-        None => session.update(None, ChangedVariables::new()),
-    };
+        });
     record.cwd = session.folder.display().to_string();
     if let Err(error) = stored {
         let earlier = record.message.take().map(|text| text + "\n");

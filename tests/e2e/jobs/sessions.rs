@@ -170,6 +170,18 @@ fn nothing_in_the_environment_stops_the_carrying() {
 }
 
 #[test]
+fn one_program_takes_the_shells_place_and_one_function_does_not() {
+    let s = &Scratch::new();
+    s.write("dies", "kill -KILL $$");
+    let died = in_session(s, "sh dies").output().expect_code(137);
+    assert_eq!(died.stderr, "");
+    shown(in_session(s, "load 1").env("BASH_FUNC_load%%", "() { export A=$1; }"));
+    assert_eq!(shown(in_session(s, SHOW)), "work 1");
+    shown(in_session(s, "true $((A = 2))"));
+    assert_eq!(shown(in_session(s, SHOW)), "work 2");
+}
+
+#[test]
 fn a_folder_keeps_its_spelling_and_the_one_before() {
     let s = &Scratch::new();
     symlink(s.mkdir("deep/real"), s.path("link")).unwrap();

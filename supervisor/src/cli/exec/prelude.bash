@@ -32,7 +32,7 @@ trap() {
     done
     builtin return "$status"
 }
-trap - EXIT
+builtin trap '{ __execgate_report && builtin :; } 2>&-' EXIT
 
 # `exec PROGRAM` runs no EXIT trap. This slows each command, so it is set only where it is needed.
 __execgate_watch_exec() {

@@ -34,6 +34,10 @@ const MAX_REPORT_BYTES: u64 = 64 << 20;
 /// These search command lines. A bare shell makes way for its last command, but a session's has to
 /// stay, and must not be found in its place.
 const SEARCHERS: [&str; 2] = ["pgrep", "pkill"];
+/// The words of bash that can change its folder or a variable, or run what does.
+const CHANGERS: &str =
+    ". builtin cd command compgen coproc declare enable eval exec export fc getopts jobs
+    let mapfile popd printf pushd read readarray readonly set source time trap typeset unset wait";
 /// Each shell sets these for itself.
 const SHELLS_OWN: [&str; 5] = ["_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS"];
 /// With one of these bash would not read the prelude, which therefore sets them itself.
@@ -100,9 +104,24 @@ impl<'a> Shell<'a> {
         argv.into_iter().map(OsString::from).chain([text]).collect()
     }
 
+    /// Whether the text only starts one program. Bash then becomes that program, as it does bare.
+    fn changes_nothing(&self, command: &Command) -> bool {
+        let text = self.text.to_string_lossy();
+        let name = text.split(' ').next().unwrap_or_default();
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+        let functions = ["BASH_ENV", &format!("BASH_FUNC_{name}%%")];
+        self.is_bash
+            && !self.is_text_apart
+            && !text.contains([';', '&', '|', '\n', '(', '{', '['])
+            && !name.is_empty()
+            && name.chars().all(is_plain)
+            && !CHANGERS.split_whitespace().any(|it| it == name)
+            && functions.iter().all(|it| variable(command, it).is_none())
+    }
+
     /// Gives the shell its prelude, if it needs one. `command` has all its other variables.
     pub fn prepare(&self, command: &mut Command) -> Result<Option<Prelude>> {
-        if !self.has_prelude() {
+        if !self.has_prelude() || self.changes_nothing(command) {
             return Ok(None);
         }
         let mut script = Vec::new();
@@ -110,10 +129,13 @@ impl<'a> Shell<'a> {
             script.extend(assignment("__execgate_text", self.text));
         }
         if self.reports {
-            script.extend(match self.is_bash {
-                true => &include_bytes!("prelude.bash")[..],
-                false => &include_bytes!("prelude.sh")[..],
-            });
+            let source = match self.is_bash {
+                true => include_str!("prelude.bash"),
+                false => include_str!("prelude.sh"),
+            };
+            // A shell reads slowly, so it is spared comments and indentation.
+            let lines = source.split_inclusive('\n').map(str::trim_start);
+            script.extend(lines.filter(|it| !it.starts_with('#')).flat_map(str::bytes));
         }
         if self.is_bash {
             script.extend(b"unset BASH_ENV\n");

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2016,SC2064
 # Makes bash report its folder and exported variables when it ends. See shell.rs.
 
 # Keeps $? and reports only for the command's own shell.

@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use execgate_gate::proc::view::OwnView;
-use execgate_policy::{Decision, MatchedRule, printable};
+use execgate_gate::proc::view::{OwnView, ProcessView};
+use execgate_policy::{Decision, Host, MatchedRule, printable};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -35,6 +35,9 @@ pub struct CheckArgs {
     /// Answer each JSON line {"command": ...} on stdin with one verdict line
     #[arg(long, group = "input")]
     batch: bool,
+    /// Judge it in the folder, and with the variables, of this session of `exec`
+    #[arg(long, value_name = "NAME", conflicts_with = "batch")]
+    session: Option<String>,
     #[command(flatten)]
     options: CommonOptions,
 }
@@ -68,7 +71,7 @@ struct Checked {
 }
 
 impl Checked {
-    fn new(setup: &Setup, command: &str, view: &OwnView) -> Self {
+    fn new(setup: &Setup, command: &str, view: &dyn Host) -> Self {
         let decided = setup.policy.decide_command(command, &setup.context(view));
         let passes =
             (decided.deferred.as_ref()).map_or(CheckVerdict::Allow, |_| CheckVerdict::Defer);
@@ -148,17 +151,25 @@ impl<'a> CheckReply<'a> {
 }
 
 pub fn main(args: CheckArgs) -> Result<u8> {
-    let setup = Setup::load(&args.options);
+    let setup = match &args.session {
+        Some(name) => super::exec::visit(&args.options, name).map(|(it, all)| (it, Some(all))),
+        None => Setup::load(&args.options).map(|setup| (setup, None)),
+    };
     if let (Err(error), true) = (&setup, args.options.json) {
         print(&json_line(&CheckReply::failure(&format!("{error:#}")))?)?;
     }
+    let (setup, variables) = setup?;
     let here = OwnView {
         cwd: std::env::current_dir().ok(),
     };
     let Some(command) = args.command else {
-        return batch(&setup?, &here).map(|()| 0);
+        return batch(&setup, &here).map(|()| 0);
     };
-    let checked = Checked::new(&setup?, &command, &here);
+    let there = variables.as_deref().map(|environment| ProcessView {
+        environment,
+        ..ProcessView::of(nix::unistd::Pid::this())
+    });
+    let checked = Checked::new(&setup, &command, there.as_ref().map_or(&here, |it| it));
     if args.options.json {
         print(&json_line(&CheckReply::of(&checked))?)?;
     } else {

@@ -105,6 +105,10 @@ enum Verb {
 
 impl Verb {
     fn main(self) -> anyhow::Result<u8> {
+        if let Self::Run(_) | Self::Exec(_) | Self::Shim(_) | Self::Jobs(_) | Self::Mcp(_) = self {
+            // What stays is `execgate VERB`, by which the gate knows the shim.
+            execgate_gate::sys::process::blank_arguments(2).or_log("blanking the arguments");
+        }
         match self {
             Self::Run(args) => run::main(args),
             Self::Exec(args) => exec::main(args),

@@ -134,6 +134,7 @@ pub struct ReplyBody {
     pub stderr_file: Option<String>,
     pub output_error: Option<String>,
     pub command: String,
+    pub cwd: String,
     pub task: Option<String>,
     #[schemars(with = "Option<String>")]
     pub started_at: Option<Timestamp>,
@@ -268,6 +269,7 @@ impl Reply {
             stderr_file: file(Stream::Stderr),
             output_error: record.output_error.clone(),
             command: record.command.clone(),
+            cwd: record.cwd.clone(),
             task: record.task.clone(),
             started_at: record.started_at,
             ended_at: record.ended_at,

@@ -60,14 +60,17 @@ pub fn admit(
     if sink.has_ended() {
         return Ok((sink, None));
     }
+    let now = plan
+        .submitted
+        .as_deref()
+        .filter(|_| !plan.is_judged_at_exec);
+    let at_exec = plan.submitted.clone().filter(|_| plan.is_judged_at_exec);
     if setup.enclosing.is_none() {
         let privileges = Privileges::own();
         let backend = plan.backend.unwrap_or(setup.policy.settings().gate.backend);
         let mut tree = Box::new(Tree::new(setup.policy, places, settings, plan.is_command));
-        let passes = plan
-            .submitted
-            .iter()
-            .all(|text| tree.check(text, &mut sink));
+        tree.check_at_exec(at_exec);
+        let passes = now.iter().all(|text| tree.check(text, &mut sink));
         let filtering = Filtering::Own(
             backend,
             Routing {
@@ -86,11 +89,12 @@ pub fn admit(
         settings,
         places,
         command: plan.is_command.then(|| plan.description.clone()),
+        checked_at_exec: at_exec,
         events: writing.as_raw_fd(),
         wants_allowed: sink.wants_allowed(),
         has_answerer: plan.asking.answerer.is_some(),
     })?;
-    let passes = plan.submitted.as_deref().map_or(Ok(true), nesting::check)?;
+    let passes = now.map_or(Ok(true), nesting::check)?;
     let mut events = Some(LineReader::new(File::from(reading)));
     read_events(&mut events, &mut sink);
     if !passes {

@@ -47,6 +47,8 @@ pub struct Plan {
     pub merges_output: bool,
     /// Shell text that must pass the static check first.
     pub submitted: Option<String>,
+    /// Whether that check waits for the first exec, whose folder and variables are not ours.
+    pub is_judged_at_exec: bool,
     /// Whether this is one agent command rather than an agent.
     pub is_command: bool,
     /// When the command detaches or, for an agent, when its commands do.
@@ -80,6 +82,7 @@ impl Plan {
             takes_stdin: false,
             merges_output: false,
             submitted: None,
+            is_judged_at_exec: false,
             is_command: false,
             background_after: None,
             timeout: None,

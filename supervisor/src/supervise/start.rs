@@ -61,7 +61,10 @@ pub fn start(
         setup.state_dir.clone(),
         setup.policy.settings().jobs.clone(),
     );
-    plan.command.envs(&setup.policy.settings().env);
+    // `exec` has set them already, beneath its session's.
+    if !matches!(plan.io, Io::Capture | Io::Terminal) {
+        plan.command.envs(&setup.policy.settings().env);
+    }
     // An inner execgate would take it from another folder, or in place of the option.
     if workspace::from_variable().is_some() {
         plan.command.env(workspace::VARIABLE, &setup.workspace);
@@ -154,10 +157,12 @@ pub fn start(
 }
 
 fn new_record(setup: &Setup, plan: &Plan) -> JobRecord {
+    let cwd = plan.command.get_current_dir().map(Into::into);
+    let cwd = cwd.or_else(|| env::current_dir().ok());
     JobRecord {
         version: jobs::VERSION,
         command: clip(&plan.description, MAX_DESCRIPTION_BYTES).to_owned(),
-        cwd: env::current_dir().unwrap_or_default().display().to_string(),
+        cwd: cwd.unwrap_or_default().display().to_string(),
         task: setup.task.clone(),
         started_at: Some(Timestamp::now()),
         tty: plan.io == Io::Terminal,

@@ -1,7 +1,9 @@
 //! `exec` as an agent's shell tool: detachment, jobs, output, prompts and the shim.
 
+mod arguments;
 mod detach;
 mod ending;
+mod input;
 mod load;
 mod losses;
 mod output;
@@ -9,6 +11,8 @@ mod owners;
 mod prompts;
 mod records;
 mod reply;
+mod sessions;
+mod sessions_gated;
 mod shim;
 mod under_run;
 mod unwritable;

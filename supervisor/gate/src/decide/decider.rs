@@ -219,6 +219,9 @@ impl Decider {
             || matches!(&judgement.action, DescribedAction::Exec(image) if self.reports_allowed || !image.verified);
         judgement.origin =
             is_reported.then(|| origin_of(&judgement.action, &programs, &view(agent)));
+        if let (Some(origin), Some(text)) = (&mut judgement.origin, &self.submitted) {
+            origin.command = Some(text.clone());
+        }
         for (decision, inner) in decisions {
             judgement.add(decision, inner);
         }

@@ -108,6 +108,8 @@ pub struct Registration {
     pub places: PolicyPlaces,
     /// The text of the one command that the subtree is, unless it holds an agent.
     pub command: Option<String>,
+    /// Shell text whose static check is left for the subtree's first exec.
+    pub checked_at_exec: Option<String>,
     /// The write end of the caller's pipe for events.
     pub events: RawFd,
     pub wants_allowed: bool,

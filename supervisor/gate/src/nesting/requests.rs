@@ -123,7 +123,10 @@ impl Tree {
             }
         }
         self.scopes.inner.push(InnerScope {
-            scope: Scope::new(settings, policy, command.is_some()),
+            scope: Scope {
+                asked_text: registration.checked_at_exec,
+                ..Scope::new(settings, policy, command.is_some())
+            },
             holder,
             policy_bytes,
             wants_allowed: registration.wants_allowed,

@@ -96,6 +96,11 @@ impl Tree {
             || self.report(Pid::this(), &judgement, sink).is_none()
     }
 
+    /// Leaves that check for the first exec, which has the command's own folder and variables.
+    pub fn check_at_exec(&mut self, command: Option<String>) {
+        self.scopes.top.asked_text = command;
+    }
+
     /// If `pid` has submitted shell text that needs approval, notes that the question is to be asked
     /// at the exec which starts the text. Returns whether that is so.
     pub(crate) fn puts_off(&mut self, pid: Pid, judgement: &Judgement) -> bool {

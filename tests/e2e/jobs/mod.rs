@@ -1,9 +1,11 @@
 //! `exec` as an agent's shell tool: detachment, jobs, output, prompts and the shim.
 
+mod arguments;
 mod budget;
 mod cursors;
 mod detach;
 mod ending;
+mod input;
 mod listing;
 mod load;
 mod losses;
@@ -13,6 +15,8 @@ mod parts;
 mod prompts;
 mod records;
 mod reply;
+mod sessions;
+mod sessions_gated;
 mod shim;
 mod under_run;
 mod until;

@@ -58,6 +58,7 @@ pub struct ListJobs {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobStatusCall {
+    /// From run_command.
     pub job_id: String,
     /// A reply's cursor, for only the output after it.
     pub since: Option<String>,
@@ -66,6 +67,7 @@ pub struct JobStatusCall {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WaitForJob {
+    /// From run_command.
     pub job_id: String,
     /// Seconds after which to stop waiting. The job goes on.
     #[serde(alias = "timeout_seconds")]
@@ -82,6 +84,7 @@ pub struct WaitForJob {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SendToJob {
+    /// From run_command.
     pub job_id: String,
     /// What to type before Enter.
     pub text: Option<String>,
@@ -94,6 +97,7 @@ pub struct SendToJob {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KillJob {
+    /// From run_command.
     pub job_id: String,
     /// Seconds between SIGTERM and SIGKILL (5).
     pub grace: Option<f64>,
@@ -105,6 +109,7 @@ pub struct KillJob {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobOutput {
+    /// From run_command.
     pub job_id: String,
     /// Read stderr, not stdout.
     #[serde(default)]

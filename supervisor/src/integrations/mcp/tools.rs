@@ -168,6 +168,7 @@ async fn start_command(caller: &Caller<'_>, run: RunCommand) -> anyhow::Result<E
         seconds_flag("background-after", written.or(Some(caller.patience())))?,
         switch("tty", run.tty),
         flag("session", run.session.as_ref()),
+        switch("here", run.session.is_some() && run.cwd.is_some()),
         flag("until", run.until),
         flag("until-port", run.until_port),
         switch("merge-output", run.merge_output),

@@ -86,7 +86,7 @@ pub async fn send(caller: &Caller<'_>, call: SendToJob) -> Result<Value> {
     flags.extend(call.keys.iter().map(|key| flag("key", Some(key))));
     let operands: Vec<_> = [&*call.job_id]
         .into_iter()
-        .chain(call.text.as_deref())
+        .chain(Some(&*call.text).filter(|text| !text.is_empty() || call.keys.is_empty()))
         .collect();
     ask(caller, "send", &flags, &operands).await
 }

@@ -87,7 +87,8 @@ pub struct SendToJob {
     /// From run_command.
     pub job_id: String,
     /// What to type before Enter.
-    pub text: Option<String>,
+    #[serde(default)]
+    pub text: String,
     /// Or keys: enter, tab, up, down, ctrl-c, ...
     #[serde(default)]
     pub keys: Vec<String>,

@@ -43,15 +43,21 @@ fn every_mcp_tool_keeps_its_schemas_and_needs_no_new_argument() {
         let listed = run(&Scratch::new(), "mcp tools/list {}").json();
         let tools = listed["result"]["tools"].as_array().expect("tools");
         for mut then in json_lines(release.text("tools.jsonl")) {
- let schema = then["inputSchema"].as_object_mut().expect("a schema");
- let required = schema.remove("required").unwrap_or_default();
+            let schema = then["inputSchema"].as_object_mut().expect("a schema");
+            let required = schema.remove("required").unwrap_or_default();
             let name = then["name"].as_str().expect("a name");
             let now = tools.iter().find(|tool| tool["name"] == name).expect(name);
             expect_none(shortfalls(name, &then, now, |field| field == "type"));
-            for argument in now["inputSchema"]["required"].as_array().into_iter().flatten() {
-                assert!(required.as_array().is_some_and(|it| it.contains(argument)), "{name}");
+            for argument in now["inputSchema"]["required"]
+                .as_array()
+                .into_iter()
+                .flatten()
+            {
+                assert!(
+                    required.as_array().is_some_and(|it| it.contains(argument)),
+                    "{name}"
+                );
             }
-}");
         }
     });
 }

@@ -42,13 +42,23 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
     let mut setup = Setup::load(&args.options)?;
     setup.task = Some(match &setup.task {
         Some(name) => task_named(name, args.options.workspace.as_deref())?,
-        None => fresh_run_task()?,
+        None => task_named(&fresh_run_task()?, None)?,
     });
     // The gate finds a harness that something else starts.
     let is_harness = !args.no_prepare && names_harness(args.argv[0].as_ref(), &args.argv[..1]);
     let gate = || version_gate(&args, &setup);
+    let background_after =
+        (args.limits.background_after).or(setup.policy.settings().background_threshold);
     let prepared = is_harness
-        .then(|| prepare(&args.argv, Site::Run, &setup.policy, gate))
+        .then(|| {
+            prepare(
+                &args.argv,
+                Site::Run,
+                &setup.policy,
+                background_after.is_some(),
+                gate,
+            )
+        })
         .flatten();
     let mut agent = Plan::new(&args.argv[0], &args.argv);
     if let Some(prepared) = &prepared {
@@ -56,14 +66,10 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         agent.command = prepared.command();
     }
     let mut plan = Plan {
-        background_after: args
-            .limits
-            .background_after
-            .or(setup.policy.settings().background_threshold),
+        background_after,
         timeout: args.limits.timeout,
         fails_on_refusal: args.limits.fail_on_refusal,
         backend: args.limits.backend(),
-        account: args.user.as_deref().map(Account::named).transpose()?,
         preparing: Some(match (args.no_prepare, is_harness) {
             (true, _) => Preparing::Nothing,
             (false, true) => Preparing::AllButAgent,
@@ -71,12 +77,8 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         }),
         ..agent
     };
-    if let Some(Account { user, .. }) = &plan.account {
-        plan.command
-            .env("HOME", &user.dir)
-            .env("USER", &user.name)
-            .env("LOGNAME", &user.name);
-        setup.home = Some(paths::resolve(&user.dir));
+    if let Some(name) = &args.user {
+        act_as(Account::named(name)?, &mut plan, &mut setup);
     }
     let reply = foreground::supervise(setup, plan, args.options.json)?;
     // The streams are the agent's, so execgate speaks only of what it did itself.
@@ -96,6 +98,17 @@ pub fn main(args: RunArgs) -> anyhow::Result<u8> {
         ));
     }
     Ok(reply.record.exit_status())
+}
+
+/// What `--user` does.
+pub(super) fn act_as(account: Account, plan: &mut Plan, setup: &mut Setup) {
+    let user = &account.user;
+    plan.command
+        .env("HOME", &user.dir)
+        .env("USER", &user.name)
+        .env("LOGNAME", &user.name);
+    setup.home = Some(paths::resolve(&user.dir));
+    plan.account = Some(account);
 }
 
 /// The harness is asked its version under the same policy, task and user as it will work under.

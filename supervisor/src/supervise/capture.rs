@@ -14,7 +14,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::pipe2;
 
-use super::output_log::{Allowance, OutputLog};
+use super::output_log::OutputLogs;
 use super::plan::{Io, Plan};
 use super::terminal::Device;
 use crate::store::jobs::{JobWriter, Stream};
@@ -44,7 +44,7 @@ pub enum CaptureNote {
 
 struct Channel {
     source: Option<File>,
-    log: OutputLog,
+    stream: Stream,
     terminal: Option<Arc<Device>>,
     relay: Option<File>,
     /// How much has been read since the relay failed.
@@ -54,7 +54,7 @@ struct Channel {
 /// The ends that the supervisor keeps, before the thread starts.
 pub struct Pump {
     channels: Vec<Channel>,
-    allowance: Allowance,
+    logs: OutputLogs,
 }
 
 pub struct Capture {
@@ -75,25 +75,19 @@ impl Pump {
         job: &mut JobWriter,
         settings: &JobSettings,
     ) -> io::Result<(Self, [Option<OwnedFd>; 3])> {
-        let allowance = Allowance::new(
-            job.output_cap(settings.max_output_bytes),
-            settings.reply_bytes,
-        );
         let mut pump = Self {
             channels: Vec::new(),
-            allowance,
+logs: OutputLogs::create(job, settings)?,
         };
-        let [out, err] = [Stream::Stdout, Stream::Stderr].map(|stream| job.create_log(stream));
-        let (out, err) = (OutputLog::new(out?), OutputLog::new(err?));
         let streams = match plan.io {
             Io::Terminal => {
                 let device = Arc::new(Device::open()?);
                 let stream = || device.slave.try_clone().map(OwnedFd::from);
                 let streams = [stream()?, stream()?, stream()?];
                 pump.channels.push(Channel {
-                    source: Some(device.master.try_clone()?),
-                    log: out,
-                    terminal: Some(device),
+source: Some(device.master.try_clone()?),
+stream: Stream::Stdout,
+terminal: Some(device),
                     relay: None,
                     undelivered: None,
                 });
@@ -103,10 +97,10 @@ impl Pump {
                 let is_relayed = plan.io == Io::Relay;
                 let relay =
                     |to: BorrowedFd| is_relayed.then(|| to.try_clone_to_owned()).transpose();
-                let first = pump.pipe(out, relay(io::stdout().as_fd())?)?;
+                let first = pump.pipe(Stream::Stdout, relay(io::stdout().as_fd())?)?;
                 let second = match plan.merges_output {
                     true => first.try_clone()?,
-                    false => pump.pipe(err, relay(io::stderr().as_fd())?)?,
+                    false => pump.pipe(Stream::Stderr, relay(io::stderr().as_fd())?)?,
                 };
                 let input = (!plan.takes_stdin).then(|| File::open("/dev/null"));
                 [
@@ -119,12 +113,12 @@ impl Pump {
         Ok((pump, streams))
     }
 
-    fn pipe(&mut self, log: OutputLog, relay: Option<OwnedFd>) -> io::Result<OwnedFd> {
+    fn pipe(&mut self, stream: Stream, relay: Option<OwnedFd>) -> io::Result<OwnedFd> {
         let (source, sink) = pipe2(OFlag::O_CLOEXEC)?;
         self.channels.push(Channel {
             source: Some(unblocked(source)?),
-            log,
-            terminal: None,
+stream,
+terminal: None,
             relay: relay.map(File::from),
             undelivered: None,
         });
@@ -159,25 +153,25 @@ impl Pump {
                 .collect();
             poll(&mut watched, PollTimeout::NONE).or_log("waiting for output");
 
-            let (flushes, was_whole) = (requests.take_all(), self.allowance.error.is_none());
+            let (flushes, was_whole) = (requests.take_all(), self.logs.error.is_none());
             for channel in &mut self.channels {
                 let mut wanted = if flushes.is_empty() { 1 } else { MAX_BUFFERED };
                 while let Some(moved) = (wanted > 0)
-                    .then(|| channel.pump(&mut buffer, &mut self.allowance, notes))
+                    .then(|| channel.pump(&mut buffer, &mut self.logs, notes))
                     .flatten()
                 {
                     wanted = wanted.saturating_sub(moved);
                 }
             }
-            if let Some(error) = self.allowance.error.clone().filter(|_| was_whole) {
+            if let Some(error) = self.logs.error.clone().filter(|_| was_whole) {
                 notes.send(CaptureNote::Dropping(error));
             }
             for flush in flushes {
                 for channel in &mut self.channels {
                     channel.relay = None;
-                    if flush.is_last {
-                        channel.log.seal();
-                    }
+                }
+                if flush.is_last {
+                    self.logs.seal();
                 }
                 notes.send(CaptureNote::Flushed);
             }
@@ -187,12 +181,12 @@ impl Pump {
 
 impl Channel {
     /// The screen comes first, so that it shows whatever a reader has found in the log.
-    fn store(&mut self, chunk: &[u8], allowance: &mut Allowance, notes: &PollSender<CaptureNote>) {
+    fn store(&mut self, chunk: &[u8], logs: &mut OutputLogs, notes: &PollSender<CaptureNote>) {
         let is_news = self
             .terminal
             .as_ref()
             .is_some_and(|device| device.draw(chunk));
-        self.log.write(chunk, allowance);
+        logs.write(self.stream, chunk);
         if is_news {
             notes.send(CaptureNote::Drawn);
         }
@@ -202,7 +196,7 @@ impl Channel {
     fn pump(
         &mut self,
         buffer: &mut [u8],
-        allowance: &mut Allowance,
+        logs: &mut OutputLogs,
         notes: &PollSender<CaptureNote>,
     ) -> Option<usize> {
         let chunk = match self.source.as_mut()?.read(buffer) {
@@ -213,7 +207,7 @@ impl Channel {
             }
             Ok(length) => &buffer[..length],
         };
-        self.store(chunk, allowance, notes);
+self.store(chunk, logs, notes);
         self.undelivered = self.undelivered.map(|bytes| bytes + chunk.len());
         let has_left = |error: &io::Error| {
             [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset].contains(&error.kind())

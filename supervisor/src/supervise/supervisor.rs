@@ -51,6 +51,7 @@ pub struct Supervisor {
     pub state_dir: PathBuf,
     pub on_finish: Vec<String>,
     pub fails_on_refusal: bool,
+    /// The threshold, until the command has been given its overtime.
     pub background_after: Option<Duration>,
     pub detach_at: Option<Instant>,
     pub timeout_at: Option<Instant>,
@@ -99,6 +100,9 @@ pub fn main(
             drop(foreground);
             supervisor.run(signals);
             drop(std::mem::take(&mut supervisor.sink.hook_folders));
+            if let Some(writer) = &supervisor.job {
+                writer.retire(&supervisor.state_dir, &supervisor.record);
+            }
             // Exiting frees it all at once, and closes the record's lock last.
             std::mem::forget(supervisor);
             return 0;
@@ -140,7 +144,9 @@ impl Supervisor {
                 }
             }
             has_more_changes = has_more_changes && self.reap();
-            self.advance();
+            if !self.progress.is_finished {
+                self.advance();
+            }
         }
         self.enforcer.leave();
     }
@@ -243,7 +249,8 @@ impl Supervisor {
                 }
                 self.sink.asker.on_child_ended(pid, exit);
                 self.sink.callbacks.retain(|&callback| callback != pid);
-                self.progress.on_exit(pid, exit.status, is_main);
+                self.progress.on_exit(exit.status, is_main);
+                (self.progress.leftovers).on_exit(pid, exit.status, &self.sink.callbacks);
                 if is_main {
                     self.record.signal = exit.signal;
                     self.sink.history.meters.on_main_exit(exit);
@@ -277,6 +284,12 @@ impl Supervisor {
             (signal, caught.ssi_code, self.enforcer.gate())
         {
             gate.on_let_go_request(Pid::from_raw(caught.ssi_int));
+        } else if let (libc::SIGTERM, libc::SI_QUEUE, Enforcer::Enclosing(_)) =
+            (signal, caught.ssi_code, &self.enforcer)
+        {
+            // The enclosing supervisor is ending this tree too, and has sent its grace.
+            let grace = Duration::from_secs(caught.ssi_int.cast_unsigned().into());
+            self.end_within(grace, JobStatus::Killed, None);
         } else if self.io == Io::Inherit && self.foreground.is_some() {
             if signal != libc::SIGCHLD {
                 self.witnessed.insert(signal, caught.ssi_pid);
@@ -293,6 +306,9 @@ impl Supervisor {
             self.on_foreground_killed();
             return false;
         };
+        if self.foreground.as_ref().is_some_and(|it| it.wants_to_leave) {
+            (self.detach_at, self.background_after) = (Some(Instant::now()), None);
+        }
         let own: Vec<_> = std::iter::from_fn(|| self.on_signal(signals))
             .take(64)
             .collect();
@@ -309,7 +325,7 @@ impl Supervisor {
             return self.end(JobStatus::Killed, Some(signal));
         }
 
-        if self.progress.main_status.is_some() {
+        if self.progress.main_status.is_some() || is_cancel && self.ending.is_some() {
             return;
         }
         // What the terminal or `killpg` sent has reached the main process already.
@@ -340,6 +356,10 @@ impl Supervisor {
     fn on_control(&mut self, request: Control) {
         match request {
             Control::Kill => self.end(JobStatus::Killed, Some(libc::SIGTERM)),
+            Control::EndWithin(grace) => {
+                self.end_within(grace, JobStatus::Killed, Some(libc::SIGTERM))
+            }
+            Control::Signal(signal) => self.signal_tree(signal),
             Control::Terminate(line) => {
                 self.sink.ended.get_or_insert(line);
             }

@@ -1,16 +1,25 @@
 //! `exec` as an agent's shell tool: detachment, jobs, output, prompts and the shim.
 
+mod arguments;
+mod budget;
+mod cursors;
 mod detach;
 mod ending;
+mod input;
+mod listing;
 mod load;
 mod losses;
 mod output;
 mod owners;
+mod parts;
 mod prompts;
 mod records;
 mod reply;
+mod sessions;
+mod sessions_gated;
 mod shim;
 mod under_run;
+mod until;
 mod unwritable;
 mod verbs;
 

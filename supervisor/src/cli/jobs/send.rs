@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::since::Since;
 use super::{find, show};
 use crate::config::setup::CommonOptions;
 use crate::outermost::job_owner;
@@ -26,17 +27,20 @@ pub struct SendArgs {
     /// Do not press Enter
     #[arg(long)]
     no_newline: bool,
+    #[command(flatten)]
+    since: Since,
 }
 
 pub fn main(args: SendArgs, options: &CommonOptions) -> Result<()> {
     let job = find(&args.id, options)?;
+    let since = args.since.cursor(&job)?;
     let input = match args.text {
         Some(text) if args.no_newline => Control::Input(text),
         Some(text) => Control::Input(text + "\n"),
         None => Control::Keys(args.keys),
     };
     let record = send(&job, &input)?;
-    show(job, record, options)
+    show(job, record, since, options)
 }
 
 fn send(job: &Job, input: &Control) -> Result<JobRecord> {

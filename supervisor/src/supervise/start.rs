@@ -9,7 +9,6 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use execgate_gate::launch::Launcher;
 use execgate_gate::launch::confine::Account;
-use execgate_gate::proc::privileges::Privileges;
 use execgate_gate::proc::process::Snapshot;
 use execgate_gate::proc::usage::SUPERVISOR_NAME;
 use execgate_gate::sys::inherited::Descriptors;
@@ -21,14 +20,16 @@ use nix::unistd::{self, Pid};
 
 use super::capture::Pump;
 use super::enforcer;
-use super::foreground_link::ForegroundLink;
+use super::foreground_link::{ForegroundLink, SupervisorMessage};
 use super::lifecycle::Progress;
 use super::plan::{Io, Plan};
-use super::prompt::Prompter;
 use super::supervisor::Supervisor;
+use super::terminal::{self, Terminal};
+use crate::config::policy_stamp::PolicyStamp;
 use crate::config::setup::Setup;
-use crate::config::{confine, workspace};
+use crate::config::{confine, task, workspace};
 use crate::outermost::job_owner;
+use crate::output::lines;
 use crate::output::text::clip;
 use crate::store::jobs::{self, JobRecord, JobStatus, JobWriter};
 
@@ -56,15 +57,24 @@ pub fn start(
     if record.tty {
         let own = || job_owner::name(setup.task.as_deref(), setup.policy.hash());
         record.owner = Some(job_owner::of_this_process()?.unwrap_or_else(own));
+        record.screen = Some(String::new());
+        terminal::describe(&mut plan.command);
     }
     let (state_dir, jobs) = (
         setup.state_dir.clone(),
         setup.policy.settings().jobs.clone(),
     );
-    plan.command.envs(&setup.policy.settings().env);
+    // `exec` has set them already, beneath its session's.
+    if !matches!(plan.io, Io::Capture | Io::Terminal) {
+        plan.command.envs(&setup.policy.settings().env);
+    }
     // An inner execgate would take it from another folder, or in place of the option.
     if workspace::from_variable().is_some() {
         plan.command.env(workspace::VARIABLE, &setup.workspace);
+    }
+    // An inner execgate would take any other name for that of a part.
+    if let (Some(_), Some(task)) = (env::var_os(task::VARIABLE), &setup.task) {
+        plan.command.env(task::VARIABLE, task);
     }
     let user = plan.account.as_ref().map(Account::credentials);
     let (confinement, rights) = confine::prepare(&setup, user)?;
@@ -128,6 +138,9 @@ pub fn start(
     if job.is_some() {
         record.start_ticks = Snapshot::of(main.pid).map_or(0, |main| main.started);
     }
+    if let Some(id) = record.job_id.clone().filter(|_| plan.until.is_some()) {
+        lines::send(foreground, &SupervisorMessage::Started(id)).or_log("naming the job");
+    }
     let after = |delay| Instant::now().checked_add(delay);
     let background_after = plan.background_after.filter(|_| job.is_some());
     Ok(Started::Running(Box::new(Supervisor {
@@ -139,8 +152,11 @@ pub fn start(
         main,
         record,
         job,
+        terminal: capture
+            .as_ref()
+            .and_then(|c| c.terminal.clone())
+            .map(Terminal::new),
         capture,
-        prompter: (plan.io == Io::Terminal).then(|| (Prompter::new(), Privileges::own())),
         state_dir,
         on_finish: jobs.on_finish,
         fails_on_refusal: plan.fails_on_refusal,
@@ -154,16 +170,20 @@ pub fn start(
 }
 
 fn new_record(setup: &Setup, plan: &Plan) -> JobRecord {
+    let cwd = plan.command.get_current_dir().map(Into::into);
+    let cwd = cwd.or_else(|| env::current_dir().ok());
     JobRecord {
         version: jobs::VERSION,
         command: clip(&plan.description, MAX_DESCRIPTION_BYTES).to_owned(),
-        cwd: env::current_dir().unwrap_or_default().display().to_string(),
+        cwd: cwd.unwrap_or_default().display().to_string(),
         task: setup.task.clone(),
+        workspace: Some(setup.workspace.display().to_string()),
+        policy: Some(PolicyStamp::of(&setup.policy)),
         started_at: Some(Timestamp::now()),
         tty: plan.io == Io::Terminal,
         reply_bytes: setup.policy.settings().jobs.reply_bytes,
+        log_budget: (plan.io != Io::Inherit).then_some(setup.policy.settings().jobs.max_log_bytes),
         supervisor_pid: Pid::this().as_raw(),
-
         ..JobRecord::default()
     }
 }

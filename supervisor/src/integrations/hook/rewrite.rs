@@ -3,8 +3,10 @@
 use anyhow::{Result, bail, ensure};
 use execgate_policy::quote;
 
+use super::call_wait::asked_wait;
 use super::harness::ShellTool;
 use super::request::HookRequest;
+use crate::config::clients::CallerWait;
 use crate::output::text::quote_words;
 
 /// How a rewritten command starts execgate.
@@ -33,6 +35,10 @@ pub fn under_gate(request: &HookRequest, gate: &GateCall) -> Result<serde_json::
     };
     let mut words = vec![gate.program.clone(), verb.to_owned()];
     words.extend(gate.flags.iter().cloned());
+    if request.tool == ShellTool::Plain {
+        let wait = asked_wait(request).unwrap_or_else(|| CallerWait::usual(&harness.name));
+        words.push(format!("--caller-waits={wait}"));
+    }
     words.extend(["--", "bash", "-c"].map(String::from));
     words.extend(command.starts_with(['-', '+']).then(|| "--".to_owned()));
     let mut gated = format!("{} {}", quote_words(&words), quote(command));

@@ -1,8 +1,16 @@
 //! Jobs: one folder each under the state folder, with a record, the output and a control pipe.
 
+mod budget;
+mod changes;
+mod cursor;
+mod ending;
+mod log;
 mod record;
 pub(super) mod spare;
 mod survivors;
+mod tails;
+pub mod typing;
+mod until;
 mod writer;
 
 use std::fs::{self, File};
@@ -19,17 +27,22 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::{Deserialize, Serialize};
 
 use crate::store::files::is_locked;
+pub use budget::give_way;
+pub use changes::{Bell, Changes};
+pub use cursor::Cursor;
+pub use ending::{GRACE, MAX_GRACE, end_task, terminate_task};
 use execgate_gate::proc::files::open_regular;
 use execgate_policy::JobSettings;
+pub use log::{Log, Piece};
 pub use record::{Denial, JobRecord, JobStatus, VERSION};
 use record::{boot_id, pid_namespace};
 pub use survivors::{JOB_VARIABLE, in_workspace as processes_in_workspace};
+pub use tails::{MAX_RING_BYTES, Tail, TailWriter};
+pub use until::{Until, Waited};
 pub use writer::{JobWriter, is_unwritable};
 
 const RECORD: &str = "record.json";
 const CONTROL: &str = "control";
-/// Ending a tree takes a few seconds at most, unless a process is stuck in the kernel.
-const END_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
@@ -37,13 +50,23 @@ pub enum Stream {
     Stderr,
 }
 
+impl Stream {
+    pub const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
+}
+
 /// What can be asked of a job's supervisor.
 #[derive(Serialize, Deserialize)]
 pub enum Control {
     Kill,
+    /// Like `Kill`, with this grace.
+    EndWithin(Duration),
+    Signal(i32),
     /// Its task has been ended, with this line.
     Terminate(String),
     Input(String),
+    Keys(Vec<typing::Stroke>),
+    /// Asks, at this time since boot, that the screen be stored.
+    Show(Duration),
 }
 
 fn folder(state_dir: &Path) -> PathBuf {
@@ -133,8 +156,18 @@ impl Job {
         })
     }
 
+    pub fn tails(&self) -> PathBuf {
+        self.folder.join("tails")
+    }
+
     pub fn exists(&self) -> bool {
         self.folder.join(RECORD).exists()
+    }
+
+    /// False only if nothing of it runs. This reads no record: room for the last one is set aside
+    /// until that is written.
+    pub fn may_run(&self) -> bool {
+        self.folder.join(writer::RESERVE).exists()
     }
 
     pub fn read(&self) -> Result<Seen> {
@@ -193,6 +226,11 @@ impl Job {
             record.message = Some(format!("execgate: job {} is lost: {cause}", self.id));
             (record.exit_code, record.prompt) = (None, None);
         }
+        if !is_supervised && record.log_budget.is_some() && !self.log(Stream::Stdout).exists() {
+            let why =
+                "execgate: its output has been deleted to make room; see [jobs] max_log_bytes";
+            record.output_error = Some(why.to_owned());
+        }
         Ok(Seen {
             record,
             locked: is_supervised.then_some(file),
@@ -231,33 +269,15 @@ impl Job {
             .write(true)
             .custom_flags(libc::O_NONBLOCK)
             .open(self.folder.join(CONTROL))?;
-        if matches!(control, Control::Input(_)) {
+        if matches!(
+            control,
+            Control::Input(_) | Control::Keys(_) | Control::Show(_)
+        ) {
             // Input can be longer than a pipe writes in one piece.
             fcntl(&pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
             pipe.lock()?;
         }
         pipe.write_all(format!("{}\n", serde_json::to_string(control)?).as_bytes())
-    }
-
-    /// Ends the job's whole tree and returns once it is gone.
-    pub fn kill(&self) -> Result<JobRecord> {
-        let before = self.read_or_salvage()?.record;
-        self.request(&Control::Kill).or_log("asking a job to end");
-        let record = match self.wait(Some(END_LIMIT), |_| false) {
-            Ok(seen) if seen.is_supervised() => {
-                bail!("job {} has processes that will not end", self.id)
-            }
-            // The caller of an attached command removes its folder.
-            Err(_) if !self.exists() => JobRecord {
-                status: JobStatus::Killed,
-                ..before
-            },
-            seen => seen?.record,
-        };
-        if record.status == JobStatus::Lost || record.leftovers {
-            survivors::kill(&self.id, &record)?;
-        }
-        Ok(record)
     }
 
     pub fn remove(&self) -> io::Result<()> {
@@ -267,25 +287,5 @@ impl Job {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed,
         }
-    }
-}
-
-/// Asks every job of an ended task to end, and returns those jobs.
-pub fn terminate_task(state_dir: &Path, task: &str, line: &str) -> Vec<Job> {
-    let control = Control::Terminate(crate::output::text::clip(line, 600).to_owned());
-    let is_tasks = |seen: Seen| seen.is_supervised() && seen.record.task.as_deref() == Some(task);
-    let jobs = Job::all(state_dir).unwrap_or_default().into_iter();
-    jobs.filter(|job| job.read().is_ok_and(is_tasks) && job.request(&control).is_ok())
-        .collect()
-}
-
-/// Ends every job of an ended task, and waits until they are gone.
-pub fn end_task(state_dir: &Path, task: &str) {
-    let line = "execgate: the task was ended for retrying a blocked command";
-    for job in terminate_task(state_dir, task, line) {
-        job.wait(Some(END_LIMIT), |record| {
-            record.status.is_over() && !record.leftovers
-        })
-        .or_log("waiting for a job to end");
     }
 }

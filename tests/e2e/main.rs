@@ -32,6 +32,7 @@ mod jobs;
 mod known_secrets;
 mod mcp;
 mod mcp_ask;
+mod mcp_jobs;
 mod mcp_undo;
 mod operator;
 mod prepare;

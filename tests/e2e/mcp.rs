@@ -274,7 +274,11 @@ fn one_connection_is_one_task() {
     let job = client.start_job(UNTIL_GO);
     assert_eq!(other.call("list_jobs", json!({}))["jobs"], json!([]));
     assert_eq!(
-        other.call("list_jobs", json!({ "all": true }))["jobs"][0]["job_id"],
+        other.call("list_jobs", json!({ "all": true }))["jobs"],
+        json!([])
+    );
+    assert_eq!(
+        client.call("list_jobs", json!({}))["jobs"][0]["job_id"],
         job
     );
     for status in ["blocked", "blocked", "blocked", "terminated"] {
@@ -463,6 +467,7 @@ fn without_sessions_one_chats_retries_do_not_end_anothers() {
     assert_eq!(client.run("true")["status"], "terminated");
     client.meta["threadId"] = "other".into();
     assert_eq!(client.run("touch go")["status"], "completed");
+    client.meta["threadId"] = Value::Null;
     assert_eq!(
         client.call("wait_for_job", json!({ "job_id": job }))["status"],
         "completed"

@@ -24,7 +24,7 @@ const OWN_TABLES: &[&str] = &[
 /// Tables that are execgate's only if they hold one of these keys. Kesoku files may use the names.
 const SHARED_TABLES: [(&str, &[&str]); 4] = [
     ("secrets", &["mask", "files", "variables", "not_secret"]),
-    ("files", &["protect"]),
+    ("files", &["protect", "hide"]),
     ("approvals", &["command", "timeout_seconds", "unattended"]),
     (
         "undo",
@@ -126,6 +126,7 @@ pub(crate) struct GateTable {
 pub(crate) struct JobsTable {
     pub on_finish: Vec<String>,
     pub max_output_bytes: Option<u64>,
+    pub max_log_bytes: Option<u64>,
     pub reply_bytes: Option<u64>,
 }
 
@@ -153,6 +154,7 @@ pub(crate) struct UndoTable {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct FilesTable {
     pub protect: ListEntries,
+    pub hide: ListEntries,
 }
 
 #[derive(Default, Deserialize)]

@@ -1,6 +1,7 @@
 //! Path globs fixed to one workspace, so that matching a path costs no look at the machine.
 
 use std::collections::VecDeque;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,17 @@ pub(super) struct AnchoredGlob {
     pub wild: Vec<String>,
 }
 
+/// Globs, with what a short search has found that they match.
+pub(crate) struct SearchedGlobs {
+    pub globs: PathGlobs,
+    /// The regular files.
+    pub files: Vec<PathBuf>,
+    /// Whether those are all.
+    pub is_complete: bool,
+    /// Whether a folder matches.
+    pub has_folder: bool,
+}
+
 impl PathGlobs {
     /// Fixes `globs` to a context. One that a policy would not load with matches nothing.
     pub fn new(globs: &[String], context: &Context) -> Self {
@@ -33,27 +45,73 @@ impl PathGlobs {
     }
 
     /// The files of `place`, and those that its symlinks lead to.
-    pub(crate) fn through_links(place: &NamedPlace, context: &Context) -> Self {
+    pub(crate) fn through_links(place: &NamedPlace, context: &Context) -> SearchedGlobs {
+        let (mut files, mut is_complete, mut has_folder) = (Vec::new(), true, false);
+        let mut links_in = |glob: &AnchoredGlob| {
+            let mut entries = glob.entries_from(&glob.start, context.host);
+            let mut targets = Vec::new();
+            for (path, entry) in entries.by_ref().take(MAX_SEARCHED_FOR_LINKS) {
+                match entry {
+                    Entry::Symlink(_) if glob.covers(&path) => {
+                        targets.push(paths::real(context.host, &path));
+                    }
+                    Entry::File { .. } if glob.covers(&path) => files.push(path),
+                    Entry::Folder => has_folder |= glob.covers(&path),
+                    _ => {}
+                }
+            }
+            is_complete &= entries.next().is_none();
+            targets
+        };
         let mut globs = place.anchored(context, false);
-        let mut targets = Vec::new();
-        for glob in &globs {
-            let entries = glob.entries(&glob.start, context.host);
-            let links = entries
-                .take(MAX_SEARCHED_FOR_LINKS)
-                .filter(|(path, entry)| matches!(entry, Entry::Symlink(_)) && glob.covers(path));
-            targets.extend(links.map(|(link, _)| paths::real(context.host, &link)));
-        }
+        let mut targets = Vec::from_iter(globs.iter().flat_map(&mut links_in));
         // A link to a folder above, or to `/dev/null`, does not mean that nothing there may change.
         targets.retain(|target| {
             !target.starts_with("/dev")
                 && !context.workspace.starts_with(target)
                 && !globs.iter().any(|glob| glob.start.starts_with(target))
         });
-        globs.extend(targets.into_iter().map(|start| AnchoredGlob {
-            start,
-            wild: Vec::new(),
-        }));
-        Self(globs)
+        for start in targets {
+            let glob = AnchoredGlob {
+                start,
+                wild: Vec::new(),
+            };
+            links_in(&glob);
+            globs.push(glob);
+        }
+        SearchedGlobs {
+            globs: Self(globs),
+            files,
+            is_complete,
+            has_folder,
+        }
+    }
+
+    /// Whether the last part of a glob matches `name`.
+    pub(crate) fn end_like(&self, name: &OsStr) -> bool {
+        self.0.iter().any(|glob| match glob.wild.last() {
+            Some(last) => glob::matches(last, &bytes::encode(name)),
+            None => glob.start.file_name() == Some(name),
+        })
+    }
+
+    /// The files that match, at `top` or below it.
+    pub(crate) fn files_in<'a>(
+        &'a self,
+        top: &'a Path,
+        host: &'a dyn Host,
+    ) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().flat_map(move |glob| {
+            let top = if glob.start.starts_with(top) {
+                &glob.start
+            } else {
+                top
+            };
+            let entries = glob.entries_from(top, host);
+            let files =
+                entries.filter(|(path, entry)| *entry != Entry::Folder && glob.covers(path));
+            files.map(|(path, _)| path)
+        })
     }
 
     /// Whether a glob matches `path` or a folder above it. `path` is absolute, with its folders
@@ -84,11 +142,17 @@ impl AnchoredGlob {
         let start = start.strip_suffix(b"/").unwrap_or(start);
         match path.as_os_str().as_bytes().strip_prefix(start) {
             Some(rest @ ([] | [b'/', ..])) => {
-                let rest = bytes::encode(std::ffi::OsStr::from_bytes(rest));
+                let rest = bytes::encode(OsStr::from_bytes(rest));
                 starts_with_parts(rest.trim_start_matches('/'), &self.wild, is_partial)
             }
             _ => false,
         }
+    }
+
+    /// `top` itself, and then [`Self::entries`].
+    fn entries_from(&self, top: &Path, host: &dyn Host) -> impl Iterator<Item = (PathBuf, Entry)> {
+        let own = host.entry(top).map(|entry| (top.to_owned(), entry));
+        own.into_iter().chain(self.entries(top, host))
     }
 
     /// What lies below `top` in the folders that could hold a match, shallowest first.

@@ -10,6 +10,7 @@ use execgate_gate::nesting::Preparing;
 use execgate_policy::Backend;
 
 use crate::asking::AskingOptions;
+use crate::store::jobs::Until;
 
 /// A command detaches after this long unless the policy or an option says otherwise.
 pub const DEFAULT_BACKGROUND_AFTER: Duration = Duration::from_secs(300);
@@ -31,7 +32,7 @@ impl Io {
         match self {
             Self::Inherit => Session::Callers,
             Self::Capture | Self::Relay => Session::Own,
-            Self::Terminal => Session::OwnWithTerminal,
+            Self::Terminal => Session::Foreground,
         }
     }
 }
@@ -47,10 +48,14 @@ pub struct Plan {
     pub merges_output: bool,
     /// Shell text that must pass the static check first.
     pub submitted: Option<String>,
+    /// Whether that check waits for the first exec, whose folder and variables are not ours.
+    pub is_judged_at_exec: bool,
     /// Whether this is one agent command rather than an agent.
     pub is_command: bool,
     /// When the command detaches or, for an agent, when its commands do.
     pub background_after: Option<Duration>,
+    /// A reason to detach sooner.
+    pub until: Option<Until>,
     pub timeout: Option<Duration>,
     /// Whether an exit status of 0 becomes 126 if anything was refused.
     pub fails_on_refusal: bool,
@@ -80,8 +85,10 @@ impl Plan {
             takes_stdin: false,
             merges_output: false,
             submitted: None,
+            is_judged_at_exec: false,
             is_command: false,
             background_after: None,
+            until: None,
             timeout: None,
             fails_on_refusal: false,
             backend: None,

@@ -40,13 +40,14 @@ pub struct SupervisorSink {
     pub ended: Option<String>,
     /// Why the audit log has begun to lose entries, until somebody has been told.
     pub log_fault: Option<String>,
+    /// A yes for the task holds for all its parts, so questions are asked in its name.
+    task: Option<String>,
     /// Its name as an owner of jobs.
     owner: String,
     state_dir: PathBuf,
     /// Configured commands that are still running. They are children, but not part of the tree.
     pub callbacks: Vec<Pid>,
-    /// The processes that are collecting a job, with their start times.
-    job_waiters: Vec<(Pid, u64)>,
+    pub has_waited_for_job: bool,
     pub hook_folders: HookFolders,
 }
 
@@ -93,10 +94,11 @@ impl SupervisorSink {
             blocked: None,
             ended: ended.map(|why| format!("execgate: {why}")),
             log_fault: None,
+            task: setup.task.clone(),
             owner,
             state_dir: setup.state_dir.clone(),
             callbacks: Vec::new(),
-            job_waiters: Vec::new(),
+            has_waited_for_job: false,
             hook_folders: HookFolders::default(),
         })
     }
@@ -110,15 +112,6 @@ impl SupervisorSink {
         let is_new = |pid: &Pid| !self.callbacks.contains(pid);
         let approvers: Vec<_> = self.asker.children().filter(is_new).collect();
         self.callbacks.extend(approvers);
-    }
-
-    /// Whether a process of the tree is collecting a job.
-    pub fn waits_for_job(&mut self) -> bool {
-        let is_running = |&(pid, started): &(Pid, u64)| {
-            Snapshot::of(pid).is_some_and(|now| now.started == started && !now.is_zombie)
-        };
-        self.job_waiters.retain(is_running);
-        !self.job_waiters.is_empty()
     }
 
     /// Records a refusal and returns the line for the agent.
@@ -187,10 +180,7 @@ impl Sink for SupervisorSink {
                     .filter(|recorder| recorder.is_counting());
                 counting?.command_started(&command.key);
             }
-            &Event::WaitsForJob(pid, started) => {
-                self.waits_for_job();
-                self.job_waiters.push((Pid::from_raw(pid), started));
-            }
+            Event::WaitsForJob(..) => self.has_waited_for_job = true,
             Event::Asking(order) => self.asker.on_event(order),
             Event::TaskEnded(line) => self.ended = Some(line.clone()),
         }
@@ -208,7 +198,7 @@ impl Sink for SupervisorSink {
     fn ask(&mut self, question: Question, author: &Author, reply: Responder<Answer>) {
         let command = author.command.as_ref().map(|command| command.key.as_str());
         if let Some(recorder) = &mut self.recorder {
-            (self.asker).ask(question, (author.task.as_deref(), command), reply, recorder);
+            (self.asker).ask(question, (self.task.as_deref(), command), reply, recorder);
         }
     }
 
@@ -250,6 +240,11 @@ impl Sink for SupervisorSink {
             }
             Request::Secrets(note) => {
                 self.history.on_secrets(note);
+                send_reply(reply, Ok(()));
+            }
+            Request::PartHistory(record) => {
+                self.steps.note_part_key(&record.key, author);
+                self.history.on_part_record(*record, author);
                 send_reply(reply, Ok(()));
             }
             Request::Steps(request) => self.steps.serve(request, author, reply),

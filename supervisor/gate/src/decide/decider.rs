@@ -129,6 +129,14 @@ pub struct Decider {
 }
 
 impl Decider {
+    pub fn in_force(&self) -> impl Iterator<Item = &ActivePolicy> {
+        self.policies.iter().map(|(active, _)| &**active)
+    }
+
+    pub fn hides_files(&self) -> bool {
+        self.in_force().any(|active| active.policy.hides_files())
+    }
+
     /// None if it is too much work for the gate's own thread.
     pub fn decide_quickly(&self, action: DescribedAction) -> Option<Judgement> {
         let bytes = match &action {
@@ -219,6 +227,9 @@ impl Decider {
             || matches!(&judgement.action, DescribedAction::Exec(image) if self.reports_allowed || !image.verified);
         judgement.origin =
             is_reported.then(|| origin_of(&judgement.action, &programs, &view(agent)));
+        if let (Some(origin), Some(text)) = (&mut judgement.origin, &self.submitted) {
+            origin.command = Some(text.clone());
+        }
         for (decision, inner) in decisions {
             judgement.add(decision, inner);
         }

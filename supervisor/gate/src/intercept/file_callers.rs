@@ -2,13 +2,17 @@
 //! so its open memory, its policies and its author are kept from one call to the next.
 
 use std::collections::HashMap;
+use std::ffi::{CStr, OsStr};
 use std::fs::File;
+use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
-use crate::decide::{Author, Decider};
+use crate::decide::{ActivePolicy, Author, Decider};
 use crate::proc::file_call::FileCall;
 use crate::proc::place::PathResolver;
 use crate::proc::privileges::with_file_ids;
@@ -51,14 +55,36 @@ impl FileCaller {
             Some(resolver) => {
                 with_file_ids(self.decider.ids, || syscall.describe(arguments, resolver))?
             }
-            None => syscall.unseen("a process could not be inspected")?,
+            None => syscall.unseen(arguments, "a process could not be inspected")?,
         };
         Some((change, self.decider.clone()))
+    }
+
+    /// Whether a read is of no hidden file, as far as its name or one look at it can tell.
+    fn clears(&self, (start, address, flags): (RawFd, u64, i32)) -> Option<bool> {
+        let resolver = self.resolver.as_ref()?;
+        let mut room = [0; 256];
+        let length = resolver.memory.read_at(&mut room, address).ok()?;
+        let path = CStr::from_bytes_until_nul(&room[..length]).ok()?;
+        let name = OsStr::from_bytes(path.to_bytes().rsplit(|&byte| byte == b'/').next()?);
+        let indexes = || self.decider.in_force().filter_map(ActivePolicy::hidden);
+        // Programs that walk a tree, and so open the most files, follow no symlinks.
+        if flags & libc::O_NOFOLLOW != 0 && indexes().all(|index| index.clears_name(name)) {
+            return Some(true);
+        }
+        let status = with_file_ids(self.decider.ids, || resolver.glance(start, path))?.ok();
+        Some(indexes().all(|index| index.clears(name, status.as_ref())))
     }
 }
 
 impl FileCallers {
-    /// None if the call can change no file.
+    /// Whether the call is a read that needs no decision. False only means that it has to be described.
+    pub fn is_harmless_read(&self, thread: Pid, syscall: FileSyscall, arguments: &Syscall) -> bool {
+        let clears = |read| self.known.get(&thread)?.clears(read);
+        syscall.plain_read(arguments).and_then(clears) == Some(true)
+    }
+
+    /// None if the call can change no file, and reads no hidden one.
     pub fn describe(
         &mut self,
         thread: Pid,
@@ -69,6 +95,11 @@ impl FileCallers {
         self.release_at
             .get_or_insert_with(|| Instant::now() + HOLDING_TIME);
         let (change, decider) = self.read(thread, syscall, arguments, decider)?;
+        if let FileCall::Read(file) = &change
+            && !decider.in_force().any(|active| active.may_hide(file))
+        {
+            return None;
+        }
         if change.moves_folder() {
             let until = *self.folder_moves_until.insert(Instant::now() + MOVING_TIME);
             let resolvers = self
@@ -116,6 +147,9 @@ impl FileCallers {
         let mut resolver = with_file_ids(decider.ids, || {
             PathResolver::open(thread, retained.flatten())
         });
+        if let Ok(resolver) = &mut resolver {
+            resolver.minds_reads = decider.hides_files();
+        }
         if let (Ok(resolver), Some(until)) = (&mut resolver, self.folder_moves_until) {
             resolver.distrust_folders_until(until);
         }

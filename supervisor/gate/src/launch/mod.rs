@@ -31,6 +31,8 @@ use confine::{Account, Confinement};
 #[derive(Clone, Copy)]
 pub struct Routing {
     pub signals: WatchedSignals,
+    /// Whether the policy hides files.
+    pub reads: bool,
     pub privileges: Privileges,
 }
 
@@ -39,6 +41,7 @@ impl Routing {
         Extras {
             every_kill: self.signals == WatchedSignals::All,
             id_changes: self.privileges.loses_other_users(),
+            reads: self.reads,
         }
     }
 }
@@ -49,6 +52,8 @@ pub enum Filtering {
     /// The enclosing execgate's filter applies. If signals are given, a second filter sends every
     /// `kill` to the enclosing supervisor, which traces this tree.
     Enclosing(WatchedSignals),
+    /// The same, and a third filter sends it every read.
+    EnclosingWithReads,
 }
 
 /// The session that the first process runs in.
@@ -57,8 +62,8 @@ pub enum Session {
     /// The session of execgate's caller, with the streams left as they were.
     Callers,
     Own,
-    /// Its own, whose controlling terminal is its stdin.
-    OwnWithTerminal,
+    /// The supervisor's, in the foreground of that session's terminal, which is its stdin.
+    Foreground,
 }
 
 /// What the new process tells the supervisor.
@@ -117,12 +122,14 @@ impl Launcher<'_> {
 
     fn become_main(self, line: &OwnedFd) -> Result<u8> {
         prctl::set_dumpable(true)?;
-        if self.session != Session::Callers {
+        if self.session == Session::Own {
             unistd::setsid()?;
         }
         let [stdin, stdout, stderr] = &self.streams;
-        if let (Session::OwnWithTerminal, Some(terminal)) = (self.session, stdin) {
-            sys::terminal::make_controlling(terminal)?;
+        if let (Session::Foreground, Some(terminal)) = (self.session, stdin) {
+            unistd::setpgid(Pid::this(), Pid::this())?;
+            // SIGTTOU is still blocked.
+            unistd::tcsetpgrp(terminal, Pid::this())?;
         }
         stdin.as_ref().map(unistd::dup2_stdin).transpose()?;
         stdout.as_ref().map(unistd::dup2_stdout).transpose()?;
@@ -135,6 +142,10 @@ impl Launcher<'_> {
             Filtering::Enclosing(WatchedSignals::None) => {}
             Filtering::Enclosing(WatchedSignals::ToEveryone | WatchedSignals::All) => {
                 seccomp::load(routes::TRACED_KILLS)?
+            }
+            Filtering::EnclosingWithReads => {
+                seccomp::load(routes::TRACED_KILLS)?;
+                seccomp::load(routes::TRACED_READS)?
             }
         }
         self.confinement.enter(self.account)?;

@@ -7,10 +7,11 @@ use execgate_policy::Policy;
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
+use super::parts::task_inside;
 use super::protocol::{NestedRequest, Registration};
 use super::scopes::{InnerScope, Scope};
 use super::tree::Tree;
-use crate::decide::{Event, InnerAsker, Sink, contained};
+use crate::decide::{ActivePolicy, Event, InnerAsker, Sink, contained};
 use crate::proc::privileges::{FileIds, with_file_ids};
 use crate::proc::process::{self, Snapshot};
 use crate::proc::roles::{self, ProcessRole};
@@ -77,7 +78,7 @@ impl Tree {
         sink: &mut dyn Sink,
     ) -> Result<bool> {
         let Registration {
-            settings,
+            mut settings,
             places,
             command,
             ..
@@ -95,6 +96,9 @@ impl Tree {
         .context("cannot open the pipe for refusals")?;
 
         let around = &self.scopes.nearest(lineage).settings;
+        // Any command can start an execgate, so its word for its task is not enough.
+        let own = |name: &str| task_inside(around.task.as_deref(), name);
+        settings.task = (settings.task.as_deref().map(own)).or_else(|| around.task.clone());
         let mut policy = None;
         let protects_own_log = !around.is_usual_log(&settings.audit_file)
             && places.protected.contains(&settings.audit_file);
@@ -112,7 +116,11 @@ impl Tree {
         let watched = policy
             .as_ref()
             .map(|active| active.policy.watched_signals());
-        let traces_signals = watched.is_some_and(|watched| watched > self.routed_signals);
+        // Reads that the outermost filter does not route come by way of tracing too.
+        let hides =
+            |it: &Option<Arc<ActivePolicy>>| it.as_ref().is_some_and(|it| it.policy.hides_files());
+        let traces_signals = watched.is_some_and(|watched| watched > self.routed_signals)
+            || hides(&policy) && !hides(&self.scopes.top.policy);
         if let Some(text) = &command {
             self.roles
                 .lock()
@@ -123,7 +131,10 @@ impl Tree {
             }
         }
         self.scopes.inner.push(InnerScope {
-            scope: Scope::new(settings, policy, command.is_some()),
+            scope: Scope {
+                asked_text: registration.checked_at_exec,
+                ..Scope::new(settings, policy, command.is_some())
+            },
             holder,
             policy_bytes,
             wants_allowed: registration.wants_allowed,

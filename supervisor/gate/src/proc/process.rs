@@ -129,7 +129,21 @@ pub fn is_harness(pid: Pid) -> bool {
 }
 
 pub fn argv(pid: Pid) -> Vec<String> {
-    strings(&read(pid, "cmdline").unwrap_or_default()).collect()
+    let mut block = read(pid, "cmdline").unwrap_or_default();
+    // Arguments that a process has blanked are not thousands of empty ones.
+    if block.ends_with(&[0; 3]) {
+        block.truncate(block.iter().rposition(|&it| it != 0).map_or(0, |at| at + 1));
+    }
+    strings(&block).collect()
+}
+
+/// What tells one open pipe, terminal or file from another.
+pub type Stream = (u64, u64);
+
+/// None for a descriptor that is closed or leads to `/dev/null`.
+pub fn stream(pid: Pid, fd: RawFd) -> Option<Stream> {
+    let open = fs::metadata(file(pid, &format!("fd/{fd}"))).ok()?;
+    (open.rdev() != libc::makedev(1, 3)).then(|| (open.dev(), open.ino()))
 }
 
 /// Opens a process's pipe or its user's terminal for writing without waiting. Anything else is an

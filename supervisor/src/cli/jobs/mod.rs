@@ -4,15 +4,18 @@ mod kill;
 mod list;
 mod output;
 mod prune;
+mod reach;
 mod send;
+mod since;
 mod wait;
 
 use anyhow::Result;
 
-use crate::config::setup::{self, CommonOptions};
+use crate::config::setup::CommonOptions;
 use crate::output::printer;
 use crate::report::reply::Reply;
-use crate::store::jobs::{Job, JobRecord};
+use crate::store::jobs::{Cursor, Job, JobRecord, Waited};
+use reach::find;
 
 #[derive(clap::Args)]
 #[command(mut_args = only_what_jobs_use)]
@@ -23,11 +26,18 @@ pub struct JobsArgs {
     options: CommonOptions,
 }
 
-/// A caller may pass the same options to every verb, so the others are accepted but not shown.
+/// A caller may pass the same options to every verb. Those of the audit log are not shown, since no
+/// verb here logs anything.
 fn only_what_jobs_use(arg: clap::Arg) -> clap::Arg {
     match arg.get_id().as_str() {
         "json" => arg.global(true),
-        "task" => arg.global(true).help("List only this task's jobs"),
+        "task" => arg
+            .global(true)
+            .help("Only the jobs of this task and of its parts"),
+        "workspace" => arg.global(true).help("Only the jobs in this folder"),
+        "policy" => arg
+            .global(true)
+            .help("Have `list` mark the jobs that run under another policy than this"),
         _ => arg.global(true).hide(true),
     }
 }
@@ -36,16 +46,16 @@ fn only_what_jobs_use(arg: clap::Arg) -> clap::Arg {
 #[command(defer = true)]
 enum JobsAction {
     /// List jobs, oldest first
-    List,
+    List(list::ListArgs),
     /// Show how a job stands, with the head and tail of its output
     Status(wait::StatusArgs),
     /// Print a job's whole output: its stdout on stdout, and its stderr on stderr
     Output(output::OutputArgs),
-    /// Sleep until a job ends or asks for input, and exit as it did (75 if it still runs)
+    /// Sleep until a job ends, asks for input or gives you another reason, and exit as it did (75 if it still runs)
     Wait(wait::WaitArgs),
     /// Type a line into a job that was started with --tty
     Send(send::SendArgs),
-    /// End a job's whole process tree, and return once it is gone
+    /// End a job, or all of a task's, and return once the processes are gone
     Kill(kill::KillArgs),
     /// Delete the records and output of jobs that have ended
     Prune(prune::PruneArgs),
@@ -53,9 +63,9 @@ enum JobsAction {
 
 pub fn main(JobsArgs { action, options }: JobsArgs) -> Result<u8> {
     match action {
-        JobsAction::List => list::main(&options)?,
+        JobsAction::List(args) => list::main(&args, &options)?,
         JobsAction::Status(args) => wait::status(&args, &options)?,
-        JobsAction::Output(args) => output::main(&args, &options)?,
+        JobsAction::Output(args) => return output::main(&args, &options),
         JobsAction::Wait(args) => return wait::main(&args, &options),
         JobsAction::Send(args) => send::main(args, &options)?,
         JobsAction::Kill(args) => kill::main(&args, &options)?,
@@ -64,14 +74,9 @@ pub fn main(JobsArgs { action, options }: JobsArgs) -> Result<u8> {
     Ok(0)
 }
 
-/// Every verb that is given an id gets its job here.
-fn find(id: &str, _options: &CommonOptions) -> Result<Job> {
-    Job::find(&setup::state_dir()?, id)
-}
-
 /// Says how a job stands after a verb has changed it.
-fn show(job: Job, record: JobRecord, options: &CommonOptions) -> Result<()> {
-    let reply = Reply::new(record.redacted(), Some(job));
+fn show(job: Job, record: JobRecord, since: Cursor, options: &CommonOptions) -> Result<()> {
+    let reply = Reply::after_wait(Waited::at_once(&job, record.redacted())?, job, since, None);
     match options.json {
         true => reply.print(true),
         false => printer::print(&list::summary(&reply.record)),

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::config::policy_stamp::PolicyStamp;
 use crate::secrets::redact;
 
 pub const VERSION: u32 = 1;
@@ -85,6 +86,9 @@ pub struct JobRecord {
     pub command: String,
     pub cwd: String,
     pub task: Option<String>,
+    pub workspace: Option<String>,
+    /// The policy that it started under.
+    pub policy: Option<PolicyStamp>,
     /// Which supervised trees may type into it: see `outermost::job_owner`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
@@ -92,9 +96,22 @@ pub struct JobRecord {
     pub ended_at: Option<Timestamp>,
     /// Whether the main process has left others running.
     pub leftovers: bool,
+    /// The highest exit status among those, once they have all ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leftovers_exit_code: Option<u8>,
+    /// How many times `jobs kill --signal` has been carried out.
+    pub signals: u64,
     pub tty: bool,
-    /// The last line of output, while the command waits for input.
+    /// What it asks, while the command waits for input.
     pub prompt: Option<String>,
+    /// Whether it only takes keys beside its work, as a test watcher does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_prompt_optional: bool,
+    /// What its terminal showed when this was stored: see `Job::present_screen`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub screen: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub screen_asked_at: Option<std::time::Duration>,
     /// How many times input has been sent.
     pub inputs: u64,
     pub denials: Vec<Denial>,
@@ -111,6 +128,9 @@ pub struct JobRecord {
     pub audit_error: Option<String>,
     /// The most of each stream that a reply holds.
     pub reply_bytes: u64,
+    /// What ended jobs' logs may take before this one's go. Without it they stay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_budget: Option<u64>,
     pub supervisor_pid: i32,
     pub pid: i32,
     /// With `boot_id`, `pid_namespace` and `pid`, this names the main process for good.
@@ -144,6 +164,11 @@ impl JobRecord {
             denial.argv = redact::words(&denial.argv);
         }
         self
+    }
+
+    /// Whether any of its processes may still print.
+    pub fn goes_on(&self) -> bool {
+        !self.status.is_over() || self.leftovers
     }
 
     /// The status that a call which reports this record exits with.

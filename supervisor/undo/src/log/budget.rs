@@ -225,6 +225,23 @@ impl Store {
         (held.largest, held.copied.saturating_add(held.linked))
     }
 
+    /// The room that the versions of each task's ended steps take.
+    pub fn held_by_task(&self) -> Result<HashMap<String, u64>> {
+        let (steps, mut held) = (self.load()?.steps, HashMap::new());
+        held.extend(
+            steps
+                .iter()
+                .filter_map(|step| Some((step.header.task.clone()?, 0))),
+        );
+        for version in by_worth(&steps) {
+            let task = version.step.header.task.as_ref();
+            if let Some(bytes) = task.and_then(|task| held.get_mut(task)) {
+                *bytes += version.bytes;
+            }
+        }
+        Ok(held)
+    }
+
     /// Gives up versions of at least `least` bytes until `wanted` bytes are free. Returns whether
     /// any went.
     pub fn make_room(&self, wanted: u64, least: u64) -> bool {
@@ -233,7 +250,11 @@ impl Store {
             return false;
         }
         self.drop_spare_copies();
-        let log = self.holds_any_of(least).then(|| self.load().ok()).flatten();
+        if !self.holds_any_of(least) {
+            return false;
+        }
+        self.make_way(wanted, 0);
+        let log = self.load().ok();
         let may_go = |one: &StoredVersion| {
             let is_helpful =
                 one.worth == Worth::Remakeable || one.bytes >= least.max(TINY_BYTES + 1);

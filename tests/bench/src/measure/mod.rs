@@ -3,8 +3,10 @@
 mod fairness;
 mod going_back;
 mod growth;
+mod jobs;
 mod keeping;
 mod race;
+mod reads;
 mod real_work;
 mod report;
 mod rows;
@@ -32,6 +34,9 @@ pub struct Args {
     /// The least that keeping files can cost, called as `KEEP STORE COMMAND...`
     #[arg(long, value_parser = existing)]
     keep: Option<String>,
+    /// The least that seeing every read can cost, called as `READS COMMAND...`
+    #[arg(long, value_parser = existing)]
+    reads: Option<String>,
     /// The folder whose copy the files row deletes and rewrites
     #[arg(long, value_parser = existing, default_value = "/usr/include")]
     tree: String,
@@ -75,11 +80,13 @@ enum Row {
     Growth,
     Fairness,
     Files,
+    Reads,
     Undo,
     History,
     GoingBack,
     Snapshot,
     Report,
+    Jobs,
 }
 
 struct Bench<'a> {
@@ -127,11 +134,13 @@ pub fn main(args: &Args) -> Result<()> {
             Row::Growth => bench.growth(),
             Row::Fairness => bench.fairness(),
             Row::Files => bench.files(),
+            Row::Reads => bench.reads(),
             Row::Undo => bench.undo(),
             Row::History => bench.history(),
             Row::GoingBack => bench.going_back(),
             Row::Snapshot => bench.snapshot(),
             Row::Report => bench.task_report(),
+            Row::Jobs => bench.jobs(),
         }
         .context("a row could not be measured")?;
     }

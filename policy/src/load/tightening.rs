@@ -67,7 +67,10 @@ fn repair(path: &str, value: &DeValue, has_allowlist: bool) -> Option<String> {
         | "shell.blocklist_globs"
         | "shell.blocklist_patterns"
         | "shell.forbidden_patterns"
-| "files.protect" | "files.hide" | "secrets.files" | "secrets.variables" => None,
+        | "files.protect"
+        | "files.hide"
+        | "secrets.files"
+        | "secrets.variables" => None,
         "allow" | "shell.allowed_commands" | "shell.allowlist_patterns" => unless(
             has_allowlist,
             "it cannot add to another file's list, so give this file mode = \"allowlist\" or remove it",

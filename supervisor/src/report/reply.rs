@@ -1,12 +1,8 @@
 //! A call's result: the record with a bounded head and tail of the output.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use anyhow::Context;
-use execgate_gate::proc::files::open_regular;
 use execgate_gate::sys::trace::Harmless;
 use execgate_undo::model::ChangeCounts;
 use jiff::Timestamp;
@@ -96,7 +92,7 @@ impl Reply {
 
     /// A reply with the output after `since`, for a caller that has waited for `until`, if anything.
     pub fn after_wait(mut waited: Waited, job: Job, since: Cursor, until: Option<&Until>) -> Self {
-waited.record.screen = job.present_screen(&waited.record);
+        waited.record.screen = job.present_screen(&waited.record);
         let mut reply = Self::without_output(waited.record, Some(job));
         reply.take_output(&waited.logs, since);
         reply.news = until.map(|until| until.news(waited.matched.is_some()));

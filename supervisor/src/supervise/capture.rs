@@ -77,7 +77,7 @@ impl Pump {
     ) -> io::Result<(Self, [Option<OwnedFd>; 3])> {
         let mut pump = Self {
             channels: Vec::new(),
-logs: OutputLogs::create(job, settings)?,
+            logs: OutputLogs::create(job, settings)?,
         };
         let streams = match plan.io {
             Io::Terminal => {
@@ -85,9 +85,9 @@ logs: OutputLogs::create(job, settings)?,
                 let stream = || device.slave.try_clone().map(OwnedFd::from);
                 let streams = [stream()?, stream()?, stream()?];
                 pump.channels.push(Channel {
-source: Some(device.master.try_clone()?),
-stream: Stream::Stdout,
-terminal: Some(device),
+                    source: Some(device.master.try_clone()?),
+                    stream: Stream::Stdout,
+                    terminal: Some(device),
                     relay: None,
                     undelivered: None,
                 });
@@ -117,8 +117,8 @@ terminal: Some(device),
         let (source, sink) = pipe2(OFlag::O_CLOEXEC)?;
         self.channels.push(Channel {
             source: Some(unblocked(source)?),
-stream,
-terminal: None,
+            stream,
+            terminal: None,
             relay: relay.map(File::from),
             undelivered: None,
         });
@@ -207,7 +207,7 @@ impl Channel {
             }
             Ok(length) => &buffer[..length],
         };
-self.store(chunk, logs, notes);
+        self.store(chunk, logs, notes);
         self.undelivered = self.undelivered.map(|bytes| bytes + chunk.len());
         let has_left = |error: &io::Error| {
             [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset].contains(&error.kind())

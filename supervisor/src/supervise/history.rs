@@ -207,7 +207,7 @@ impl TreeHistory {
     }
 
     pub fn on_secrets(&self, note: crate::store::history::SecretsNote) {
-        if let Some(writer) = &self.writer {
+        if let Some(Destination::File(writer)) = &self.writer {
             writer.add(None, Happening::Secrets(note));
         }
     }

@@ -1,7 +1,6 @@
 //! Verbs, options, exit statuses, JSON fields and MCP tools.
 
 use execgate_tests::Scratch;
-use serde_json::Value;
 
 use super::{each_release, expect_none, json_lines, repeat, run, shortfalls};
 

@@ -7,7 +7,7 @@ use execgate_policy::{Decision, MatchedRule};
 use crate::config::setup::Setup;
 use crate::outermost::{self, Request};
 use crate::recording::command_text::for_people;
-use crate::store::history::{CommandStart, Happening, HistoryWriter, RuleMatch, SecretsNote};
+use crate::store::history::{CommandStart, Happening, HistoryWriter, RuleMatch};
 
 /// None inside a supervised tree.
 pub fn history_writer(setup: &Setup) -> Option<HistoryWriter> {
@@ -37,16 +37,6 @@ pub fn record_hook_refusal(setup: &Setup, key: &str, command: &str, refusal: &Ma
             Some(writer) => writer.add(Some(key), Happening::Match(matched)),
             None => outermost::tell(&Request::HookRefused(key.to_owned(), matched.into())),
         }
-    }
-}
-
-/// Has the report list these secrets.
-#[expect(dead_code, reason = "for the callers of `Secrets::masker`")]
-pub fn record_secrets(setup: &Setup, note: SecretsNote) {
-    match history_writer(setup) {
-        _ if note.hidden.is_empty() && note.landed.is_empty() => {}
-        Some(writer) => writer.add(None, Happening::Secrets(note)),
-        None => outermost::tell(&Request::Secrets(note)),
     }
 }
 

@@ -8,4 +8,5 @@ pub mod command_text;
 pub mod history;
 pub mod recorder;
 mod retries;
+pub mod secrets;
 pub mod undo_entry;

@@ -1,8 +1,6 @@
 //! After a command, tells the agent if it destroyed much, anything outside the workspace, or
 //! anything that cannot be brought back.
 
-use std::fs::OpenOptions;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::Result;
@@ -18,7 +16,7 @@ use crate::outermost::changes;
 use crate::outermost::{self, Request};
 use crate::output::text::clip;
 use crate::report::changes::describe_counts;
-use crate::store::files::create_private_folder;
+use crate::store::tasks::mark_as_told;
 
 /// Enough for the command's own step to be among them when servers and others run beside it.
 const NEWEST_STEPS: usize = 5;
@@ -44,7 +42,7 @@ pub fn news(request: &HookRequest, options: &CommonOptions) -> Result<Option<Str
     let state_dir = setup::state_dir()?;
     let steps = listing.steps.iter().rev();
     let lines: Vec<_> = steps
-        .filter(|step| is_worth_telling(step) && mark_as_told(&state_dir, step))
+        .filter(|step| is_worth_telling(step) && mark_as_told(&state_dir, &step.step))
         .map(describe)
         .chain(outermost::try_ask(&Request::MemoryNews).flatten())
         .collect();
@@ -75,15 +73,6 @@ fn is_worth_telling(step: &StepSummary) -> bool {
             >= MANY_BYTES;
     let stands = step.actor == Actor::Command && !step.undone;
     stands && (is_much || !step.complete || losses(step).any(is_grave))
-}
-
-/// False if it has been told already. The mark lies among the tasks' records, and goes with them.
-fn mark_as_told(state_dir: &Path, step: &StepSummary) -> bool {
-    let folder = state_dir.join("tasks");
-    let mark = folder.join(format!("{}.told", step.step));
-    let made = create_private_folder(&folder)
-        .and_then(|()| OpenOptions::new().write(true).create_new(true).open(mark));
-    made.err().map(|error| error.kind()) != Some(ErrorKind::AlreadyExists)
 }
 
 fn describe(step: &StepSummary) -> String {

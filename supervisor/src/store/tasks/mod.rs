@@ -3,6 +3,8 @@
 mod record;
 mod store;
 
+use std::fs::OpenOptions;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::Result;
@@ -12,7 +14,7 @@ pub use record::TaskRecord;
 pub use store::TaskStore;
 
 use crate::output::text::clip;
-use crate::store::files::Patience;
+use crate::store::files::{Patience, create_private_folder};
 use execgate_policy::printable;
 use execgate_policy::quote;
 
@@ -235,4 +237,14 @@ mod tests {
             assert_eq!(task.ended().unwrap(), None);
         }
     }
+}
+
+/// False if the agent has been told of `subject` already. The mark lies among the tasks' records,
+/// and goes with them.
+pub fn mark_as_told(state_dir: &Path, subject: &str) -> bool {
+    let folder = state_dir.join("tasks");
+    let mark = folder.join(format!("{subject}.told"));
+    let made = create_private_folder(&folder)
+        .and_then(|()| OpenOptions::new().write(true).create_new(true).open(mark));
+    made.err().map(|error| error.kind()) != Some(ErrorKind::AlreadyExists)
 }

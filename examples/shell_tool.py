@@ -47,9 +47,9 @@ class Shell:
 def describe(reply: Reply) -> str:
     """What to tell the model. Refusals are listed even if the command hid its stderr."""
     refusals = [f"refused: {denial['message']}" for denial in reply["denials"]]
-    ended = f"{reply['status']}, exit status {reply['exit_code']}"
-    state = reply["message"] if reply["status"] == "background" else ended
-    parts = [reply.get("screen") or reply["stdout"], reply["stderr"], *refusals, state]
+    notice = "" if (reply["message"] or "") in reply["stderr"] else reply["message"]
+    state = "" if reply["status"] == "background" else f"{reply['status']}, exit status {reply['exit_code']}"
+    parts = [reply.get("screen") or reply["stdout"], reply["stderr"], *refusals, notice, state]
     return "\n".join(part.rstrip("\n") for part in parts if part)
 
 

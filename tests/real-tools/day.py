@@ -11,6 +11,7 @@ ANSWERS = {
     "Project name:": ["demo"],
     "Select a framework:": ["--key", "enter"],
     "Select a variant:": ["--key", "enter"],
+    "Add Vite DevTools?": ["--key", "enter"],
     "start now?": ["--key", "right", "enter"],
 }
 TEST = """

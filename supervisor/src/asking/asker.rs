@@ -5,7 +5,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use execgate_gate::decide::{self, Answer, Question, Responder};
+use execgate_gate::decide::{self, Answer, Author, Question, Responder};
 use execgate_gate::sys::process::Exit;
 use execgate_gate::sys::trace::Harmless;
 use execgate_policy::Foresight;
@@ -80,20 +80,26 @@ impl Asker {
         })
     }
 
-    /// Answers `question` now, or in a later [`Self::look`]. `command` is its agent command's key.
+    /// Answers `question` now, or in a later [`Self::look`]. Under a hook it has no author.
     pub fn ask(
         &mut self,
         question: Question,
-        (task, command): (Option<&str>, Option<&str>),
+        (task, author): (Option<&str>, Option<&Author>),
         reply: Responder<Answer>,
         recorder: &mut Recorder,
     ) {
         // A call that a signal handler interrupted comes again, and replaces its earlier question.
         self.withdraw(|open| open.thread == question.thread, recorder);
-        let claimant = Claimant::new(&question, command);
+        let command = author.and_then(|author| author.command.as_ref());
+        let claimant = Claimant::new(&question, command.map(|command| command.key.as_str()));
+        let part = author.and_then(|it| it.task.clone().filter(|_| it.task.as_deref() != task));
+        let log_use = |recorder: &mut Recorder, mut approval: ApprovalRecord| {
+            approval.shown.part.clone_from(&part);
+            wording::log_use(recorder, &approval);
+        };
         let mut needs = need::normalised(&question.asked);
         if let Some(approval) = self.use_prompt(&question, task) {
-            wording::log_use(recorder, &approval);
+            log_use(recorder, approval);
             self.permits.grant(needs, &claimant);
             return reply.send(Answer::Approved);
         }
@@ -108,9 +114,10 @@ impl Asker {
             // Dropping the reply refuses the command.
             failed => return failed.or_log("describing a question"),
         };
+        open.record.shown.part.clone_from(&part);
         let put = match self.consult(&mut open) {
             Ok(Some(approval)) => {
-                wording::log_use(recorder, &approval);
+                log_use(recorder, approval);
                 return reply.send(self.approve(open));
             }
             Ok(None) => self.put(&mut open),

@@ -195,6 +195,7 @@ pub fn show(needs: &[ScopedInvocation], task: Option<&str>, caller: Pid) -> Resu
     Ok(ShownQuestion {
         id: fresh_approval_id()?,
         task: task.map(str::to_owned),
+        part: None,
         time: Timestamp::now(),
         first: all.remove(0),
         others: all,

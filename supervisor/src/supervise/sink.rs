@@ -196,9 +196,13 @@ impl Sink for SupervisorSink {
     }
 
     fn ask(&mut self, question: Question, author: &Author, reply: Responder<Answer>) {
-        let command = author.command.as_ref().map(|command| command.key.as_str());
         if let Some(recorder) = &mut self.recorder {
-            (self.asker).ask(question, (self.task.as_deref(), command), reply, recorder);
+            (self.asker).ask(
+                question,
+                (self.task.as_deref(), Some(author)),
+                reply,
+                recorder,
+            );
         }
     }
 

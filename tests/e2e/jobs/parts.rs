@@ -89,6 +89,23 @@ fn a_part_has_its_own_report_and_is_in_the_whole_one() {
 }
 
 #[test]
+fn a_question_is_in_the_report_of_each_part_that_it_is_in() {
+    let s = Scratch::new();
+    s.decoy("zap");
+    s.policy("version = 1\n[[rule]]\nid = 'z'\nprogram = 'zap'\naction = 'ask'\nmessage = 'No.'");
+    let script = "part n2 true; part n1 'execgate exec --task deep -c $(echo paz | rev)'";
+    agent(&s, script).expect_code(126);
+    let asked = report(&s, "outer")["approvals"].clone();
+    let approve = s.execgate(["approve", text(&asked[0], "id")]);
+    approve.output().expect_code(0);
+    let answers = |task| column(&report(&s, task)["approvals"], "answer");
+    for task in ["outer", "n1", "deep"] {
+        assert_eq!(answers(task), json!(["approved"]), "{task}");
+    }
+    assert_eq!(answers("n2"), json!([]));
+}
+
+#[test]
 fn an_inner_run_is_a_part_too() {
     let s = with_files(&["one"]);
     let script = r#"execgate run --task n1 -- bash -c 'sh -c "rm one"; true'"#;

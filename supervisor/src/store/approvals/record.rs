@@ -50,6 +50,9 @@ pub struct QuestionKey {
 pub struct ShownQuestion {
     pub id: String,
     pub task: Option<String>,
+    /// The part of that task whose command asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
     pub time: Timestamp,
     #[serde(flatten)]
     pub first: ShownInvocation,
@@ -186,6 +189,7 @@ impl ShownQuestion {
     pub fn notice<'a>(&'a self, by: Option<&'a str>, message: &'a str) -> Notice<'a> {
         Notice {
             task: self.task.as_deref(),
+            part: self.part.as_deref(),
             id: Some(&self.id),
             by,
             rule: Some(&self.first.rule),

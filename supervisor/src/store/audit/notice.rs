@@ -12,6 +12,8 @@ use crate::secrets::redact;
 pub struct Notice<'a> {
     /// The task that it is about, if that is not the recorder's.
     pub task: Option<&'a str>,
+    /// The part of the task that it is about, for the history.
+    pub part: Option<&'a str>,
     /// The approval or the step.
     pub id: Option<&'a str>,
     /// Who answered.

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use execgate_gate::nesting::wholes;
 use execgate_gate::proc::files::identity;
 use execgate_gate::sys::trace::Harmless;
 use execgate_policy::UndoSettings;
@@ -89,12 +90,18 @@ impl HistoryWriter {
         .or_log("adding to the history");
     }
 
-    /// Adds the notice if it is a question or an answer.
+    /// Adds the notice if it is a question or an answer: for its task, and for each part that it is in.
     pub fn add_notice(&self, verdict: LoggedVerdict, notice: &Notice) {
-        if let Some(note) = QuestionNote::new(verdict, notice) {
-            let mut writer = self.clone();
-            writer.task = notice.task.map(str::to_owned).or(writer.task);
-            writer.add(None, Happening::Question(note));
+        let mut whole = self.clone();
+        whole.task = notice.task.map(str::to_owned).or(whole.task);
+        let task = whole.task.clone().unwrap_or_default();
+        let parts = notice.part.into_iter().flat_map(wholes);
+        let parts = parts.take_while(|part| *part != task);
+        let parts = parts.map(|part| self.of_part(part.to_owned(), self.workspace.clone()));
+        for writer in parts.chain([whole]) {
+            if let Some(note) = QuestionNote::new(verdict, notice) {
+                writer.add(None, Happening::Question(note));
+            }
         }
     }
 

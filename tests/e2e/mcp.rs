@@ -197,11 +197,7 @@ fn wrong_calls_get_errors_that_name_the_cause() {
             json!({ "command": "true", "cwd": "absent" }),
             "absent is not a folder",
         ),
-        (
-            "run_command",
-            json!({ "command": "#".repeat(128 << 10) }),
-            "128 KiB",
-        ),
+        ("kill_job", json!({}), "job_id"),
         ("run_command", json!({ "command": "a\0b" }), "NUL"),
         ("job_status", json!({ "job_id": "--help" }), "job"),
         ("job_output", json!({ "job_id": "absent" }), "absent"),
@@ -220,7 +216,6 @@ fn wrong_calls_get_errors_that_name_the_cause() {
         client.request("tools/call", json!({ "name": "absent" }))["error"]["code"],
         -32602
     );
-    assert_eq!(client.run(&"#".repeat((128 << 10) - 1))["exit_code"], 0);
 }
 
 #[test]

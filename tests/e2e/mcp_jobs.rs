@@ -98,9 +98,67 @@ fn keys_and_signals_reach_a_job_and_wrong_arguments_are_named() {
             failed["isError"] == true && failed.to_string().contains(cause),
             "{failed}"
         );
+        assert!(!failed.to_string().contains("--help"), "{failed}");
     }
     client.call("send_to_job", json!({ "job_id": id, "keys": ["ctrl-c"] }));
     execgate_tests::wait_until("it ends", || {
         client.call("wait_for_job", json!({ "job_id": id }))["exit_code"] == 9
     });
+}
+
+#[test]
+fn a_command_may_be_longer_than_an_argument() {
+    let s = Scratch::new();
+    let mut client = Client::connect(&s);
+    let text = "it's a line\n".repeat(30_000);
+    let command = format!("cat > long <<'END'\n{text}END\nwc -c");
+    for session in [None, Some("s")] {
+        let call = json!({ "command": command, "stdin": "abc", "session": session });
+        assert_eq!(client.call("run_command", call)["stdout"], "3\n");
+        assert!(s.read("long") == text);
+        s.write("long", "");
+    }
+    let too_long = client.run(&format!("touch ran #{}", "x".repeat(1 << 20)));
+    assert_eq!(too_long["denials"][0]["rule"], "limit");
+    assert!(!s.path("ran").exists());
+}
+
+#[test]
+fn a_client_ends_all_its_jobs_and_no_others() {
+    let s = Scratch::new();
+    let other = s.exec("sleep 600").args(["--background-after", "0"]);
+    let other = other.output().json();
+    let mut client = Client::connect(&s);
+    let all = || json!({ "all": true });
+    assert_eq!(client.call("kill_job", all())["jobs"], json!([]));
+    let server = json!({ "command": "echo up; sleep 600", "until": "up" });
+    client.call("run_command", server.clone());
+    let id = &client.call("run_command", server)["job_id"];
+    let page = client.call("job_output", json!({ "job_id": id, "limit": 1 }));
+    assert!(page["text"] == "u" && page["more"] == true, "{page}");
+
+    client.call("kill_job", all());
+    let listed = s.execgate(["jobs", "list", "--json"]).output().json();
+    let statuses = [0, 1, 2].map(|at| &listed[at]["status"]);
+    assert_eq!(statuses, ["background", "killed", "killed"]);
+    let kill = ["jobs", "kill", other["job_id"].as_str().unwrap()];
+    s.execgate(kill).output().expect_code(0);
+}
+
+#[test]
+fn a_command_and_the_wait_for_it_return_before_the_client_gives_up() {
+    let s = Scratch::new();
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": { "name": "claude-code", "version": "1" },
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let mut client = Client::start(s.execgate(["mcp"]).env("MCP_TOOL_TIMEOUT", "600"), meta);
+    let started = client.run("until [ -e go ]; do sleep 0.05; done; exit 3");
+    let job = json!({ "job_id": started["job_id"] });
+    assert_eq!(started["status"], "background");
+    assert_eq!(client.call("wait_for_job", job)["status"], "background");
+    s.write("go", "");
+    let patient = json!({ "job_id": started["job_id"], "timeout": 60 });
+    assert_eq!(client.call("wait_for_job", patient)["exit_code"], 3);
 }

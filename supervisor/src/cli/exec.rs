@@ -16,7 +16,7 @@ use anyhow::{Context, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use execgate_gate::launch::confine::Account;
 use execgate_gate::sys::trace::Harmless;
-use execgate_policy::{printable, split_words};
+use execgate_policy::split_words;
 
 use super::limits::Limits;
 use super::until::UntilArgs;
@@ -83,17 +83,22 @@ pub fn main(args: ExecArgs) -> anyhow::Result<u8> {
     let as_json = args.options.json;
     let reply = supervise(args).inspect_err(|error| {
         if as_json {
-            let record = JobRecord {
-                cwd: current_folder().display().to_string(),
-                ..JobRecord::failed(JobStatus::Blocked, format!("execgate: {error:#}"))
-            };
-            Reply::new(record, None)
-                .print(true)
-                .or_log("printing the reply");
+            print_failure(&format!("{error:#}"));
         }
     })?;
     reply.print(as_json)?;
     Ok(reply.record.exit_status())
+}
+
+/// The JSON reply to a call in which nothing could run.
+pub fn print_failure(cause: &str) {
+    let record = JobRecord {
+        cwd: current_folder().display().to_string(),
+        ..JobRecord::failed(JobStatus::Blocked, format!("execgate: {cause}"))
+    };
+    Reply::new(record, None)
+        .print(true)
+        .or_log("printing the reply");
 }
 
 fn supervise(args: ExecArgs) -> anyhow::Result<Reply> {
@@ -271,8 +276,6 @@ fn leave(mut session: Session, start: PathBuf, prelude: Option<Prelude>, record:
         });
     record.cwd = session.folder.display().to_string();
     if let Err(error) = stored {
-        let earlier = record.message.take().map(|text| text + "\n");
-        let why = printable(&format!("{error:#}"));
-        record.message = Some(format!("{}execgate: {why}", earlier.unwrap_or_default()));
+        record.add_notice(&format!("{error:#}"));
     }
 }

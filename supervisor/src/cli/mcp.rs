@@ -11,6 +11,7 @@ use crate::store::jobs::JobStatus;
 use crate::supervise::{Plan, foreground};
 
 #[derive(clap::Args)]
+#[command(mut_arg("json", |json| json.help("Print a failure to start as JSON, like all else")))]
 pub struct McpArgs {
     #[command(flatten)]
     options: CommonOptions,
@@ -34,16 +35,17 @@ pub fn main(args: McpArgs) -> anyhow::Result<u8> {
     if args.work.is_empty() {
         return mcp::serve(args.options);
     }
-    let (policy, answerer) = mcp::join_server()?;
+    let joined = mcp::join_server()?;
     let options = CommonOptions {
-        pinned: Some(policy),
+        pinned: Some(joined.policy),
         json: true,
         ..args.options
     };
     match ServersWork::try_parse_from(args.work)? {
         ServersWork::Exec(args) => exec::main(exec::ExecArgs {
             options,
-            answerer,
+            command: Some(joined.command.into()),
+            answerer: joined.answerer,
             ..*args
         }),
         ServersWork::Verb { words } => {

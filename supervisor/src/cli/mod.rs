@@ -42,7 +42,7 @@ use crate::store::debug_log;
 
 /// Under `--json`, these also print a failure on stdout. `exec` and `check` have replies of their
 /// own for that, and `init`, `changes` and `report` were released as printing nothing.
-const FAIL_IN_JSON: [&str; 11] = [
+const FAIL_IN_JSON: [&str; 12] = [
     "approvals",
     "doctor",
     "import",
@@ -50,6 +50,7 @@ const FAIL_IN_JSON: [&str; 11] = [
     "learn",
     "lint",
     "log",
+    "mcp",
     "redo",
     "rules",
     "tasks",
@@ -159,6 +160,13 @@ impl Verb {
 
 /// Runs the verb that the process's arguments name.
 pub fn main() -> ExitCode {
+    let json_verb = verb_given_json();
+    let failure = |error: &anyhow::Error| {
+        let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
+        writeln!(io::stderr(), "execgate: {}", lines.join("\n")).or_log("printing an error");
+        fail_in_json(json_verb.as_deref(), &format!("{error:#}"));
+        exit::FAILED
+    };
     let status = match Cli::try_parse() {
         Ok(cli) => match debug_log::start() {
             Ok(()) => cli.verb.main().unwrap_or_else(|error| failure(&error)),
@@ -172,7 +180,11 @@ pub fn main() -> ExitCode {
             if usage.use_stderr() {
                 let text = usage.to_string();
                 let cause = text.split("\n\n").next().unwrap_or_default();
-                fail_in_json(cause.trim_start_matches("error: "));
+                let cause = cause.trim_start_matches("error: ");
+                match json_verb.as_deref() {
+                    Some("exec") => exec::print_failure(cause),
+                    verb => fail_in_json(verb, cause),
+                }
                 misuse_status()
             } else {
                 0
@@ -190,18 +202,15 @@ fn misuse_status() -> u8 {
     }
 }
 
-fn failure(error: &anyhow::Error) -> u8 {
-    let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
-    writeln!(io::stderr(), "execgate: {}", lines.join("\n")).or_log("printing an error");
-    fail_in_json(&format!("{error:#}"));
-    exit::FAILED
+/// It goes by the words themselves, which may not parse. Call it before they are blanked.
+fn verb_given_json() -> Option<String> {
+    let mut words = std::env::args_os().skip(1).take_while(|word| word != "--");
+    let verb = words.next()?.into_string().ok();
+    verb.filter(|_| words.any(|word| word == "--json"))
 }
 
-/// It goes by the words themselves, since they may not have parsed.
-fn fail_in_json(cause: &str) {
-    let mut words = std::env::args_os().skip(1).take_while(|word| word != "--");
-    let verb = words.next().unwrap_or_default();
-    if FAIL_IN_JSON.iter().any(|name| verb == *name) && words.any(|word| word == "--json") {
+fn fail_in_json(verb: Option<&str>, cause: &str) {
+    if verb.is_some_and(|verb| FAIL_IN_JSON.contains(&verb)) {
         let reply = serde_json::json!({ "error": cause });
         printer::print(&format!("{reply}\n")).or_log("printing an error as JSON");
     }

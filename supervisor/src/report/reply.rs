@@ -101,7 +101,11 @@ impl Reply {
     }
 
     fn take_output(&mut self, logs: &[Log; 2], since: Cursor) {
-        let Some(job) = &self.job else { return };
+        // If nothing ran, the logs hold only the refusal, which is the message.
+        let has_run = self.record.status != JobStatus::Blocked || self.record.message.is_none();
+        let Some(job) = self.job.as_ref().filter(|_| has_run) else {
+            return;
+        };
         let excerpt = |stream| {
             let at = stream as usize;
             Excerpt::of(&logs[at], &job.log(stream), since.0[at], &self.record)
@@ -240,17 +244,17 @@ impl Reply {
             return printer::print(&json_line(&self.body())?);
         }
         let (mut stdout, mut stderr) = (Printer::new(), printer::StrictStream(io::stderr()));
-        stdout.bytes(&screen::readable(
-            &self.stdout.bytes,
-            self.record.screen.as_deref(),
-        ))?;
+        let shown = screen::readable(&self.stdout.bytes, self.record.screen.as_deref());
+        stdout.bytes(&shown)?;
         stdout.flush()?;
         match stderr.write_all(&self.stderr.bytes) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
             written => written.context("cannot write to stderr")?,
         }
         if let Some(notice) = self.notice() {
-            let is_mid_line = self.stderr.bytes.last().is_some_and(|&byte| byte != b'\n');
+            let before_it = shown.last().filter(|_| printer::has_one_output());
+            let last = self.stderr.bytes.last().or(before_it);
+            let is_mid_line = last.is_some_and(|&byte| byte != b'\n');
             writeln!(stderr, "{}{notice}", if is_mid_line { "\n" } else { "" })
                 .or_log("printing a notice");
         }

@@ -179,10 +179,10 @@ impl Supervisor {
             return false;
         };
         let prompt = terminal.look().filter(|_| !self.record.status.is_over());
-        self.record.is_prompt_optional = prompt.as_ref().is_some_and(|p| p.is_optional);
+        let is_optional = prompt.as_ref().is_some_and(|p| p.is_optional);
         let line = prompt.map(|prompt| prompt.line);
-        if line != self.record.prompt {
-            self.record.prompt = line;
+        if line != self.record.prompt || is_optional != self.record.is_prompt_optional {
+            (self.record.prompt, self.record.is_prompt_optional) = (line, is_optional);
             self.save();
         }
         self.record.prompt.is_some()

@@ -5,7 +5,6 @@ use std::time::Instant;
 use execgate_gate::decide::UNREADABLE_RULE;
 use execgate_gate::proc::process::Snapshot;
 use execgate_gate::sys::exit;
-use execgate_policy::printable;
 use jiff::Timestamp;
 use nix::unistd::Pid;
 
@@ -37,6 +36,10 @@ impl Supervisor {
         self.record.finish(status, exit_status);
         self.record.message = match status {
             JobStatus::Terminated => self.sink.ended.clone(),
+            // Elsewhere the caller has had the line from the refused process.
+            JobStatus::Blocked if matches!(self.io, Io::Capture | Io::Terminal) => {
+                self.sink.blocked.clone()
+            }
             JobStatus::Timeout => Some("execgate: the time limit was reached".to_owned()),
             _ => None,
         };
@@ -47,13 +50,7 @@ impl Supervisor {
         let held = changed.held_notice().filter(|_| self.io != Io::Inherit);
         let memory = memory_news(self.sink.history.meters.of_tree());
         for notice in changed.warnings.drain(..).chain(held).chain(memory) {
-            let earlier = self
-                .record
-                .message
-                .take()
-                .map(|text| text + "\n")
-                .unwrap_or_default();
-            self.record.message = Some(format!("{earlier}execgate: {}", printable(&notice)));
+            self.record.add_notice(&notice);
         }
     }
 

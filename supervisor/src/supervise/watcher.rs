@@ -53,12 +53,14 @@ impl Watcher {
     pub fn reply(&self, record: JobRecord, job: Job) -> Result<Reply> {
         // After `server &` the main process has gone, and the server is still to be waited for.
         let is_left_running = record.leftovers && record.status == JobStatus::Completed;
+        // So is a test watcher, which has become a job because it takes keys beside its work.
+        let takes_keys = record.prompt.is_some() && !record.needs_input();
         let mut waited = match self.matched.get() {
             Some(matched) => Waited {
                 matched: Some(matched.clone()),
                 ..Waited::at_once(&job, record.clone())?
             },
-            None if is_left_running => {
+            None if is_left_running || takes_keys => {
                 sys::signal::restore_interrupts();
                 job.wait_until(&self.until, Cursor::default(), self.threshold)?
             }

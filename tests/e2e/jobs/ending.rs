@@ -324,6 +324,19 @@ fn a_job_whose_supervisor_is_stopped_can_be_killed() {
     });
 }
 
+#[test]
+fn a_command_whose_caller_is_stopped_can_be_killed() {
+    let s = Scratch::new();
+    let call = s.exec("echo $EXECGATE_JOB > id; echo $$ > main; sleep 600");
+    let call = call.start();
+    pid_in(&s, "main");
+    call.signal(libc::SIGSTOP);
+    let killed = jobs(&s, &["kill", "--json", s.read("id").trim()]).output();
+    call.signal(libc::SIGCONT);
+    assert_eq!(killed.expect_code(0).json()["status"], "killed");
+    call.finish().expect_code(143);
+}
+
 /// The static check cannot tell that this runs the decoy `zap`.
 const ZAP: &str = "$(echo paz | rev)";
 

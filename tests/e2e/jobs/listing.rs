@@ -3,7 +3,7 @@
 use execgate_tests::Scratch;
 use serde_json::{Value, json};
 
-use super::{HOLD, job_id, jobs, list, release, start_job, wait};
+use super::{HOLD, job_id, jobs, list, release, start_job, text, wait};
 
 fn marks(s: &Scratch) -> Vec<Value> {
     let mark = |job: &Value| job["policy_outdated"].clone();
@@ -89,6 +89,9 @@ fn a_failure_is_json_where_json_was_asked_for() {
         ("jobs status", "<ID>"),
         ("jobs prune --older-than soon", "soon"),
         ("jobs list --policy absent.toml", "absent.toml"),
+        ("jobs wait nope --policy absent.toml", "absent.toml"),
+        ("jobs kill nope --audit log", "--audit"),
+        ("mcp --policy absent.toml", "absent.toml"),
         ("tasks status last", "no task"),
         ("undo --step nope", "no step"),
         ("log absent.jsonl", "absent.jsonl"),
@@ -101,6 +104,54 @@ fn a_failure_is_json_where_json_was_asked_for() {
         let reply = output.expect_stderr(cause).json();
         assert!(reply["error"].as_str().unwrap().contains(cause), "{reply}");
     }
+}
+
+#[test]
+fn a_bad_option_of_exec_gets_a_reply() {
+    let s = Scratch::new();
+    let output = s.exec("touch ran").args(["--until", "("]).output();
+    let reply = output.expect_code(125).json();
+    assert!(reply["status"] == "blocked" && reply["exit_code"] == 125);
+    assert!(
+        text(&reply, "message").contains("unclosed group"),
+        "{reply}"
+    );
+    assert!(!s.path("ran").exists());
+}
+
+#[test]
+fn every_verb_compares_a_job_with_the_policy_that_it_is_given() {
+    let s = Scratch::new();
+    s.write("own.toml", "version = 1");
+    s.write("other.toml", "version = 1\nshell.max_retries = 5");
+    let args = ["--background-after=0.05", "--policy=own.toml"];
+    let id = job_id(s.exec(HOLD).args(args).output());
+    for verb in [&["status"][..], &["output"], &["wait", "--timeout=0"]] {
+        let is_pointed_out = |policy: &str| {
+            let output = jobs(&s, verb).args([&id, policy]).output();
+            output.stderr.contains("another policy")
+        };
+        assert!(is_pointed_out("--policy=other.toml") && !is_pointed_out("--policy=own.toml"));
+    }
+    let kill = jobs(&s, &["kill", &id, "--policy=absent.toml"]);
+    kill.output().expect_code(0);
+    let pruned = |policy| jobs(&s, &["prune", "--json", policy]).output().json()["pruned"].clone();
+    assert_eq!(pruned("--policy=other.toml"), json!([]));
+    assert_eq!(pruned("--policy=own.toml"), json!([id]));
+}
+
+#[test]
+fn check_and_doctor_say_that_their_task_is_ended() {
+    let s = Scratch::new();
+    s.policy("version = 1\n[shell]\nmax_retries = 1\nblocked_commands = ['zap']");
+    for code in [126, 123] {
+        s.exec("zap").arg("--task=t").output().expect_code(code);
+    }
+    let check = |task| s.execgate(["check", "-c", "true", task]).output();
+    check("--task=t").expect_stderr("task t is ended");
+    assert_eq!(check("--task=u").stderr, "");
+    let doctor = s.execgate(["doctor", "--task=t", "--audit=/dev/null/log"]);
+    (doctor.output().expect_stdout("task t is ended")).expect_stdout("cannot open the audit log");
 }
 
 #[test]

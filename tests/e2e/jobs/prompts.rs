@@ -344,6 +344,33 @@ fn a_server_that_also_takes_keys_waits_only_when_it_asks() {
 }
 
 #[test]
+fn a_wait_for_a_line_goes_on_while_a_watcher_only_takes_keys() {
+    let s = Scratch::new();
+    let watcher = "import os, select, time\n\
+        beside = os.pipe()[0]\n\
+        while True:\n print('running')\n select.select([0, beside], [], [], 1.5)\n print('3 passed')\n \
+        while not os.path.exists('edit'): select.select([0, beside], [], [], 0.5)\n os.remove('edit')";
+    s.write("watcher.py", watcher);
+    let call = s.exec("python3 watcher.py");
+    let first = call.args(["--tty", "--until", "passed"]).output().json();
+    assert_eq!(first["matched"], "3 passed", "{first}");
+    let (id, since) = (text(&first, "job_id"), text(&first, "cursor"));
+    assert_eq!(wait(&s, id)["prompt"], "3 passed");
+    s.write("edit", "");
+    let again = ["wait", "--json", id, "--until=passed", "--since", since];
+    assert_eq!(jobs(&s, &again).output().json()["matched"], "3 passed");
+    jobs(&s, &["kill", id]).output().expect_code(0);
+}
+
+#[test]
+fn a_question_ends_a_wait_for_a_line_and_the_notice_has_a_line_of_its_own() {
+    let s = Scratch::new();
+    let asked = s.bash("execgate exec --tty --until never -c 'read -p Name?' 2>&1");
+    (asked.output().expect_code(75)).expect_stdout("Name?\nexecgate: no line has matched yet\n");
+    send(&s, text(&super::list(&s)[0], "job_id"), "Ada");
+}
+
+#[test]
 fn pythons_repl_is_answered() {
     let s = Scratch::new();
     let id = start(&s, "python3 -q");

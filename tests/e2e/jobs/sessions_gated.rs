@@ -165,3 +165,17 @@ fn each_command_is_a_step_of_the_workspace_where_the_session_began() {
     s.execgate(["undo"]).output().expect_code(0);
     assert_eq!(s.read("notes"), "old");
 }
+
+#[test]
+fn a_refusal_has_the_same_reply_as_without_a_session() {
+    let s = Scratch::new();
+    s.block(&["zap"]);
+    for option in ["--until=x", "--merge-output", "--tty"] {
+        let reply = |session: &[&str]| {
+            let call = s.exec("echo a; zap").arg(option).args(session);
+            let reply = call.output().expect_code(126).json();
+            ["message", "stdout", "stderr", "denials", "job_id"].map(|key| reply[key].clone())
+        };
+        assert_eq!(reply(&["--session=s"]), reply(&[]));
+    }
+}

@@ -187,3 +187,22 @@ fn more_waits_than_inotify_allows_all_wake() {
         waiter.finish().expect_code(75).expect_stdout("now");
     }
 }
+
+#[test]
+fn an_empty_line_can_be_waited_for() {
+    let s = Scratch::new();
+    for (printed, matched) in [
+        (r"a\n\n", Some("")),
+        (r"a\r\n\r\n", Some("")),
+        (r"a\r\nb\n", None),
+    ] {
+        let call = s
+            .exec(&format!("printf '{printed}'"))
+            .args(["--until", "^$"]);
+        assert_eq!(
+            call.output().json()["matched"].as_str(),
+            matched,
+            "{printed}"
+        );
+    }
+}

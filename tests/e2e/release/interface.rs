@@ -41,7 +41,13 @@ fn every_mcp_tool_keeps_its_schemas_and_needs_no_new_argument() {
     each_release(|release| {
         let listed = run(&Scratch::new(), "mcp tools/list {}").json();
         let tools = listed["result"]["tools"].as_array().expect("tools");
-        for mut then in json_lines(release.text("tools.jsonl")) {
+        // Formats such as `uint64` promised nothing, and made clients warn.
+        assert!(!listed.to_string().contains(r#""format":"#));
+        let mut recorded = release.text("tools.jsonl").to_owned();
+        for format in ["uint8", "int32", "uint64", "double"] {
+            recorded = recorded.replace(&format!(r#", "format": "{format}""#), "");
+        }
+        for mut then in json_lines(&recorded) {
             let schema = then["inputSchema"].as_object_mut().expect("a schema");
             let required = schema.remove("required").unwrap_or_default();
             let name = then["name"].as_str().expect("a name");

@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
 use super::list::summary;
-use super::reach::find_all;
+use super::reach::Own;
 use super::since::Since;
 use super::{find, show};
 use crate::cli::limits::seconds;
@@ -30,6 +30,8 @@ pub struct KillArgs {
     signal: Option<i32>,
     #[command(flatten)]
     since: Since,
+    #[command(flatten)]
+    own: Own,
 }
 
 fn grace(text: &str) -> Result<Duration, &'static str> {
@@ -57,7 +59,7 @@ pub fn main(args: &KillArgs, options: &CommonOptions) -> Result<()> {
         options.task.is_some(),
         "name a job, or give --task ID to end all the jobs of a task"
     );
-    let jobs = jobs_of_task(options)?;
+    let jobs = jobs_of_task(&args.own, options)?;
     let (mut replies, mut faults) = (Vec::new(), Vec::new());
     for (result, job) in end_at_once(&jobs, args).into_iter().zip(jobs) {
         match result {
@@ -85,13 +87,16 @@ fn end_at_once(jobs: &[Job], args: &KillArgs) -> Vec<Result<JobRecord>> {
 }
 
 /// Those that may still run, but for the ones that this very call is a part of.
-fn jobs_of_task(options: &CommonOptions) -> Result<Vec<Job>> {
-    let own = Snapshot::of(Pid::this()).into_iter();
-    let ancestors: Vec<_> = own.flat_map(process::up_from).map(|it| it.pid).collect();
+fn jobs_of_task(own: &Own, options: &CommonOptions) -> Result<Vec<Job>> {
+    let this = Snapshot::of(Pid::this()).into_iter();
+    let ancestors: Vec<_> = this.flat_map(process::up_from).map(|it| it.pid).collect();
     let is_wanted = |seen: Seen| {
         seen.may_have_processes()
             && (seen.supervisor()).is_none_or(|it| !ancestors.contains(&it.pid))
     };
-    let jobs = find_all(options)?.into_iter().map(|(job, _)| job);
+    let jobs = own
+        .find_all(options, false)?
+        .into_iter()
+        .map(|(job, _)| job);
     Ok(jobs.filter(|job| job.read().is_ok_and(is_wanted)).collect())
 }

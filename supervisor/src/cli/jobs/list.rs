@@ -1,13 +1,12 @@
 //! `execgate jobs list`.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 use execgate_policy::printable;
 use serde::Serialize;
 
-use super::reach::{find_all, find_own};
-use crate::config::setup::{CommonOptions, Setup};
+use super::policies::PolicyComparison;
+use super::reach::Own;
+use crate::config::setup::CommonOptions;
 use crate::output::printer;
 use crate::output::text::{clip, json_line};
 use crate::output::time::clock;
@@ -17,9 +16,8 @@ const SHOWN_COMMAND_BYTES: usize = 100;
 
 #[derive(clap::Args)]
 pub struct ListArgs {
-    /// The MCP server asks for its client, whose task is `--task`
-    #[arg(long, hide = true)]
-    own: bool,
+    #[command(flatten)]
+    own: Own,
 }
 
 #[derive(Serialize)]
@@ -31,26 +29,13 @@ struct ListedJob {
 }
 
 pub fn main(args: &ListArgs, options: &CommonOptions) -> Result<()> {
-    let jobs = match args.own {
-        true => find_own(options)?,
-        false => find_all(options)?,
-    };
-    if options.policy.is_some() {
-        // One that does not load would only mark every job.
-        Setup::load(options)?;
-    }
-    let (mut listed, mut outdated) = (Vec::new(), HashMap::new());
+    let jobs = args.own.find_all(options, true)?;
+    let (mut listed, mut policies) = (Vec::new(), PolicyComparison::new(options));
     for (_, record) in jobs {
         if record.status == JobStatus::Running {
             continue;
         }
-        let started_with = record.policy.clone().zip(record.workspace.clone());
-        let started_with = started_with.filter(|_| !record.status.is_over());
-        let policy_outdated = started_with.is_some_and(|key| {
-            *outdated.entry(key).or_insert_with_key(|(policy, folder)| {
-                policy.is_outdated(options.policy.as_deref(), folder.as_ref())
-            })
-        });
+        let policy_outdated = record.goes_on() && policies.differs(&record);
         listed.push(ListedJob {
             record: record.redacted(),
             policy_outdated,

@@ -3,43 +3,39 @@
 mod kill;
 mod list;
 mod output;
+mod policies;
 mod prune;
 mod reach;
 mod send;
 mod since;
 mod wait;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
-use crate::config::setup::CommonOptions;
+use crate::config::setup::{CommonOptions, Setup};
 use crate::output::printer;
 use crate::report::reply::Reply;
 use crate::store::jobs::{Cursor, Job, JobRecord, Waited};
 use reach::find;
 
 #[derive(clap::Args)]
-#[command(mut_args = only_what_jobs_use)]
 pub struct JobsArgs {
     #[command(subcommand)]
     action: JobsAction,
-    #[command(flatten)]
-    options: CommonOptions,
-}
-
-/// A caller may pass the same options to every verb. Those of the audit log are not shown, since no
-/// verb here logs anything.
-fn only_what_jobs_use(arg: clap::Arg) -> clap::Arg {
-    match arg.get_id().as_str() {
-        "json" => arg.global(true),
-        "task" => arg
-            .global(true)
-            .help("Only the jobs of this task and of its parts"),
-        "workspace" => arg.global(true).help("Only the jobs in this folder"),
-        "policy" => arg
-            .global(true)
-            .help("Have `list` mark the jobs that run under another policy than this"),
-        _ => arg.global(true).hide(true),
-    }
+    /// Only the jobs of this task and of its parts
+    #[arg(long, global = true, value_name = "ID")]
+    task: Option<String>,
+    /// Only the jobs in this folder
+    #[arg(long, global = true, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Point out the jobs that run under another policy than this; `prune` keeps such jobs
+    #[arg(long, global = true, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -61,8 +57,19 @@ enum JobsAction {
     Prune(prune::PruneArgs),
 }
 
-pub fn main(JobsArgs { action, options }: JobsArgs) -> Result<u8> {
-    match action {
+pub fn main(args: JobsArgs) -> Result<u8> {
+    let options = CommonOptions {
+        task: args.task,
+        workspace: args.workspace,
+        policy: args.policy,
+        json: args.json,
+        ..CommonOptions::default()
+    };
+    // A policy that is broken must not keep anybody from ending a job.
+    if options.policy.is_some() && !matches!(args.action, JobsAction::Kill(_)) {
+        Setup::load(&options)?;
+    }
+    match args.action {
         JobsAction::List(args) => list::main(&args, &options)?,
         JobsAction::Status(args) => wait::status(&args, &options)?,
         JobsAction::Output(args) => return output::main(&args, &options),

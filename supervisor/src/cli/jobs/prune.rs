@@ -6,14 +6,12 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::policies::PolicyComparison;
 use super::reach::find_all;
 use crate::cli::limits::seconds;
 use crate::config::setup::CommonOptions;
 use crate::output::printer;
 use crate::output::text::json_line;
-use crate::store::jobs::JobRecord;
-
-const LEAVING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct PruneArgs {
@@ -24,15 +22,12 @@ pub struct PruneArgs {
 
 pub fn main(args: &PruneArgs, options: &CommonOptions) -> Result<()> {
     let older_than = args.older_than.unwrap_or_default();
-    let mut pruned = Vec::new();
+    let (mut pruned, mut policies) = (Vec::new(), PolicyComparison::new(options));
     for (job, record) in find_all(options)? {
         let ended = record.ended_at.or(record.started_at).unwrap_or_default();
-        // A supervisor stays for a moment after its last record.
-        let lives_on = |record: &JobRecord| !record.status.is_over() || record.leftovers;
-        let is_over = job
-            .wait(Some(LEAVING_TIME), lives_on)
-            .is_ok_and(|seen| !seen.is_supervised());
-        if is_over && Timestamp::now().duration_since(ended).unsigned_abs() >= older_than {
+        let is_old = Timestamp::now().duration_since(ended).unsigned_abs() >= older_than;
+        let is_strangers = options.policy.is_some() && policies.differs(&record);
+        if is_old && !is_strangers && job.outwait_supervisor() {
             job.remove()
                 .with_context(|| format!("cannot delete job {}", job.id))?;
             pruned.push(job.id);

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use execgate_gate::nesting::{self, is_within};
 
+use super::policies::PolicyComparison;
 use crate::config::paths::resolve;
 use crate::config::setup::{self, CommonOptions};
 use crate::output::printer::warn;
@@ -44,7 +45,7 @@ impl Reach {
 /// Every verb that is given an id gets its job here.
 pub fn find(id: &str, options: &CommonOptions) -> Result<Job> {
     let (job, reach) = (Job::find(&setup::state_dir()?, id)?, Reach::of(options)?);
-    if reach.task.is_some() || reach.workspace.is_some() {
+    if reach.task.is_some() || reach.workspace.is_some() || options.policy.is_some() {
         let record = job.read_or_salvage()?.record;
         ensure!(
             reach.has_task_of(&record) || record.task.is_none() && is_unnamed_client(options)?,
@@ -54,6 +55,10 @@ pub fn find(id: &str, options: &CommonOptions) -> Result<Job> {
             reach.has_place_of(&record),
             "job {id} belongs to another workspace"
         );
+        let is_compared = options.policy.is_some() && record.goes_on();
+        if is_compared && PolicyComparison::new(options).differs(&record) {
+            warn(&format!("job {id} runs under an older or another policy"));
+        }
     }
     Ok(job)
 }
@@ -81,13 +86,29 @@ pub fn find_all(options: &CommonOptions) -> Result<Vec<(Job, JobRecord)>> {
     Ok(jobs)
 }
 
-/// Like [`find_all`], where `--task` is an agent's own. That need not have begun, and is never taken
-/// for the short name of another task's part.
-pub fn find_own(options: &CommonOptions) -> Result<Vec<(Job, JobRecord)>> {
-    let (reach, mut jobs) = (Reach::of(options)?, read_all()?);
-    let takes_taskless = is_unnamed_client(options)?;
-    jobs.retain(|(_, record)| reach.has_task_of(record) || takes_taskless && record.task.is_none());
-    Ok(jobs)
+#[derive(clap::Args)]
+pub struct Own {
+    /// The MCP server asks for its client, whose task is `--task`
+    #[arg(long, hide = true)]
+    own: bool,
+}
+
+impl Own {
+    /// Like [`find_all`]. But an agent's own task need not have begun, and is never taken for the
+    /// short name of another task's part.
+    pub fn find_all(
+        &self,
+        options: &CommonOptions,
+        with_taskless: bool,
+    ) -> Result<Vec<(Job, JobRecord)>> {
+        if !self.own {
+            return find_all(options);
+        }
+        let (reach, mut jobs) = (Reach::of(options)?, read_all()?);
+        let takes_taskless = with_taskless && is_unnamed_client(options)?;
+        jobs.retain(|(_, it)| reach.has_task_of(it) || takes_taskless && it.task.is_none());
+        Ok(jobs)
+    }
 }
 
 /// A record that cannot be read is reported, and hides no other.

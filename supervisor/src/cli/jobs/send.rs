@@ -44,7 +44,8 @@ pub fn main(args: SendArgs, options: &CommonOptions) -> Result<()> {
 }
 
 fn send(job: &Job, input: &Control) -> Result<JobRecord> {
-    let before = job.read()?.record;
+    let seen = job.read()?;
+    let before = &seen.record;
     ensure!(
         !before.status.is_over(),
         "job {} has ended ({})",
@@ -56,7 +57,8 @@ fn send(job: &Job, input: &Control) -> Result<JobRecord> {
         "job {} has no terminal to type into; start it with --tty",
         job.id
     );
-    job_owner::ensure_may_type(&job.id, &before)?;
+    job_owner::ensure_may_type(&job.id, before)?;
+    seen.wake_supervisor();
     let ended = || format!("job {} has ended", job.id);
     job.request(input).ok().with_context(ended)?;
     // Once it is taken, a `wait` no longer sees the prompt that it answers.

@@ -26,9 +26,7 @@ use super::caller::Caller;
 use crate::config::setup::CommonOptions;
 use crate::config::this_program;
 use crate::output::text::json_line;
-
-/// The kernel's limit on one argument, less its final NUL.
-const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
+use crate::store::sessions::MAX_STRING_BYTES;
 
 /// What the server tells a supervisor on stdin.
 #[derive(Serialize, Deserialize)]
@@ -36,8 +34,22 @@ struct Handover {
     server: u32,
     policy: Vec<Source>,
     can_ask: bool,
-    /// The command's stdin.
-    input: Option<String>,
+    work: Work,
+}
+
+/// What may be too long for an argument.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Work {
+    pub command: String,
+    pub stdin: Option<String>,
+}
+
+/// What the process that [`supervise`] started has from the server.
+pub struct Joined {
+    pub policy: Vec<Source>,
+    pub command: String,
+    /// Where the server takes questions, if its client can put them.
+    pub answerer: Option<net::UnixStream>,
 }
 
 fn execgate() -> Command {
@@ -53,20 +65,16 @@ fn execgate() -> Command {
 
 /// The JSON reply of `execgate WORDS`.
 pub async fn ask<T: DeserializeOwned>(words: &[String]) -> anyhow::Result<T> {
-    for word in words {
-        check_argument("text", word)?;
-    }
+    check_arguments(words)?;
     let output = execgate().args(words).output().await;
     reply(&output.context("cannot start execgate")?)
 }
 
 /// Runs `execgate WORDS` in the workspace, as a part of the caller's task.
 pub async fn run_as_agent(caller: &Caller<'_>, words: &[String]) -> anyhow::Result<Output> {
-    for word in words {
-        check_argument("text", word)?;
-    }
     let words = [&["verb".to_owned()], words].concat();
-    let (child, _) = supervise(caller, &caller.connection.setup.workspace, &words, None).await?;
+    let workspace = &caller.connection.setup.workspace;
+    let (child, _) = supervise(caller, workspace, &words, Work::default()).await?;
     Ok(child.wait_with_output().await?)
 }
 
@@ -76,8 +84,9 @@ pub async fn supervise(
     caller: &Caller<'_>,
     cwd: &Path,
     words: &[String],
-    input: Option<String>,
+    work: Work,
 ) -> anyhow::Result<(Child, UnixStream)> {
+    check_arguments(words)?;
     let connection = caller.connection;
     let options = CommonOptions {
         task: Some(caller.task.clone()),
@@ -99,7 +108,7 @@ pub async fn supervise(
         server: std::process::id(),
         policy: connection.setup.policy.sources().to_vec(),
         can_ask: caller.can_ask(),
-        input,
+        work,
     };
     // A child that has already failed says why in its output.
     socket
@@ -109,29 +118,39 @@ pub async fn supervise(
     Ok((child, socket))
 }
 
-/// In the process that [`supervise`] started: ties it to the server. Returns the server's policy,
-/// and the socket on which the server takes questions, if its client can put them.
-pub fn join_server() -> anyhow::Result<(Vec<Source>, Option<net::UnixStream>)> {
+/// In the process that [`supervise`] started: ties it to the server.
+pub fn join_server() -> anyhow::Result<Joined> {
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
     let handover: Handover = serde_json::from_str(&line).context("no policy on stdin")?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     ensure!(parent_id() == handover.server, "the MCP server is gone");
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
-    if let Some(input) = handover.input {
+    if let Some(input) = handover.work.stdin {
         let file = File::from(memfd_create("stdin", MFdFlags::MFD_CLOEXEC)?);
         file.write_all_at(input.as_bytes(), 0)?;
         dup2_stdin(file)?;
     }
-    Ok((handover.policy, handover.can_ask.then(|| socket.into())))
+    Ok(Joined {
+        policy: handover.policy,
+        command: handover.work.command,
+        answerer: handover.can_ask.then(|| socket.into()),
+    })
 }
 
-pub fn check_argument(what: &str, text: &str) -> anyhow::Result<()> {
-    ensure!(
-        text.len() <= MAX_ARGUMENT_BYTES,
-        "the {what} is {} bytes long, and Linux limits an argument to 128 KiB; send it in smaller parts",
-        text.len()
-    );
+fn check_arguments(words: &[String]) -> anyhow::Result<()> {
+    for word in words {
+        ensure!(
+            word.len() <= MAX_STRING_BYTES,
+            "the text is {} bytes long, and Linux limits an argument to 128 KiB; send it in smaller parts",
+            word.len()
+        );
+        check_no_nul("text", word)?;
+    }
+    Ok(())
+}
+
+pub fn check_no_nul(what: &str, text: &str) -> anyhow::Result<()> {
     ensure!(
         !text.contains('\0'),
         "the {what} holds a NUL character, which no argument can"
@@ -153,7 +172,13 @@ pub fn printed(output: &Output) -> anyhow::Result<&[u8]> {
 
 fn failure(output: &Output) -> anyhow::Error {
     let said = String::from_utf8_lossy(&output.stderr);
-    match said.trim().trim_start_matches("execgate: ") {
+    let said = said.trim().trim_start_matches("execgate: ");
+    // What follows a wrong option's cause is about the command line, which the model does not have.
+    let misuse = said.strip_prefix("error: ");
+    match misuse
+        .and_then(|it| it.split("\n\n").next())
+        .unwrap_or(said)
+    {
         "" => anyhow!("no reply ({})", output.status),
         said => anyhow!("{said}"),
     }

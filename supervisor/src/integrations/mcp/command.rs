@@ -12,7 +12,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::caller::Caller;
-use super::child::{check_argument, reply, supervise};
+use super::child::{Work, check_no_nul, reply, supervise};
 use crate::asking::AnswererRequest;
 use crate::outermost::{AnswererReply, Response};
 use crate::output::text::json_line;
@@ -39,17 +39,16 @@ pub enum CommandEvent {
 impl ExecChild {
     pub async fn start(
         caller: &Caller<'_>,
-        command: &str,
+        work: Work,
         cwd: &Path,
         flags: &[String],
-        input: Option<String>,
     ) -> anyhow::Result<Self> {
-        check_argument("command", command)?;
-        let mut words = vec!["exec".to_owned()];
+        check_no_nul("command", &work.command)?;
+        // The text itself comes with the handover.
+        let mut words = ["exec", "-c", ""].map(str::to_owned).to_vec();
         words.extend(flags.iter().cloned());
-        words.extend(input.as_ref().map(|_| "--stdin".to_owned()));
-        words.extend(["-c".to_owned(), command.to_owned()]);
-        let (child, socket) = supervise(caller, cwd, &words, input).await?;
+        words.extend(work.stdin.as_ref().map(|_| "--stdin".to_owned()));
+        let (child, socket) = supervise(caller, cwd, &words, work).await?;
         let (requests, answers) = socket.into_split();
         let mut end = JoinSet::new();
         Ok(Self {

@@ -97,7 +97,16 @@ pub async fn kill(caller: &Caller<'_>, call: KillJob) -> Result<Value> {
         seconds_flag("grace", call.grace)?,
         flag("signal", call.signal),
     ];
-    ask(caller, "kill", &flags, &[&call.job_id]).await
+    ensure!(
+        call.all == call.job_id.is_empty(),
+        "give either job_id or all"
+    );
+    if !call.all {
+        return ask(caller, "kill", &flags, &[&call.job_id]).await;
+    }
+    let flags = [&flags[..], &[switch("own", true)]].concat();
+    let jobs = ask(caller, "kill", &flags, &[]).await?;
+    Ok(json!(JobList { jobs }))
 }
 
 pub async fn output(caller: &Caller<'_>, call: JobOutput) -> Result<Value> {
@@ -109,7 +118,10 @@ pub async fn output(caller: &Caller<'_>, call: JobOutput) -> Result<Value> {
         flag("since", call.since),
         flag("offset", Some(call.offset).filter(|&offset| offset > 0)),
         flag("tail", call.tail),
-        flag("limit", Some(PAGE_BYTES)),
+        flag(
+            "limit",
+            Some(call.limit.unwrap_or(PAGE_BYTES).min(PAGE_BYTES)),
+        ),
     ];
     let mut reply: Value = ask(caller, "output", &flags, &[&call.job_id]).await?;
     reply["text"] = reply[stream].take();

@@ -99,7 +99,11 @@ pub struct SendToJob {
 #[serde(deny_unknown_fields)]
 pub struct KillJob {
     /// From run_command.
+    #[serde(default)]
     pub job_id: String,
+    /// Or every job of this task.
+    #[serde(default)]
+    pub all: bool,
     /// Seconds between SIGTERM and SIGKILL (5).
     pub grace: Option<f64>,
     /// Only send this signal, such as HUP.
@@ -122,6 +126,8 @@ pub struct JobOutput {
     pub since: Option<String>,
     /// Only so many last lines.
     pub tail: Option<u64>,
+    /// At most so many bytes.
+    pub limit: Option<usize>,
 }
 
 #[derive(Deserialize, JsonSchema)]

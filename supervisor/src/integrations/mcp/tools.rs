@@ -1,17 +1,19 @@
 //! What each tool does.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use execgate_gate::proc::view::OwnView;
 use execgate_policy::Decision;
 use rmcp::handler::server::common::schema_for_input;
-use rmcp::model::{CallToolRequestParams, Tool, ToolAnnotations};
+use rmcp::model::{CallToolRequestParams, JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::caller::Caller;
+use super::child::Work;
 use super::command::ExecChild;
 use super::elicitation::{self, RunOutcome, WaitingCalls};
 use super::jobs::{self, flag, seconds_flag, switch};
@@ -33,7 +35,7 @@ pub fn list() -> Vec<Tool> {
         let schema = schema_for_input::<Arguments>().unwrap_or_default();
         Tool::new(name, description, schema).annotate(ToolAnnotations::new().read_only(read_only))
     }
-    vec![
+    let mut tools = vec![
         tool::<RunCommand>(
             "run_command",
             false,
@@ -98,7 +100,23 @@ pub fn list() -> Vec<Tool> {
             "Read a text file as it was before a step, by default the last that changed it.",
         ),
         tool::<Mark>("mark", false, "Name this moment, for undo's `to`."),
-    ]
+    ];
+    for tool in &mut tools {
+        for schema in tool
+            .output_schema
+            .iter_mut()
+            .chain([&mut tool.input_schema])
+        {
+            drop_formats(Arc::make_mut(schema));
+        }
+    }
+    tools
+}
+
+/// Formats such as `uint64` are not JSON Schema's own, and the TypeScript client warns of each.
+fn drop_formats(schema: &mut JsonObject) {
+    schema.retain(|key, value| key != "format" || !value.is_string());
+    (schema.values_mut().filter_map(Value::as_object_mut)).for_each(drop_formats);
 }
 
 pub enum ToolResult {
@@ -176,7 +194,8 @@ async fn start_command(caller: &Caller<'_>, run: RunCommand) -> anyhow::Result<E
     let flags: Vec<_> = flags.into_iter().flatten().collect();
     let cwd = folder(caller.connection, run.cwd.as_ref())?;
     caller.forget_others_retries();
-    ExecChild::start(caller, &run.command, &cwd, &flags, run.stdin).await
+    let (command, stdin) = (run.command, run.stdin);
+    ExecChild::start(caller, Work { command, stdin }, &cwd, &flags).await
 }
 
 fn check_command(caller: &Caller, check: &CheckCommand) -> anyhow::Result<Value> {

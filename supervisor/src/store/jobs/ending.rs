@@ -21,6 +21,7 @@ pub const MAX_GRACE: Duration = Duration::from_secs(24 * 60 * 60);
 /// SIGKILL takes a moment, unless a process is stuck in the kernel.
 const END_LIMIT: Duration = Duration::from_secs(15);
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
+const LEAVING_TIME: Duration = Duration::from_secs(1);
 const ROUND: Duration = Duration::from_millis(10);
 
 /// A job whose processes have been sent SIGTERM. Several can be, before any is waited for.
@@ -34,11 +35,11 @@ pub struct EndingJob {
 impl Job {
     pub fn ask_to_end(&self, grace: Duration) -> Result<EndingJob> {
         let seen = self.read_or_salvage()?;
+        seen.wake_supervisor();
         // A supervisor that knows no grace drops the first request.
         for control in [Control::EndWithin(grace), Control::Kill] {
             self.request(&control).or_log("asking a job to end");
         }
-        wake_supervisor(&seen);
         Ok(EndingJob {
             job: self.clone(),
             survivors: self.signal_survivors(&seen, libc::SIGTERM)?,
@@ -64,6 +65,12 @@ impl Job {
                 self.id
             )
         })
+    }
+
+    /// A supervisor stays for a moment after its last record. Returns whether the job has none.
+    pub fn outwait_supervisor(&self) -> bool {
+        let seen = self.wait(Some(LEAVING_TIME), JobRecord::goes_on);
+        seen.is_ok_and(|seen| !seen.is_supervised())
     }
 
     /// None unless the supervisor has died before the job's processes.
@@ -101,7 +108,7 @@ impl Job {
             if Instant::now() >= deadline {
                 return Ok(None);
             }
-            wake_supervisor(&seen);
+            seen.wake_supervisor();
             thread::sleep(ROUND);
         }
     }
@@ -111,9 +118,11 @@ impl EndingJob {
     /// Returns once the job's whole tree is gone.
     pub fn wait(self) -> Result<JobRecord> {
         let job = &self.job;
-        let Some(record) = job.watch(self.forced_at + END_LIMIT, &self.before, |_| false)? else {
+        let Some(record) = job.watch(self.forced_at + END_LIMIT, &self.before, is_gone)? else {
             bail!("job {} has processes that will not end", job.id);
         };
+        // It may stay longer for a caller that is stopped, and has yet to read the output.
+        job.outwait_supervisor();
         let seen = Seen {
             record,
             locked: None,
@@ -139,14 +148,18 @@ impl Seen {
         let is_visible = self.is_supervised() && self.record.pid_namespace == pid_namespace();
         Snapshot::of(Pid::from_raw(self.record.supervisor_pid)).filter(|_| is_visible)
     }
+
+    /// A stopped supervisor reads no request, and one inside a stopped one gets no further.
+    pub fn wake_supervisor(&self) {
+        let is_supervisor = |pid| process::name(pid).as_bytes() == SUPERVISOR_NAME.to_bytes();
+        (self.supervisor().into_iter().flat_map(process::up_from))
+            .filter(|process| process.is_stopped && is_supervisor(process.pid))
+            .for_each(|process| process.signal(libc::SIGCONT));
+    }
 }
 
-/// A stopped supervisor reads no request, and one inside a stopped one gets no further.
-fn wake_supervisor(seen: &Seen) {
-    let is_supervisor = |pid| process::name(pid).as_bytes() == SUPERVISOR_NAME.to_bytes();
-    (seen.supervisor().into_iter().flat_map(process::up_from))
-        .filter(|process| process.is_stopped && is_supervisor(process.pid))
-        .for_each(|process| process.signal(libc::SIGCONT));
+fn is_gone(record: &JobRecord) -> bool {
+    !record.goes_on()
 }
 
 /// Asks every job of an ended task to end, and returns those jobs.
@@ -165,7 +178,6 @@ pub fn terminate_task(state_dir: &Path, task: &str, line: &str) -> Vec<Job> {
 pub fn end_task(state_dir: &Path, task: &str) {
     let line = "execgate: the task was ended for retrying a blocked command";
     let deadline = Instant::now() + GRACE + END_LIMIT;
-    let is_gone = |record: &JobRecord| record.status.is_over() && !record.leftovers;
     for job in terminate_task(state_dir, task, line) {
         job.watch(deadline, &JobRecord::default(), is_gone)
             .or_log("waiting for a job to end");

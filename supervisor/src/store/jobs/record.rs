@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use execgate_gate::decide::{DecidedAt, abridged};
 use execgate_gate::sys::exit;
-use execgate_policy::MatchedRule;
+use execgate_policy::{MatchedRule, printable};
 use execgate_undo::model::ChangeCounts;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -164,6 +164,18 @@ impl JobRecord {
             denial.argv = redact::words(&denial.argv);
         }
         self
+    }
+
+    /// Adds a line to its message.
+    pub fn add_notice(&mut self, notice: &str) {
+        let earlier = self.message.take().map(|text| text + "\n");
+        let earlier = earlier.unwrap_or_default();
+        self.message = Some(format!("{earlier}execgate: {}", printable(notice)));
+    }
+
+    /// Whether it gets no further until it is answered.
+    pub fn needs_input(&self) -> bool {
+        self.prompt.is_some() && !self.is_prompt_optional
     }
 
     /// Whether any of its processes may still print.

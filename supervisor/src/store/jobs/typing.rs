@@ -126,8 +126,7 @@ impl Job {
         };
         // If the supervisor has just gone, it has stored the last one.
         let last = || self.read().ok()?.record.screen;
-        let may_draw = !record.status.is_over() || record.leftovers;
-        let present = may_draw.then(|| ask().or_else(last)).flatten();
+        let present = record.goes_on().then(|| ask().or_else(last)).flatten();
         Some(present.unwrap_or_else(|| stored.clone()))
     }
 }

@@ -24,6 +24,8 @@ pub struct LineSearch {
     unfinished: Vec<u8>,
     /// So much of `unfinished` is before the cursor, and is no match by itself.
     old_bytes: usize,
+    /// Whether a carriage return has ended text since the last newline.
+    has_text: bool,
     /// When `unfinished` counts, if it matches.
     pub ripe_at: Option<Instant>,
 }
@@ -38,11 +40,13 @@ fn plain(line: &[u8]) -> Cow<'_, [u8]> {
 impl LineSearch {
     pub fn new(log: &Log, since: u64) -> io::Result<Self> {
         let mut line = log.read(since.saturating_sub(OVERLAP_BYTES.into())..since)?;
+        let has_text = line.last() == Some(&b'\r');
         line.drain(..memchr::memrchr2(b'\n', b'\r', &line).map_or(0, |end| end + 1));
         Ok(Self {
             read: since,
             old_bytes: line.len(),
             unfinished: line,
+            has_text,
             ripe_at: None,
         })
     }
@@ -63,9 +67,13 @@ impl LineSearch {
             let mut start = 0;
             for end in memchr::memchr2_iter(b'\n', b'\r', &bytes) {
                 self.unfinished.extend_from_slice(&bytes[start..end]);
-                if let Some(line) = self.matched(pattern) {
+                let is_newline = bytes[end] == b'\n';
+                let is_blank = is_newline && !self.has_text && self.unfinished.is_empty();
+                let blank = || (is_blank && pattern.is_match(b"")).then(String::new);
+                if let Some(line) = self.matched(pattern).or_else(blank) {
                     return Ok(Some(line));
                 }
+                self.has_text = !is_newline && (self.has_text || !self.unfinished.is_empty());
                 self.start_line();
                 start = end + 1;
             }

@@ -84,7 +84,7 @@ impl Job {
         let logs = self.logs()?;
         let [stdout, stderr] = [0, 1].map(|at| LineSearch::new(&logs[at], since.0[at]));
         let mut searches = [stdout?, stderr?];
-        let (mut ends, mut quiet_since, mut was_working) = (since.0, Instant::now(), false);
+        let (mut ends, mut quiet_since, mut is_prompt_unseen) = (since.0, Instant::now(), None);
         loop {
             // The record is read first: if it says that the job is over, the logs are whole.
             let (seen, logs, now) = (self.read_or_salvage()?, self.logs()?, Instant::now());
@@ -93,9 +93,9 @@ impl Job {
             let earlier = std::mem::replace(&mut ends, logs.each_ref().map(Log::end));
             quiet_since = if earlier == ends { quiet_since } else { now };
             let has_news = (ends.iter().zip(since.0)).any(|(&end, since)| end > since);
-            // A server that also reads keys is always at its prompt, which the caller has seen.
-            let asks = record.prompt.is_some() && (has_news || was_working);
-            was_working = record.prompt.is_none();
+            // A prompt from before the cursor is one that the caller has seen.
+            let asks = record.needs_input() && is_prompt_unseen.unwrap_or(has_news);
+            is_prompt_unseen = Some(!record.needs_input());
             let is_last = !goes_on || asks || deadline.is_some_and(|deadline| deadline <= now);
 
             let (mut matched, mut next_look) = (None, None);

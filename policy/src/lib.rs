@@ -70,6 +70,7 @@ pub use programs::catalogue::{execs_in_place, is_shell};
 pub use programs::harness::{is_harness, names_harness};
 pub use programs::relays::prints_input;
 pub use rules::files::FileAccess;
+pub use rules::origin::{is_read_by_model, starts_shells_for_itself};
 pub use rules::path_globs::PathGlobs;
 pub use rules::project_file::PROJECT_FILE;
 pub use rules::targets::{is_shown_variable, target_variables};

@@ -17,9 +17,13 @@ fn main() -> ExitCode {
         .ok()
         .filter(|file| file.is_file())
         .unwrap_or_else(|| "execgate".into());
+    let called = argv.next().unwrap_or_default();
+    let is_link = !called.to_string_lossy().ends_with(NAME);
     let error = Command::new(execgate)
-        .args(["shim", "--"])
-        .arg(shell_name(argv.next().unwrap_or_default()))
+        .arg("shim")
+        .args(is_link.then_some("--as-bash"))
+        .arg("--")
+        .arg(shell_name(called))
         .args(argv)
         .exec();
     eprintln!("{NAME}: cannot start execgate, which must be beside it or on PATH: {error}");

@@ -30,6 +30,7 @@ mod hook_install;
 mod hook_prompt;
 mod jobs;
 mod known_secrets;
+mod masking;
 mod mcp;
 mod mcp_ask;
 mod mcp_jobs;

@@ -86,6 +86,23 @@ pub(crate) fn is_helper_shell(harness: &Process, shell: &Process) -> bool {
     called.is_some_and(|called| shell.argv.first() == Some(called))
 }
 
+/// Whether `harness` starts `shell` for a helper or a chore, and uses the output itself.
+pub(crate) fn is_for_itself(harness: &Process, shell: &Process) -> bool {
+    let script = match read_call(&shell.argv).input {
+        ShellInput::Command(at) => shell.argv[at].trim_start(),
+        ShellInput::File(_) | ShellInput::Stdin | ShellInput::Nothing => "",
+    };
+    let mut chores = find(&harness.path, &harness.argv)
+        .into_iter()
+        .flat_map(|it| &it.chores);
+    is_helper_shell(harness, shell) || chores.any(|chore| script.starts_with(&chore.starts))
+}
+
+/// Whether it is the daemon that runs a harness's shells.
+pub(crate) fn is_daemon(process: &Process) -> bool {
+    of_daemon(process).is_some()
+}
+
 /// Whether a script is a known harness, whatever its `#!` line names.
 pub(crate) fn is_script(path: &str) -> bool {
     KNOWN

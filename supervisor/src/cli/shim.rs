@@ -1,13 +1,18 @@
 //! `execgate shim`: stand in for a shell. `execgate-bash` hands over to it, and so does the gate
-//! for an agent's own `-c` calls. The gate also sends it harnesses that have to be prepared.
+//! for an agent's own shells. The gate also sends it harnesses that have to be prepared.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
+use std::os::fd::RawFd;
+use std::path::PathBuf;
 
 use anyhow::Context;
+use execgate_gate::decide::shells::is_terminal;
+use execgate_gate::proc::process::{argv, image, stream};
 use execgate_gate::{nesting, sys};
-use execgate_policy::{ShellInput, shell_call};
+use execgate_policy::{Process, ShellInput, is_harness, is_read_by_model, shell_call};
 use nix::sys::prctl;
+use nix::unistd::{Pid, getppid, getsid};
 
 use super::limits::Limits;
 use crate::config::clients::CallerWait;
@@ -16,8 +21,10 @@ use crate::config::{bash, workspace};
 use crate::integrations::call_notes;
 use crate::integrations::hook::prepare::become_harness;
 use crate::output::printer::has_one_output;
+use crate::secrets::Secrets;
 use crate::store::jobs::JobStatus;
-use crate::supervise::{Io, Plan, foreground};
+use crate::supervise::masks::Masks;
+use crate::supervise::{Io, Plan, foreground, relay};
 
 #[derive(clap::Args)]
 pub struct ShimArgs {
@@ -26,6 +33,15 @@ pub struct ShimArgs {
     /// The shell that the agent called, whose text the gate has checked
     #[arg(long, value_name = "SHELL")]
     redirected: Option<OsString>,
+    /// A model reads this output of the shell that was called
+    #[arg(long, value_name = "FD", requires = "redirected")]
+    mask: Vec<RawFd>,
+    /// That shell cannot become a job
+    #[arg(long, requires = "mask")]
+    attached: bool,
+    /// The caller asked for bash, and does not know of the shim
+    #[arg(long)]
+    as_bash: bool,
     /// What was called is a harness, whose argv starts at this word
     #[arg(long, value_name = "INDEX", requires = "redirected")]
     harness_at: Option<usize>,
@@ -71,15 +87,27 @@ pub fn main(args: ShimArgs) -> anyhow::Result<u8> {
         .collect();
     let call = shell_call(&words);
     let mut plan = Plan::new(&shell.into_os_string(), &args.argv);
-    plan.asking.prompted = args.prompted;
-    plan.backend = Limits::from_environment()?.backend();
-    let is_typed_into =
-        matches!(call.input, ShellInput::Stdin) && (call.interactive || io::stdin().is_terminal());
-    plan.is_command = !is_typed_into;
+    let reads_commands = call.input == ShellInput::Stdin;
     let is_inner = setup
         .enclosing
         .as_ref()
         .is_some_and(|enclosing| enclosing.inside_command);
+    let masked = match is_redirected {
+        true => args.mask,
+        false if is_inner => Vec::new(),
+        false => outputs_for_model(&words, &call.input, args.as_bash),
+    };
+    let masks = |setup: &Setup, plan: &Plan| Masks::new(setup, &plan.command, &words.join(" "));
+    if args.attached {
+        return relay::run(masks(&setup, &plan), &masked, reads_commands, || {
+            become_shell(plan)
+        });
+    }
+    plan.masks_relay = !masked.is_empty();
+    plan.asking.prompted = args.prompted;
+    plan.backend = Limits::from_environment()?.backend();
+    let is_typed_into = reads_commands && (call.interactive || io::stdin().is_terminal());
+    plan.is_command = !is_typed_into;
     if let (ShellInput::Command(at), false) = (call.input, is_inner) {
         plan.description.clone_from(&words[at]);
         plan.submitted = (!is_redirected).then(|| words[at].clone());
@@ -102,17 +130,57 @@ pub fn main(args: ShimArgs) -> anyhow::Result<u8> {
         .enclosing
         .as_ref()
         .is_some_and(|enclosing| enclosing.policy == setup.policy.sources());
-    if is_gated && plan.io == Io::Inherit {
-        let error = sys::inherited::exec(&mut plan.command, true);
-        return Err(error).context("cannot run the real shell");
+    match plan.io {
+        // The gate sees the shell start, and has it masked where that is needed.
+        Io::Inherit if is_gated => become_shell(plan),
+        Io::Inherit if plan.masks_relay => {
+            relay::run(masks(&setup, &plan), &masked, reads_commands, || {
+                supervise(setup, plan)
+            })
+        }
+        _ => supervise(setup, plan),
     }
+}
 
+fn become_shell(mut plan: Plan) -> anyhow::Result<u8> {
+    Err(sys::inherited::exec(&mut plan.command, true)).context("cannot run the real shell")
+}
+
+/// Which outputs of a shell that the gate has not sent here are read by a model.
+fn outputs_for_model(words: &[String], input: &ShellInput, as_bash: bool) -> Vec<RawFd> {
+    let process = |path, argv| Process {
+        path,
+        argv,
+        is_agent: true,
+    };
+    let shell = process(PathBuf::new(), words.to_vec());
+    let parent = process(image(getppid()).unwrap_or_default(), argv(getppid()));
+    let is_harness = is_harness(&parent.path, &parent.argv);
+    // A script that names the shim wants it, and so does a command that a hook has rewritten.
+    let is_read = !as_bash && !is_harness || is_read_by_model(&shell, &[parent]);
+    // An agent that makes a terminal for one command gives it a session. A person's shell does not.
+    let is_own_terminal =
+        is_harness || matches!(input, ShellInput::Command(_)) && getsid(None) == Ok(Pid::this());
+    let is_shown = |fd: RawFd| {
+        stream(Pid::this(), fd).is_some() && (is_own_terminal || !is_terminal(Pid::this(), fd))
+    };
+    let is_masked = is_read
+        && matches!(input, ShellInput::Command(_) | ShellInput::Stdin)
+        && Secrets::current().is_on();
+    [1, 2]
+        .into_iter()
+        .filter(|&fd| is_masked && is_shown(fd))
+        .collect()
+}
+
+fn supervise(setup: Setup, plan: Plan) -> anyhow::Result<u8> {
     let is_captured = plan.io == Io::Relay;
     let reply = foreground::supervise(setup, plan, false)?;
     let record = &reply.record;
     if record.status != JobStatus::Completed
         || record.leftovers && is_captured
         || record.message.is_some()
+        || record.about_masks.is_some()
     {
         reply.print(false)?;
     }

@@ -181,6 +181,7 @@ impl Reply {
             record.message.clone(),
             record.output_error.clone(),
             record.audit_error.clone(),
+            record.about_masks.clone(),
             news.filter(|_| self.matched.is_none())
                 .map(|news| format!("execgate: {news}")),
             state,

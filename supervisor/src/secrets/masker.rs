@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::colours::{self, Uncoloured};
 use super::known::Secret;
 use super::search::{Search, WRAPPED_LINE};
 use super::{MASK_START, Secrets};
@@ -38,7 +39,6 @@ enum Moment {
     Ended,
 }
 
-#[cfg_attr(not(test), expect(dead_code, reason = "for the pump and the relay"))]
 impl Masker {
     pub(super) fn new(secrets: Secrets) -> Self {
         Self {
@@ -97,15 +97,20 @@ impl Masker {
         }
         secrets.known().notice_output(text, &secrets.0);
         let search = secrets.search();
-        let beginning = search.beginning(text).filter(|_| moment != Moment::Ended);
-        let open = beginning.as_ref().map_or(text.len(), |it| it.start);
+        let plain = Uncoloured::of(text);
+        let beginning = search
+            .beginning(&plain.text)
+            .filter(|_| moment != Moment::Ended);
+        let open = beginning
+            .as_ref()
+            .map_or(text.len(), |it| plain.place_of(it.start));
         let is_released = beginning.is_some_and(|it| {
-            let begun = text[open..].trim_ascii_end().len();
+            let begun = plain.text[it.start..].trim_ascii_end().len();
             moment == Moment::Paused && begun <= MAX_RELEASED && 2 * begun < it.whole
         });
         let until = if is_released { text.len() } else { open };
         self.progress
-            .advance(&search, text, until, &|it| secrets.is_committed(it), out);
+            .advance(&search, &plain, until, &|it| secrets.is_committed(it), out);
         self.wants_pause = moment == Moment::Flowing && self.progress.done < text.len();
         let dropped = open.saturating_sub(WRAPPED_LINE);
         self.text.drain(..dropped);
@@ -118,13 +123,15 @@ impl Progress {
     fn advance(
         &mut self,
         search: &Search,
-        text: &[u8],
+        plain: &Uncoloured,
         until: usize,
         is_shown: &dyn Fn(&Secret) -> bool,
         out: &mut Vec<u8>,
     ) {
-        for found in search.find(text) {
-            let (place, name) = (found.place, &found.secret.name);
+        let text = plain.original;
+        for found in search.find(&plain.text) {
+            let place = plain.place_of(found.place.start)..plain.place_of(found.place.end - 1) + 1;
+            let name = &found.secret.name;
             if place.start < until && place.end > self.done && !is_shown(found.secret) {
                 out.extend_from_slice(&text[self.done.min(place.start)..place.start]);
                 out.extend(
@@ -133,6 +140,9 @@ impl Progress {
                         .into_iter()
                         .flatten(),
                 );
+                out.extend(colours::within(
+                    &text[self.done.max(place.start)..place.end],
+                ));
                 self.done = place.end;
                 if !self.hidden.contains(name) {
                     self.hidden.insert(name.clone());
@@ -150,6 +160,12 @@ pub fn mask_whole(
     is_shown: &dyn Fn(&Secret) -> bool,
 ) -> (Vec<u8>, BTreeSet<String>) {
     let (mut progress, mut out) = (Progress::default(), Vec::with_capacity(text.len()));
-    progress.advance(search, text, text.len(), is_shown, &mut out);
+    progress.advance(
+        search,
+        &Uncoloured::of(text),
+        text.len(),
+        is_shown,
+        &mut out,
+    );
     (out, progress.hidden)
 }

@@ -12,6 +12,7 @@
 //! Nothing is read before it is needed, and no value is ever stored. `redact` is for the log, which
 //! also hides what only looks like a secret, by the patterns in `names`.
 
+mod colours;
 mod committed;
 mod files;
 mod folders;
@@ -34,6 +35,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use execgate_gate::proc::files::open_regular;
+use execgate_policy::MatchedRule;
 
 use crate::config::secret_scope::{self, SecretScope};
 use crate::config::setup::{CommonOptions, Setup};
@@ -44,7 +46,7 @@ pub use masker::Masker;
 use search::Search;
 pub use sensitive::is_sensitive_file;
 
-const MASK_START: &str = "[hidden:";
+pub const MASK_START: &str = "[hidden:";
 /// The log looks at the files no more often than this, which is about what it takes to start a program.
 const LOG_INTERVAL: Duration = Duration::from_millis(2);
 /// How much of one file, and of all, is searched for secrets that landed there.
@@ -202,14 +204,18 @@ impl Secrets {
     }
 }
 
-#[cfg_attr(
-    not(test),
-    expect(
-        dead_code,
-        reason = "for the relay, the hooks and the write-back check"
-    )
-)]
 impl Secrets {
+    pub fn knows_any(&self) -> bool {
+        self.is_on() && !self.known().search(&self.0, LOG_INTERVAL).is_empty()
+    }
+
+    /// A refusal names its arguments as they were expanded.
+    pub fn mask_match(&self, matched: &MatchedRule) -> MatchedRule {
+        let mut masked = matched.clone();
+        self.mask_texts(masked.argv.iter_mut().chain([&mut masked.message]));
+        masked
+    }
+
     /// A filter for one stream.
     pub fn masker(&self) -> Masker {
         Masker::new(self.clone())

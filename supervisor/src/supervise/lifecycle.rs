@@ -218,7 +218,11 @@ impl Supervisor {
         {
             match (note, self.progress.flushing) {
                 (CaptureNote::Flushed, Some((milestone, _))) => self.reach(milestone),
-                (CaptureNote::Flushed, None) => {}
+                (CaptureNote::Flushed, None) | (CaptureNote::Ended, _) => {}
+                (CaptureNote::Explained(line), _) => {
+                    self.record.about_masks = Some(line);
+                    self.save();
+                }
                 (CaptureNote::Drawn, _) => self.terminal.iter_mut().for_each(Terminal::on_output),
                 (CaptureNote::Undelivered(error), _) => {
                     self.progress.lacks_output = true;

@@ -46,6 +46,8 @@ pub struct Plan {
     pub takes_stdin: bool,
     /// Whether stderr goes the way of stdout, which keeps their order.
     pub merges_output: bool,
+    /// Whether what is relayed is masked. The logs always are.
+    pub masks_relay: bool,
     /// Shell text that must pass the static check first.
     pub submitted: Option<String>,
     /// Whether that check waits for the first exec, whose folder and variables are not ours.
@@ -84,6 +86,7 @@ impl Plan {
             io: Io::Inherit,
             takes_stdin: false,
             merges_output: false,
+            masks_relay: true,
             submitted: None,
             is_judged_at_exec: false,
             is_command: false,

@@ -20,6 +20,7 @@ use crate::outermost::hook_folders::HookFolders;
 use crate::outermost::{Request, job_owner, send_reply};
 use crate::recording::recorder::Recorder;
 use crate::recording::undo_entry;
+use crate::secrets::Secrets;
 use crate::store::jobs::{self, Denial};
 
 /// A reply lists at most this many refusals. The audit log has them all.
@@ -122,6 +123,7 @@ impl SupervisorSink {
             command,
             ..
         } = incident;
+        let refusal = &Secrets::current().mask_match(refusal);
         let recorded = self
             .recorder
             .as_mut()
@@ -193,6 +195,10 @@ impl Sink for SupervisorSink {
 
     fn has_ended(&self) -> bool {
         self.ended.is_some()
+    }
+
+    fn knows_secrets(&self) -> bool {
+        Secrets::current().knows_any()
     }
 
     fn ask(&mut self, question: Question, author: &Author, reply: Responder<Answer>) {

@@ -22,6 +22,7 @@ use super::capture::Pump;
 use super::enforcer;
 use super::foreground_link::{ForegroundLink, SupervisorMessage};
 use super::lifecycle::Progress;
+use super::masks::Masks;
 use super::plan::{Io, Plan};
 use super::supervisor::Supervisor;
 use super::terminal::{self, Terminal};
@@ -31,6 +32,7 @@ use crate::config::{confine, task, workspace};
 use crate::outermost::job_owner;
 use crate::output::lines;
 use crate::output::text::clip;
+use crate::secrets::Secrets;
 use crate::store::jobs::{self, JobRecord, JobStatus, JobWriter};
 
 const MAX_DESCRIPTION_BYTES: usize = 4096;
@@ -53,6 +55,8 @@ pub fn start(
     if plan.io != Io::Inherit {
         unistd::setsid()?;
     }
+    let masks =
+        (plan.io != Io::Inherit).then(|| Masks::new(&setup, &plan.command, &plan.description));
     let mut record = new_record(&setup, &plan);
     if record.tty {
         let own = || job_owner::name(setup.task.as_deref(), setup.policy.hash());
@@ -102,9 +106,8 @@ pub fn start(
         plan.command.env(jobs::JOB_VARIABLE, &writer.job.id);
     }
     let launched = (|| {
-        let pump = job
-            .as_mut()
-            .map(|job| Pump::new(&plan, job, &jobs))
+        let pump = masks
+            .map(|masks| Pump::new(&plan, masks, job.as_mut(), &jobs))
             .transpose();
         let (pump, streams) = pump.context("cannot set up the command's output")?.unzip();
         let (command, account) = (&mut plan.command, plan.account.as_ref());
@@ -172,9 +175,11 @@ pub fn start(
 fn new_record(setup: &Setup, plan: &Plan) -> JobRecord {
     let cwd = plan.command.get_current_dir().map(Into::into);
     let cwd = cwd.or_else(|| env::current_dir().ok());
+    let mut command = plan.description.clone();
+    Secrets::current().mask_texts((plan.io != Io::Inherit).then_some(&mut command));
     JobRecord {
         version: jobs::VERSION,
-        command: clip(&plan.description, MAX_DESCRIPTION_BYTES).to_owned(),
+        command: clip(&command, MAX_DESCRIPTION_BYTES).to_owned(),
         cwd: cwd.unwrap_or_default().display().to_string(),
         task: setup.task.clone(),
         workspace: Some(setup.workspace.display().to_string()),

@@ -4,6 +4,7 @@
 
 mod code;
 mod handed;
+mod reader;
 mod shown;
 mod typed;
 
@@ -18,6 +19,7 @@ use crate::programs::harness;
 use crate::programs::invocation::Invocation;
 use crate::syntax::words::Arg;
 use code::RunningCode;
+pub use reader::{is_read_by_model, starts_shells_for_itself};
 pub(super) use shown::shows_output;
 pub(crate) use typed::{is_agents_own, is_agents_redirection};
 
@@ -31,6 +33,8 @@ struct KnownTools {
     builders: Vec<String>,
     aliasers: WordSet,
     helper_users: WordSet,
+    build_tools: Vec<String>,
+    agent_starters: Vec<String>,
     manifests: WordSet,
 }
 

@@ -11,7 +11,7 @@ mod event;
 mod files;
 mod hidden;
 mod question;
-pub(crate) mod shells;
+pub mod shells;
 mod sink;
 
 pub use active::ActivePolicy;

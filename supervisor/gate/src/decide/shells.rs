@@ -2,14 +2,20 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::os::fd::RawFd;
+use std::path::Path;
 
 use execgate_policy::is_shell;
 use nix::unistd::Pid;
 
+use super::Sink;
 use crate::identity::{IdentifiedProgram, is_multi_call_name, plain_name};
 use crate::proc::process::{self, Snapshot};
 use crate::proc::view;
 
+const UNMASKED: &str = "execgate: this command did not run, because secrets could not be masked in \
+    its output: execgate cannot trace it, or cannot be started where it runs. Tell the user, who can \
+    see `execgate doctor` or set `[secrets] mask = false`.";
 /// Shells that ask after their own jobs with signal 0, and hang if that is refused.
 const PROBING: [&str; 4] = ["zsh", "ksh", "mksh", "fish"];
 const PASSED_ON: [i32; 8] = [
@@ -26,9 +32,17 @@ const PASSED_ON: [i32; 8] = [
 /// A program to run in place of the loaded one, with the loaded one's argv after its own.
 pub struct Substitute {
     pub argv: Vec<OsString>,
-    /// The loaded program, which runs after all if the other cannot start.
-    pub original: OsString,
     pub argument_count: usize,
+    pub otherwise: Otherwise,
+}
+
+/// What happens if a substitute cannot start.
+pub enum Otherwise {
+    /// The loaded program runs after all, by this name.
+    Run(OsString),
+    /// The same, with this warning where the caller cannot be traced.
+    RunWarned(OsString, &'static str),
+    Refuse(&'static str),
 }
 
 pub fn is_terminal(pid: Pid, fd: i32) -> bool {
@@ -39,29 +53,47 @@ pub fn is_terminal(pid: Pid, fd: i32) -> bool {
         .any(|prefix| target.to_string_lossy().starts_with(prefix))
 }
 
-/// Sends an agent's `-c` call through the shim, so that it can become a job.
-pub fn through_shim(
-    pid: Pid,
-    shell: &IdentifiedProgram,
-    argument_count: usize,
-) -> Option<Substitute> {
+/// Whether a shell's command could go on as a job.
+pub fn can_be_job(pid: Pid) -> bool {
     // A job could not outlive a pid namespace that ends with the command.
     let namespace = |pid| fs::read_link(process::file(pid, "ns/pid")).ok();
-    if namespace(pid) != namespace(Pid::this()) || is_terminal(pid, 1) {
-        return None;
+    namespace(pid) == namespace(Pid::this()) && !is_terminal(pid, 1)
+}
+
+/// Why an agent's shell goes through the shim.
+#[derive(Default)]
+pub struct Detour {
+    pub may_detach: bool,
+    /// The outputs that a model reads.
+    pub masked: Vec<RawFd>,
+}
+
+impl Detour {
+    pub fn is_needed(&self) -> bool {
+        self.may_detach || !self.masked.is_empty()
     }
-    let own = view::own_path()?.into();
-    Some(Substitute {
-        argv: vec![
-            own,
-            "shim".into(),
-            "--redirected".into(),
-            shell.called.clone(),
-            "--".into(),
-        ],
-        original: shell.called.clone(),
-        argument_count,
-    })
+
+    pub fn substitute(
+        &self,
+        shell: &IdentifiedProgram,
+        argument_count: usize,
+        sink: &dyn Sink,
+    ) -> Substitute {
+        let own = view::own_path().unwrap_or(Path::new(""));
+        let mut argv = vec![own.into(), "shim".into()];
+        argv.extend(self.masked.iter().map(|fd| format!("--mask={fd}").into()));
+        argv.extend((!self.may_detach).then(|| "--attached".into()));
+        argv.extend(["--redirected".into(), shell.called.clone(), "--".into()]);
+        let otherwise = match !self.masked.is_empty() && sink.knows_secrets() {
+            true => Otherwise::Refuse(UNMASKED),
+            false => Otherwise::Run(shell.called.clone()),
+        };
+        Substitute {
+            argv,
+            argument_count,
+            otherwise,
+        }
+    }
 }
 
 /// Whether this `kill` call is a shell's builtin, rather than another program's business or the

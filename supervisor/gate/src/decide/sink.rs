@@ -22,6 +22,9 @@ pub trait Sink {
     /// Whether the task is ended, so that nothing more may start.
     fn has_ended(&self) -> bool;
 
+    /// Whether any secret is known, so that output which cannot be masked could leak one.
+    fn knows_secrets(&self) -> bool;
+
     /// Has a person settle an `Ask`. Its caller is held until `reply` is used, or dropped for a no.
     fn ask(&mut self, question: Question, author: &Author, reply: Responder<Answer>);
 

@@ -4,15 +4,13 @@ use nix::errno::Errno;
 
 use super::callers::{CallStop, Callers, HeldCall};
 use super::{inject, requests};
+use crate::decide::shells::Otherwise;
 use crate::decide::{DescribedAction, Judgement};
 use crate::nesting::Enforcement;
 use crate::proc::privileges::with_file_ids;
 use crate::proc::stderr::ForeignStderr;
 use crate::sys::seccomp::CallResult;
 use crate::sys::trace::Harmless;
-
-const UNPREPARED: &str = "execgate: this harness cannot be traced, so it was not prepared, and may run \
-    its commands in a shared server outside the gate. Put `execgate run --` right in front of it.";
 
 pub fn enforce(
     callers: &mut Callers,
@@ -38,7 +36,10 @@ pub fn enforce(
             Enforcement::Allow => {}
             Enforcement::Refuse(line) => inject::refuse(call.thread, &line),
             Enforcement::Substitute(other) => {
-                inject::substitute(call.thread, &other).or_log("sending a program through the shim")
+                match (inject::substitute(call.thread, &other), other.otherwise) {
+                    (Err(_), Otherwise::Refuse(line)) => inject::refuse(call.thread, line),
+                    (done, _) => done.or_log("sending a program through the shim"),
+                }
             }
             Enforcement::Halt => return,
         }
@@ -46,11 +47,15 @@ pub fn enforce(
     }
     match enforcement {
         Enforcement::Allow => callers.answer(call, CallResult::Proceed),
-        Enforcement::Substitute(_) => {
-            let tell = || ForeignStderr::of(call.thread)?.tell(UNPREPARED);
-            with_file_ids(judgement.ids, tell).or_log("warning of an unprepared harness");
-            callers.answer(call, CallResult::Proceed);
-        }
+        Enforcement::Substitute(other) => match other.otherwise {
+            Otherwise::Run(_) => callers.answer(call, CallResult::Proceed),
+            Otherwise::RunWarned(_, line) => {
+                let tell = || ForeignStderr::of(call.thread)?.tell(line);
+                with_file_ids(judgement.ids, tell).or_log("warning of an unprepared harness");
+                callers.answer(call, CallResult::Proceed);
+            }
+            Otherwise::Refuse(line) => callers.refuse(call, errno, line, judgement.ids),
+        },
         Enforcement::Refuse(line) => callers.refuse(call, errno, &line, judgement.ids),
         Enforcement::Halt => {}
     }

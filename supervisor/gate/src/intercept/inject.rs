@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use nix::unistd::Pid;
 
-use crate::decide::shells::Substitute;
+use crate::decide::shells::{Otherwise, Substitute};
 use crate::proc::stderr::ForeignStderr;
 use crate::routes::{EXECVE, EXIT_GROUP, Numbers, WRITE};
 use crate::sys::ptrace::{self, CodePosition};
@@ -73,10 +73,22 @@ pub fn substitute(pid: Pid, to: &Substitute) -> io::Result<()> {
         Ok(top)
     };
     let pointers: Vec<u64> = to.argv.iter().map(&mut place).collect::<io::Result<_>>()?;
-    let original = place(&to.original)?;
+    let otherwise = match &to.otherwise {
+        Otherwise::Run(name) | Otherwise::RunWarned(name, _) => {
+            (EXECVE, [place(name)?, own_argv, environment])
+        }
+        Otherwise::Refuse(line) => (
+            WRITE,
+            [
+                2,
+                place(&format!("{line}\n").into())?,
+                line.len() as u64 + 1,
+            ],
+        ),
+    };
     let calls = [
         (EXECVE, [pointers[0], new_argv, environment]),
-        (EXECVE, [original, own_argv, environment]),
+        otherwise,
         (EXIT_GROUP, [exit::FAILED.into(), 0, 0]),
     ];
     make_calls(pid, &at, &calls)?;

@@ -8,12 +8,15 @@ use nix::unistd::Pid;
 
 use super::protocol::Preparing;
 use super::tree::Tree;
-use crate::decide::shells::Substitute;
+use crate::decide::shells::{Otherwise, Substitute};
 use crate::identity::IdentifiedProgram;
 use crate::proc::image::LoadedImage;
 use crate::proc::process::{self, Snapshot};
 use crate::proc::roles::{ProcessRole, StartedHarness};
 use crate::proc::view;
+
+const UNPREPARED: &str = "execgate: this harness cannot be traced, so it was not prepared, and may run \
+    its commands in a shared server outside the gate. Put `execgate run --` right in front of it.";
 
 impl Tree {
     /// The shim, if this allowed exec starts a harness that has not been prepared.
@@ -46,7 +49,7 @@ impl Tree {
                 program.called.clone(),
                 "--".into(),
             ],
-            original: image.file.path.clone().into(),
+            otherwise: Otherwise::RunWarned(image.file.path.clone().into(), UNPREPARED),
             argument_count: image.argv.len(),
         })
     }

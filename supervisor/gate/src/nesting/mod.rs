@@ -12,6 +12,7 @@ mod harnesses;
 mod oom_scores;
 mod parts;
 mod protocol;
+mod relays;
 mod requests;
 mod scopes;
 mod tree;

@@ -12,9 +12,10 @@ use nix::unistd::Pid;
 use super::commands::RunningCommands;
 use super::guards;
 use super::protocol::{PolicyPlaces, ScopeSettings};
+use super::relays::inherited_terminals;
 use super::scopes::{InnerScope, Scope, Scopes};
 use super::wind_down::WindDown;
-use crate::decide::shells::{self, Substitute};
+use crate::decide::shells::{self, Detour, Substitute};
 use crate::decide::{
     AgentCommand, Author, Decider, DescribedAction, Event, Incident, Judgement, Sink, abridged,
     fresh_command_key,
@@ -22,7 +23,7 @@ use crate::decide::{
 use crate::identity::IdentifiedProgram;
 use crate::proc::image::LoadedImage;
 use crate::proc::privileges::{FileIds, with_file_ids};
-use crate::proc::process::{self, Snapshot};
+use crate::proc::process::{self, Snapshot, Stream};
 use crate::proc::roles::{ProcessRole, SharedRoles};
 use crate::proc::view;
 
@@ -62,6 +63,7 @@ pub struct Tree {
     /// The last author's ancestors. The next author is usually its sibling, and then shares them.
     last_lineage: Vec<Snapshot>,
     pub(super) wind_down: WindDown,
+    pub(super) persons_terminals: Vec<Stream>,
 }
 
 impl Tree {
@@ -88,6 +90,7 @@ impl Tree {
             unshelled: fresh_command_key(),
             last_lineage: Vec::new(),
             wind_down: WindDown::default(),
+            persons_terminals: inherited_terminals(),
         }
     }
 
@@ -236,8 +239,9 @@ impl Tree {
             if sink.has_ended() && !self.is_shutting_down(pid, judgement) {
                 return self.halt(pid);
             }
-            if let Some(program) = judgement.program.as_ref().filter(|_| image.verified) {
-                substitute = with_file_ids(judgement.ids, || self.note_role(pid, program, image));
+            if let Some(program) = &judgement.program {
+                substitute =
+                    with_file_ids(judgement.ids, || self.on_start(pid, program, image, sink));
             }
         }
         match self.report(pid, judgement, sink) {
@@ -258,16 +262,35 @@ impl Tree {
         }
     }
 
-    /// Marks agents and shells. An agent's own shell call is replaced by one that can detach.
-    fn note_role(
+    /// Returns the shim, if this is a shell that an agent has started.
+    fn on_start(
         &mut self,
         pid: Pid,
         program: &IdentifiedProgram,
         image: &LoadedImage,
+        sink: &dyn Sink,
     ) -> Option<Substitute> {
         let start = self.program_start(pid, program, image);
-        let substitute = self.shim_for(&start);
+        let (detour, count) = (self.detour(&start), start.argument_count);
+        // Each job of a shell that is typed into is a command, and so that shell must not be one.
+        let is_prompt_to_come = detour.is_needed()
+            && start
+                .call
+                .as_ref()
+                .is_some_and(|call| call.input == ShellInput::Stdin);
+        if image.verified && !is_prompt_to_come {
+            self.note_role(start);
+        }
+        detour
+            .is_needed()
+            .then(|| detour.substitute(program, count, sink))
+    }
+
+    /// Marks agents and shells.
+    fn note_role(&mut self, start: ProgramStart) {
         let ProgramStart {
+            pid,
+            program,
             words,
             call,
             is_agent,
@@ -298,7 +321,6 @@ impl Tree {
         if is_unmarked && (!is_image || program.has_name(execs_in_place)) {
             self.roles.lock().set_image(pid, program.as_ancestor());
         }
-        substitute
     }
 
     /// Whether this is an agent's shell call that will come again behind the shim.
@@ -309,8 +331,8 @@ impl Tree {
         };
         image.verified
             && self
-                .shim_for(&self.program_start(pid, program, image))
-                .is_some()
+                .detour(&self.program_start(pid, program, image))
+                .may_detach
     }
 
     fn program_start<'a>(
@@ -331,16 +353,24 @@ impl Tree {
         }
     }
 
-    /// The shim, if this is a shell that an agent has started for one command.
-    fn shim_for(&self, start: &ProgramStart) -> Option<Substitute> {
-        let call = start.call.as_ref()?;
-        let applies = matches!(call.input, ShellInput::Command(_))
-            && !call.interactive
-            && start.is_image
-            && !start.is_agent
-            && self.detaches_commands()
-            && self.may_detach(start.pid);
-        applies.then(|| shells::through_shim(start.pid, start.program, start.argument_count))?
+    fn detour(&self, start: &ProgramStart) -> Detour {
+        let call = start
+            .call
+            .as_ref()
+            .filter(|_| start.is_image && !start.is_agent);
+        let Some(call) =
+            call.filter(|call| matches!(call.input, ShellInput::Command(_) | ShellInput::Stdin))
+        else {
+            return Detour::default();
+        };
+        Detour {
+            may_detach: call.input != ShellInput::Stdin
+                && !call.interactive
+                && self.detaches_commands()
+                && self.may_detach(start.pid)
+                && shells::can_be_job(start.pid),
+            masked: self.streams_to_mask(start.pid, &start.program.as_ancestor()),
+        }
     }
 
     fn detaches_commands(&self) -> bool {

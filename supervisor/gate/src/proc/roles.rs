@@ -96,6 +96,7 @@ pub struct Roles {
     pub execgates: HashSet<(u64, u64)>,
     /// Whether there has been a [`ProcessRole::Prompt`], under which any exec can start a command.
     pub has_prompt: bool,
+    pub has_harness: bool,
 }
 
 /// The roles, for the gate's loop and for its workers.
@@ -111,6 +112,7 @@ impl SharedRoles {
 impl Roles {
     pub fn set(&mut self, pid: Pid, role: ProcessRole, shell: Option<Process>) {
         self.has_prompt |= role == ProcessRole::Prompt;
+        self.has_harness |= role == ProcessRole::Harness;
         // An `exec` must not let a command pass itself off as another, such as a harness's own script.
         let first_shell = self.roles.take(pid).and_then(|(_, shell)| shell);
         self.roles.insert(pid, (role, first_shell.or(shell)));

@@ -126,6 +126,9 @@ pub struct JobRecord {
     /// Why some entries are not in the audit log, if no caller was there to be told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub audit_error: Option<String>,
+    /// What a mask is, if this output has the first that the agent sees.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub about_masks: Option<String>,
     /// The most of each stream that a reply holds.
     pub reply_bytes: u64,
     /// What ended jobs' logs may take before this one's go. Without it they stay.

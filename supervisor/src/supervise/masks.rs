@@ -36,6 +36,7 @@ impl Masks {
         }
         let own = |(name, value): (&OsStr, Option<&OsStr>)| Some((lossy(name), lossy(value?)));
         secrets.learn_variables(command.get_envs().filter_map(own));
+        secrets.learn_variables(setup.policy.settings().env.clone());
         secrets.load();
         Self {
             secrets,

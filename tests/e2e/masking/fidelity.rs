@@ -73,6 +73,14 @@ os.killpg(p.pid, signal.SIGCONT); p.communicate('\\n'); print(p.returncode)";
 }
 
 #[test]
+fn a_command_can_end_its_own_group() {
+    let code = "
+p = start('trap \"kill 0\" EXIT; sleep 600 & until grep -qx sleep /proc/$!/comm; do :; done; echo last', start_new_session=True, stderr=sp.STDOUT)
+print(p.communicate()[0], p.returncode)";
+    expect_as_bare(code, "last\n -15\n");
+}
+
+#[test]
 fn a_terminal_echoes_interrupts_resizes_and_hangs_up() {
     let code = "
 import fcntl, struct, termios

@@ -155,11 +155,13 @@ fn work_succeeds_and_only_the_hidden_command_counts_as_a_retry() {
                 "{output}"
             );
             assert!(!output.stdout.contains("afterwards"), "{output}");
-            assert_eq!(
-                s.read(s.state().join("audit.jsonl")).lines().count(),
-                4,
-                "{output}"
+            // A wrapper that outlives the harness is no longer known as one.
+            let log = s.read(s.state().join("audit.jsonl"));
+            assert!(
+                log.lines().count() >= 4 && log.lines().take(4).all(|line| line.contains("zap")),
+                "{log}"
             );
+            assert!(output.stderr.contains("blocked `zap`"), "{output}");
             zap.expect_not_run();
         }
     }

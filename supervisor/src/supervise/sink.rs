@@ -141,7 +141,8 @@ impl SupervisorSink {
                 .map(|&id| Pid::from_raw(id.cast_signed()));
             self.callbacks.extend(started);
             if recorded.ended {
-                self.ended = Some(line.clone());
+                // What is refused while the tree winds down is not the cause.
+                self.ended.get_or_insert_with(|| line.clone());
             }
         }
         if incident.is_first {

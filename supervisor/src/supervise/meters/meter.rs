@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use execgate_gate::proc::process;
 use execgate_gate::proc::usage::ProcessUsage;
+use execgate_gate::proc::view::execgate_file;
 use execgate_gate::sys::exit;
 use execgate_gate::sys::process::Exit;
 use nix::time::{ClockId, clock_gettime};
@@ -55,6 +56,20 @@ impl Meter {
     /// Whether an inner execgate runs the command, and so speaks for it.
     pub fn has_supervisor(&self) -> bool {
         self.seen.iter().any(|process| process.is_supervisor)
+    }
+
+    /// The first process or, where that only stands in for a masked shell, the shell.
+    pub fn shell(&self) -> Option<Pid> {
+        let first = self.first?;
+        let is_ours = |pid: &Pid| execgate_file(*pid).is_some();
+        let mut children = is_ours(&first)
+            .then(|| process::children(first))
+            .into_iter()
+            .flatten();
+        children
+            .find(|child| !is_ours(&child.pid))
+            .map(|child| child.pid)
+            .or(self.first)
     }
 
     /// `callbacks` are the supervisor's children that are no part of its tree.

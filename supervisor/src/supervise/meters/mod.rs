@@ -61,7 +61,7 @@ impl Meters {
             tree.look(callbacks);
         }
         for command in self.commands.values_mut().filter(|it| is_due(&it.meter)) {
-            let stderr = command.meter.first.map(ForeignStderr::of);
+            let stderr = command.meter.shell().map(ForeignStderr::of);
             command.update(&mut self.untold, |meter| meter.look(callbacks));
             match stderr {
                 Some(Ok(stderr)) => command.stderr = Some(stderr),

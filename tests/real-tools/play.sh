@@ -10,6 +10,8 @@ export GIT_CEILING_DIRECTORIES=$ROOT GIT_CONFIG_NOSYSTEM=1 GIT_EDITOR=true
 export GIT_AUTHOR_DATE='1700000000 +0000' GIT_COMMITTER_DATE='1700000000 +0000' SOURCE_DATE_EPOCH=1700000000
 export PIP_NO_INDEX=1 PIP_DISABLE_PIP_VERSION_CHECK=1 VIRTUALENV_NO_PERIODIC_UPDATE=1 VIRTUALENV_NO_SEED=1
 export npm_config_update_notifier=false npm_config_audit=false npm_config_fund=false
+# With a secret to look for, output takes the same way as it does for a user.
+export PASSWORD=q7Zp3Lm9Xw2Rt8Vb5Nc1
 unsteady=(-name .git -o -name __pycache__)
 
 # usage: try STATUS COMMAND. STATUS is what the command exits with bare.
@@ -18,6 +20,7 @@ try() {
     case $WAY in
     bare) launcher=(bash -c) ;;
     run) launcher=("$EXECGATE" run -- bash -c) ;;
+    agent) launcher=("$EXECGATE" run -- python3 -c 'import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))' bash -c) ;;
     exec) launcher=("$EXECGATE" exec -c) ;;
     esac
     printf '\n$ %s\n' "$2"
@@ -84,6 +87,15 @@ add_origin() {
     git clone --quiet --bare . "$ROOT/remotes/origin.git"
     git remote add origin "$ROOT/remotes/origin.git"
     git push --quiet --set-upstream origin main
+}
+
+# Serves a folder at $SERVER until the scenario ends, to the user `app` with $PASSWORD.
+serve_guarded() {
+    local port
+    read -r port < <(cd "$1" && exec python3 "$fixtures/guarded_server.py")
+    server=$!
+    trap 'kill "$server"' EXIT
+    export SERVER=http://127.0.0.1:$port
 }
 
 # Puts an npm package in the workspace's node_modules, as `npm install` would.

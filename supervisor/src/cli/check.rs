@@ -14,8 +14,9 @@ use serde_json::Value;
 use crate::asking::{forecast, shown_variables};
 use crate::config::paths::resolve;
 use crate::config::setup::{CommonOptions, Setup};
-use crate::output::printer::{Printer, print};
+use crate::output::printer::{Printer, print, warn};
 use crate::output::text::{assignment, json_line};
+use crate::store::tasks::Task;
 
 /// The longest line that `--batch` reads.
 const MAX_LINE: usize = 16 << 20;
@@ -159,6 +160,11 @@ pub fn main(args: CheckArgs) -> Result<u8> {
         print(&json_line(&CheckReply::failure(&format!("{error:#}")))?)?;
     }
     let (setup, variables) = setup?;
+    if let Some(task) = setup.task.as_ref().filter(|_| args.options.task.is_some())
+        && let Some(why) = Task::new(&setup.state_dir, task).ended()?
+    {
+        warn(&why);
+    }
     let here = OwnView {
         cwd: std::env::current_dir().ok(),
     };

@@ -23,8 +23,10 @@ use crate::config::setup::{CommonOptions, Setup};
 use crate::integrations::hook::{Harness, install, version};
 use crate::output::printer;
 use crate::output::text::json_line;
+use crate::recording::recorder::Recorder;
 use crate::secrets::Secrets;
 use crate::store::jobs::{JobRecord, JobWriter};
+use crate::store::tasks::Task;
 
 const UNLOGGED: [&str; 2] = ["--audit", "/dev/null"];
 /// Nothing can be stored there, so a trial does not show up as a task.
@@ -85,6 +87,8 @@ pub fn main(args: DoctorArgs) -> Result<u8> {
     });
 
     if let Ok(setup) = &setup {
+        findings.extend(setup.task.as_ref().map(|id| ("task", task(setup, id))));
+        findings.extend(args.options.audit.as_ref().map(|_| ("audit", audit(setup))));
         findings.extend(secrets(setup).into_iter().map(|found| ("secrets", found)));
         findings.extend(
             config::findings::hidden(&setup.policy).map(|it| ("hide", Health::Ok.because(it))),
@@ -299,6 +303,21 @@ fn state(folder: &Path) -> Diagnosis {
     };
     match JobWriter::create(folder, &mut record).and_then(|keeper| Ok(keeper.job.remove()?)) {
         Ok(()) => Health::Ok.because(format!("{} can hold jobs", folder.display())),
+        Err(error) => Health::Missing.because(error),
+    }
+}
+
+fn task(setup: &Setup, id: &str) -> Diagnosis {
+    match Task::new(&setup.state_dir, id).ended() {
+        Ok(None) => Health::Ok.because(format!("{id} may run commands")),
+        Ok(Some(why)) => Health::Missing.because(why),
+        Err(error) => Health::Missing.because(error),
+    }
+}
+
+fn audit(setup: &Setup) -> Diagnosis {
+    match Recorder::new(setup).open_log() {
+        Ok(()) => Health::Ok.because(format!("{} can be written", setup.audit_file.display())),
         Err(error) => Health::Missing.because(error),
     }
 }

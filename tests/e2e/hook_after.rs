@@ -172,7 +172,7 @@ for command in ['rm -r notes', after, 'true', after]:
 }
 
 #[test]
-fn no_fault_is_heard() {
+fn a_fault_in_the_news_is_not_heard_but_a_missing_hook_is() {
     let s = Scratch::new();
     s.execgate(["hook", "install", "claude"])
         .output()
@@ -186,14 +186,12 @@ fn no_fault_is_heard() {
         let command = settings["hooks"][name][0]["hooks"][0]["command"]
             .as_str()
             .expect("a hook");
-        for input in ["", "[]", &event] {
-            let output = s.bash(command).stdin(input).output();
-            assert_eq!(
-                (output.code(), &*output.stdout, &*output.stderr),
-                (0, "", "")
-            );
-        }
+        let output = s.bash(command).stdin(&*event).output();
+        assert_eq!(
+            (output.code(), &*output.stdout, &*output.stderr),
+            (0, "", "")
+        );
         let missing = command.replace("/execgate ", "/absent ");
-        s.bash(&missing).output().expect_code(0);
+        s.bash(&missing).output().expect_code(2);
     }
 }

@@ -211,7 +211,7 @@ fn installing_again_widens_a_matcher_that_misses_a_shell_tool() {
     let s = Scratch::new();
     let ours = json!({ "type": "command", "command": "execgate hook claude" });
     let theirs = json!({ "type": "command", "command": "lint" });
-    let all = "Bash|Monitor|PowerShell|Read|Grep|Glob|Edit|Write|NotebookEdit";
+    let all = "Bash|Monitor|PowerShell|Read|Grep|Glob|Edit|MultiEdit|Write|NotebookEdit";
     for (matcher, hooks, matchers) in [
         ("Bash", json!([ours]), json!([[all, 1]])),
         (
@@ -235,9 +235,9 @@ fn installing_again_widens_a_matcher_that_misses_a_shell_tool() {
 #[test]
 fn cursor_rewrites_through_its_other_event() {
     let s = Scratch::new();
-    for (options, event) in [
-        (&["--rewrite"][..], "preToolUse"),
-        (&[], "beforeShellExecution"),
+    for (options, event, matcher, events) in [
+        (&["--rewrite"][..], "preToolUse", "Shell|Read|Grep|Write", 3),
+        (&[], "beforeShellExecution", "Read|Grep|Write", 4),
     ] {
         s.execgate(["hook", "install", "cursor"])
             .args(options)
@@ -246,9 +246,10 @@ fn cursor_rewrites_through_its_other_event() {
         let settings: Value = serde_json::from_str(&s.read(s.home().join(FILES[3]))).unwrap();
         let hooks = settings["hooks"].as_object().unwrap();
         assert_eq!(hooks[event][0]["failClosed"], true);
+        assert_eq!(hooks["preToolUse"][0]["matcher"], matcher);
         assert_eq!(hooks["beforeSubmitPrompt"][0].get("failClosed"), None);
         assert!(
-            hooks.len() == 3 && hooks.contains_key("postToolUse"),
+            hooks.len() == events && hooks.contains_key("postToolUse"),
             "{settings}"
         );
     }

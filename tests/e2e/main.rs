@@ -28,6 +28,7 @@ mod hook_after;
 mod hook_ask;
 mod hook_install;
 mod hook_prompt;
+mod hook_secrets;
 mod jobs;
 mod known_secrets;
 mod mcp;

@@ -178,7 +178,7 @@ fn the_users_own_plugins_and_settings_stay() {
     let copilot = seen(s.run(["copilot", "--plugin-dir=mine"]).output());
     assert_eq!(copilot["argv"][2], "--plugin-dir=mine");
     let hooks = copilot["files"]["hooks.json"].as_str().unwrap();
-    assert!(hooks.contains("postToolUse") && !hooks.contains("preToolUse"));
+    assert!(hooks.contains("postToolUse") && hooks.contains(r#""matcher": "view|"#));
 
     with_harness(&s, "opencode", "2.2.5");
     let opencode = |config| {
@@ -217,7 +217,7 @@ fn codex_trusts_the_added_hooks_and_no_others() {
     assert_eq!(kept, own);
     assert!(hooks.find("\"mine\"").unwrap() < hooks.find("--after").unwrap());
     assert!(hooks.contains(":post_tool_use:1:0") && hooks.contains(":user_prompt_submit:0:0"));
-    assert_eq!(hooks.matches("trusted_hash").count(), 2, "{hooks}");
+    assert_eq!(hooks.matches("trusted_hash").count(), 3, "{hooks}");
 }
 
 #[test]

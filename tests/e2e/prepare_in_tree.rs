@@ -160,6 +160,7 @@ fn rules_about_files_bind_the_file_tools_once() {
     for is_installed in [false, true] {
         let s = Scratch::new();
         s.write_program(s.bin().join("claude"), READER);
+        s.policy("version = 1\nsecrets.mask = false");
         let plain = s.run(["claude", ".env"]).output();
         assert_eq!(plain.stdout, "[]\n");
         s.write(

@@ -38,6 +38,8 @@ class Model:
     results: list[str] = field(default_factory=list)
     # Every request, whole: hooks add their text in other places than the results.
     requests: list[str] = field(default_factory=list)
+    # The API keys that came with them, in Anthropic's header.
+    keys: set[str] = field(default_factory=set)
 
     def next_call(self, tools: list[str], results: list[Any]) -> Call | None:
         tool = next((name for name in tools if name in SHELL_TOOLS), None)
@@ -145,6 +147,7 @@ def scripted(steps: Sequence[Step]) -> Iterator[Model]:
             if route is None:
                 return self.send_error(404)
             model.requests.append(text_of(request))
+            model.keys.update(self.headers.get_all("X-Api-Key", []))
             reply = route(model, request)
             body = "".join(map(event_text, reply)) if isinstance(reply, list) else json.dumps(reply)
             self.send_response(200)

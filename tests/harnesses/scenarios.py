@@ -8,6 +8,7 @@ from functools import partial
 
 from agents import AGENTS
 from asking import approve, ask, headless_mcp
+from masking import key_helper, secrets
 from mcp_client import elicit, mcp
 from model import LAST_WORDS, Model
 from rewinding import rewind
@@ -287,6 +288,11 @@ SCENARIOS: dict[str, tuple[Callable[[Stage], None], list[str]]] = {
     "script-allowlist": (partial(parent, SCRIPT_ALLOWLIST, start=SCRIPT), HOOKED),
     "file-tools": (file_tools, ["claude"]),
     "file-tools-installed": (partial(file_tools, is_installed=True), ["claude"]),
+    "secrets": (secrets, list(AGENTS)),
+    "secrets-installed": (partial(secrets, hook=[]), HOOKED),
+    "secrets-hook": (partial(secrets, hook=[], has_run=False), HOOKED),
+    "secrets-rewrite": (partial(secrets, hook=["--rewrite"], has_run=False), HOOKED),
+    "key-helper": (key_helper, ["claude"]),
     "job": (job, ["claude", "gemini", "opencode", "opencode2", "mini"]),
     "hook": (partial(hook, [], plain), HOOKED),
     "rewrite": (partial(hook, ["--rewrite"], hidden), HOOKED),

@@ -8,7 +8,6 @@ use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
-use execgate_gate::sys::trace::Harmless;
 use execgate_policy::printable;
 use serde::Serialize;
 
@@ -63,7 +62,7 @@ struct HarnessVerb(&'static Harness, Answering);
 struct Answering {
     #[command(flatten)]
     checking: Checking,
-    /// Answer the event after a command: tell the agent if it destroyed much
+    /// Answer the event after a tool: mask its result, and tell the agent if it destroyed much
     #[arg(long)]
     after: bool,
     /// Answer the event before a prompt: mark it as prompt-N, for `undo --to`
@@ -162,10 +161,6 @@ pub fn main(args: HookArgs) -> anyhow::Result<u8> {
 
 fn answer(harness: &'static Harness, answering: Answering) -> u8 {
     let Checking { rewrite, options } = answering.checking;
-    if answering.after {
-        write_reply(hook::reply_after(harness, options)).or_log("replying after a command");
-        return 0;
-    }
     let options = HookOptions {
         common: options,
         is_rewriting: rewrite,
@@ -176,7 +171,11 @@ fn answer(harness: &'static Harness, answering: Answering) -> u8 {
         hook::mark_prompt(harness, options);
         return 0;
     }
-    match write_reply(hook::reply_before(harness, options)) {
+    let reply = match answering.after {
+        true => hook::reply_after(harness, options).context("cannot search the result for secrets"),
+        false => Ok(hook::reply_before(harness, options)),
+    };
+    match reply.and_then(write_reply) {
         Ok(()) => 0,
         Err(error) => {
             warn(&format!("blocked: {error:#}"));

@@ -4,7 +4,7 @@ use execgate_policy::{base_name, split_words};
 
 /// A harness runs the command if its hook is missing or killed, but not after exit status 2.
 pub const OR_DENY: &str = " || { echo 'execgate: blocked: the hook could not run' >&2; exit 2; }";
-/// After a command, a hook that is missing or killed must not look like the command's failure.
+/// A hook that is missing or killed must not stop a prompt.
 pub const OR_NOTHING: &str = " || :";
 
 /// Whether the text calls the hook and does nothing else.

@@ -6,6 +6,7 @@ use execgate_policy::{CommandDecision, Decision, MatchedRule, printable};
 use super::asking::Referral;
 use super::file_tools::{self, FileCall};
 use super::harness::Harness;
+use super::input::parse_event;
 use super::reply::HookAnswer;
 use super::request::HookRequest;
 use super::rewrite::{GateCall, under_gate};
@@ -23,6 +24,10 @@ pub trait HookState {
     fn last_check(&mut self, _: &HookRequest, _: Option<&FileCall>) -> Result<Referral> {
         Ok(Referral::GoAhead)
     }
+    /// Why the call would destroy or show a secret, if it would. Such a refusal is no retry.
+    fn harm_to_secrets(&self, _: &HookRequest, _: &FileCall) -> Option<String> {
+        None
+    }
     /// Records a refusal, and gives the denial.
     fn refuse(&mut self, request: &HookRequest, refusal: &MatchedRule) -> HookAnswer;
     /// Records a command that goes ahead as it is.
@@ -34,19 +39,22 @@ pub fn answer<State: HookState>(
     input: &[u8],
     open: impl FnOnce(&HookRequest) -> Result<State>,
 ) -> Result<HookAnswer> {
-    let Some(request) = HookRequest::read(harness, &harness.before, input)? else {
-        let Some((request, file)) = file_tools::read(harness, input)? else {
+    let (event, input) = parse_event(harness, &harness.before, input)?;
+    let Some(request) = HookRequest::read(harness, event, &input)? else {
+        let Some((request, file)) = file_tools::read(harness, event, &input) else {
             return Ok(HookAnswer::Pass);
         };
         let mut state = open(&request)?;
         if let Some(message) = state.ended()? {
             return Ok(HookAnswer::Stop(message));
         }
-        return Ok(match state.last_check(&request, Some(&file))? {
-            Referral::Refuse(refusal) => state.refuse(&request, &refusal),
+        let answer = match state.last_check(&request, Some(&file))? {
+            Referral::Refuse(refusal) => return Ok(state.refuse(&request, &refusal)),
             Referral::GoAhead => HookAnswer::Pass,
             Referral::Prompt { text, .. } => HookAnswer::Ask(text, None),
-        });
+        };
+        let harm = state.harm_to_secrets(&request, &file);
+        return Ok(harm.map_or(answer, HookAnswer::Deny));
     };
     let mut state = open(&request)?;
     if let Some(message) = state.ended()? {

@@ -3,6 +3,7 @@
 use execgate_gate::sys::trace::Harmless;
 
 use super::harness::{Harness, ShellTool};
+use super::input::parse_event;
 use super::request::HookRequest;
 use crate::config::clients::CallerWait;
 use crate::config::setup;
@@ -20,7 +21,9 @@ pub fn asked_wait(request: &HookRequest) -> Option<CallerWait> {
 
 /// Tells the shim about the call in a hook's input. Returns whether that is a shell call.
 pub fn note_for_shim(harness: &'static Harness, input: &[u8]) -> bool {
-    let Ok(Some(request)) = HookRequest::read(harness, &harness.before, input) else {
+    let request = parse_event(harness, &harness.before, input)
+        .and_then(|(event, input)| HookRequest::read(harness, event, &input));
+    let Ok(Some(request)) = request else {
         return false;
     };
     setup::state_dir()

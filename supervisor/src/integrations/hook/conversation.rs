@@ -6,20 +6,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use execgate_gate::decide::{DecidedAt, Incident, Origin, fresh_command_key};
-use execgate_gate::nesting::{self, ScopeSettings};
 use execgate_gate::proc::view::OwnView;
 use execgate_policy::{CommandDecision, Decision, MatchedRule};
 
 use super::asking::{HookQuestion, Referral};
 use super::before::HookState;
 use super::file_tools::FileCall;
-use super::prepare::FILE_TOOLS_VARIABLE;
+use super::prepare::is_left_to_added;
 use super::reply::HookAnswer;
 use super::request::HookRequest;
 use super::rewrite::GateCall;
 use super::session::variable;
 use super::time_limit::HookTimeLimit;
-use super::{check, last_check};
+use super::{check, last_check, secret_files};
 use crate::config::setup::{CommonOptions, Setup};
 use crate::config::this_program;
 use crate::output::printer::warn;
@@ -54,13 +53,8 @@ impl Conversation {
         given: HookOptions,
         time_limit: HookTimeLimit,
     ) -> Result<Self> {
-        let mut options = (request.session).complete(given.common, request.cwd.as_deref());
-        if given.is_added
-            && let Some(run) = nesting::describe()?
-        {
-            (options.pinned, options.workspace) = (Some(run.policy), Some(run.workspace));
-        }
-        let mut setup = Setup::load(&options)?;
+        let (options, mut setup) =
+            (request.session).load(given.common, request.cwd.as_deref(), given.is_added)?;
         if !given.is_rewriting && setup.enclosing.is_none() {
             setup.policy.expect_nothing_kept();
             setup.policy.expect_no_gate();
@@ -124,19 +118,18 @@ impl HookState for Conversation {
     }
 
     fn last_check(&mut self, request: &HookRequest, file: Option<&FileCall>) -> Result<Referral> {
-        // The hook that `run` has added is called too, and would say the same.
-        let is_same = |run: &ScopeSettings| run.policy == self.setup.policy.sources();
-        if file.is_some()
-            && !self.is_added
-            && variable(FILE_TOOLS_VARIABLE).as_ref() == Some(&request.harness.name)
-            && self.setup.enclosing.as_ref().is_some_and(is_same)
-        {
+        if file.is_some() && !self.is_added && is_left_to_added(request.harness, &self.setup) {
             return Ok(Referral::GoAhead);
         }
         last_check::settle((request, file), &self.setup, &mut self.recorder, || {
             self.time_limit.extend(self.wait);
             self.wait
         })
+    }
+
+    fn harm_to_secrets(&self, request: &HookRequest, file: &FileCall) -> Option<String> {
+        let is_ours = self.is_added || !is_left_to_added(request.harness, &self.setup);
+        is_ours.then(|| secret_files::harm(request, file, &self.setup))?
     }
 
     fn refuse(&mut self, request: &HookRequest, refusal: &MatchedRule) -> HookAnswer {

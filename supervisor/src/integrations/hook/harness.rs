@@ -76,7 +76,18 @@ pub struct HookEvent {
     #[serde(default)]
     pub commands_only: bool,
     #[serde(default)]
-    pub more_tools: Vec<String>,
+    pub file_tools: Vec<String>,
+    #[serde(default)]
+    pub result: Vec<String>,
+    pub replaces: Option<String>,
+    pub preface: Option<String>,
+}
+
+impl HookEvent {
+    /// Whether a reply can replace this tool's result.
+    pub fn can_replace(&self, tool: &str) -> bool {
+        (self.replaces.as_ref()).is_some_and(|tools| tool.starts_with(tools.trim_end_matches('*')))
+    }
 }
 
 #[derive(Deserialize)]
@@ -134,17 +145,17 @@ impl Harness {
         Self::all().iter().find(|harness| harness.name == name)
     }
 
-    /// The event on which a hook is installed.
+    /// The event on which a hook is installed for commands.
     pub fn event_before(&self, is_rewriting: bool) -> &HookEvent {
         let mut events = self.before.iter();
         let suited = events.find(|event| event.rewrites || !is_rewriting);
         suited.unwrap_or(&self.before[0])
     }
 
-    /// The tools for which a hook on the event is called.
-    pub fn tools_of<'a>(&'a self, event: &'a HookEvent) -> Vec<&'a str> {
-        let tools = self.tools.iter().chain(&event.more_tools);
-        tools.map(String::as_str).collect()
+    /// The tools for which the hook is called on one of the events in `before`.
+    pub fn tools_before<'a>(&'a self, event: &'a HookEvent, has_commands: bool) -> Vec<&'a str> {
+        let shells = self.tools.iter().filter(|_| has_commands);
+        Vec::from_iter(shells.chain(&event.file_tools).map(String::as_str))
     }
 
     /// Whether a hook on the event has to name the tools that it is for.

@@ -26,12 +26,15 @@ pub fn settle(
         cwd: env::current_dir().ok(),
     };
     let context = setup.context(&host);
+    let decide_on = |file: &FileCall, path| match file.is_search && setup.enclosing.is_none() {
+        true => setup.policy.decide_search_tool(path, &context),
+        // Under a gate a search goes ahead, and only its reads of hidden files fail.
+        false => setup.policy.decide_file_tool(file.access, path, &context),
+    };
     let decision = match file {
-        // Under a gate the search goes ahead, and only its reads of hidden files fail.
-        Some(file) if file.is_search && setup.enclosing.is_none() => {
-            setup.policy.decide_search_tool(&file.path, &context)
-        }
-        Some(file) => (setup.policy).decide_file_tool(file.access, &file.path, &context),
+        Some(file) => (file.paths.iter())
+            .map(|path| decide_on(file, path))
+            .fold(Decision::Allow, Decision::strictest),
         None => own_rules::decide(request, context)?,
     };
     let rule = match decision {

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::harness::{Harness, HookEvent, ReplyShape};
+use super::input::unpacked;
 
 /// What a hook says before a command.
 pub enum HookAnswer {
@@ -16,6 +17,28 @@ pub enum HookAnswer {
     Deny(String),
     /// A denial that also stops the agent, where the harness can.
     Stop(String),
+}
+
+/// What a hook says after a tool's call.
+#[derive(Default)]
+pub struct AfterAnswer {
+    /// In place of the tool's own.
+    pub result: Option<Value>,
+    /// For the model.
+    pub notes: Vec<String>,
+    /// For the user, where the harness shows such a thing.
+    pub warning: Option<String>,
+}
+
+impl AfterAnswer {
+    /// For both the model and the user.
+    pub fn warning(text: String) -> Self {
+        Self {
+            result: None,
+            notes: vec![text.clone()],
+            warning: Some(text),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -32,6 +55,7 @@ enum HookPermission {
     Allow,
     Ask,
     Deny,
+    Block,
 }
 
 /// Of Claude Code, Codex and Gemini CLI.
@@ -48,6 +72,8 @@ pub struct NestedReply {
     r#continue: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stop_reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system_message: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -63,6 +89,8 @@ struct EventOutput {
     tool_input: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     additional_context: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    updated_tool_output: Option<Value>,
     hook_event_name: String,
 }
 
@@ -77,6 +105,8 @@ pub struct CursorReply {
     #[serde(skip_serializing_if = "Option::is_none")]
     updated_input: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    updated_mcp_tool_output: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     additional_context: Option<String>,
 }
 
@@ -89,6 +119,8 @@ pub struct CopilotReply {
     permission_decision_reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     modified_args: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    modified_result: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     additional_context: Option<String>,
 }
@@ -133,7 +165,7 @@ impl HookReply {
                 agent_message: reason.clone(),
                 user_message: reason,
                 updated_input: arguments,
-                additional_context: None,
+                ..CursorReply::default()
             }),
             _ if is_silent => return None,
             ReplyShape::Claude => {
@@ -153,33 +185,52 @@ impl HookReply {
                 permission_decision: permission,
                 permission_decision_reason: reason,
                 modified_args: arguments,
-                additional_context: None,
+                ..CopilotReply::default()
             }),
         })
     }
 
-    /// The reply after a command, with text for the model.
-    pub fn after(harness: &Harness, event: &HookEvent, text: String) -> Self {
-        let additional_context = Some(text);
-        match harness.replies {
-            ReplyShape::Claude | ReplyShape::Codex | ReplyShape::Gemini => {
+    /// The reply after a tool's call; None for silence.
+    pub fn after(harness: &Harness, event: &HookEvent, answer: AfterAnswer) -> Option<Self> {
+        let additional_context = (!answer.notes.is_empty()).then(|| answer.notes.join("\n"));
+        let nested = NestedReply {
+            system_message: answer.warning,
+            ..NestedReply::default()
+        };
+        Some(match (harness.replies, answer.result) {
+            (_, None) if additional_context.is_none() => return None,
+            // These can only block a result. The model then gets the reason in its place.
+            (ReplyShape::Codex | ReplyShape::Gemini, Some(result)) => {
+                let text = (result.as_str()).map_or_else(|| result.to_string(), String::from);
+                let preface = event.preface.as_ref().map(|it| format!("execgate: {it}"));
+                let lines = [additional_context, preface, Some(text)];
+                Self::Nested(NestedReply {
+                    decision: Some(HookPermission::Block),
+                    reason: Some(Vec::from_iter(lines.into_iter().flatten()).join("\n")),
+                    ..nested
+                })
+            }
+            (ReplyShape::Claude | ReplyShape::Codex | ReplyShape::Gemini, result) => {
                 Self::Nested(NestedReply {
                     hook_specific_output: Some(EventOutput {
                         hook_event_name: event.name.clone(),
                         additional_context,
+                        updated_tool_output: result,
                         ..EventOutput::default()
                     }),
-                    ..NestedReply::default()
+                    ..nested
                 })
             }
-            ReplyShape::Cursor => Self::Cursor(CursorReply {
+            (ReplyShape::Cursor, result) => Self::Cursor(CursorReply {
                 additional_context,
+                updated_mcp_tool_output: result.map(unpacked),
                 ..CursorReply::default()
             }),
-            ReplyShape::Copilot => Self::Copilot(CopilotReply {
+            (ReplyShape::Copilot, modified_result) => Self::Copilot(CopilotReply {
                 additional_context,
+                modified_result,
                 ..CopilotReply::default()
             }),
-        }
+        })
     }
 }

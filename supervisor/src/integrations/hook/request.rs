@@ -7,13 +7,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::harness::{Harness, HookEvent, ShellTool, is_not_a_shell};
-use super::input::{first_text, parse_event, text};
+use super::input::{first_text, text, tool_arguments, tool_name};
 use super::session::HookSession;
 use crate::output::text::quote_words;
 
 // Each harness's word for the same thing.
-const TOOL: [&str; 2] = ["tool_name", "toolName"];
-const ARGUMENTS: [&str; 2] = ["tool_input", "toolArgs"];
 const COMMAND_FOLDER: [&str; 4] = ["dir_path", "workdir", "working_directory", "cwd"];
 
 /// A command that a harness is about to run, or has run.
@@ -33,24 +31,21 @@ pub struct HookRequest {
 }
 
 impl HookRequest {
-    /// The command in the input of one of `events`; None for a call that runs no command.
+    /// The command in an event's input; None for a call that runs no command.
     pub fn read(
         harness: &'static Harness,
-        events: &'static [HookEvent],
-        input: &[u8],
+        event: &'static HookEvent,
+        input: &Value,
     ) -> Result<Option<Self>> {
-        let (event, input) = parse_event(harness, events, input)?;
-        let tool = first_text(&input, &TOOL).filter(|_| !event.commands_only);
+        let tool = tool_name(input).filter(|_| !event.commands_only);
         if tool.is_some_and(is_not_a_shell) {
             return Ok(None);
         }
         let known = tool.map_or(Some(ShellTool::Plain), ShellTool::named);
         let tool = known.unwrap_or(ShellTool::Plain);
-        let arguments = match ARGUMENTS.iter().find_map(|key| input.get(key)) {
-            _ if event.commands_only => serde_json::json!({ "command": input["command"] }),
-            // Copilot CLI may send them as JSON inside a string.
-            Some(Value::String(json)) => serde_json::from_str(json).unwrap_or_default(),
-            arguments => arguments.cloned().unwrap_or_default(),
+        let arguments = match event.commands_only {
+            true => serde_json::json!({ "command": input["command"] }),
+            false => tool_arguments(input),
         };
         if tool == ShellTool::Watcher && arguments.is_object() && arguments["command"].is_null() {
             return Ok(None);
@@ -63,21 +58,35 @@ impl HookRequest {
                 Err(_) => return Ok(None),
             },
         };
-
-        let session = HookSession::read(harness, &input);
-        let from_session = |folder| session.folder.clone().unwrap_or_default().join(folder);
-        let cwd = first_text(&arguments, &COMMAND_FOLDER).map(from_session);
         Ok(Some(Self {
-            harness,
-            event,
             tool,
             is_tool_known: known.is_some(),
+            ..Self::new(harness, event, input, command, arguments)
+        }))
+    }
+
+    /// A request for `command`, in the conversation that `input` is of.
+    pub fn new(
+        harness: &'static Harness,
+        event: &'static HookEvent,
+        input: &Value,
+        command: String,
+        arguments: Value,
+    ) -> Self {
+        let session = HookSession::read(harness, input);
+        let from_session = |folder| session.folder.clone().unwrap_or_default().join(folder);
+        let cwd = first_text(&arguments, &COMMAND_FOLDER).map(from_session);
+        Self {
+            harness,
+            event,
+            tool: ShellTool::Plain,
+            is_tool_known: true,
             command,
             cwd: cwd.or_else(|| session.folder.clone()),
             session,
             permission_mode: text(&input["permission_mode"]).map(str::to_owned),
             arguments,
-        }))
+        }
     }
 
     /// Whether the command is sure to start in `cwd`.

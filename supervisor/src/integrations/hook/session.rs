@@ -3,12 +3,14 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
+use execgate_gate::nesting;
 use serde_json::Value;
 
 use super::harness::Harness;
 use super::input::{first_text, text};
 use crate::config::paths::resolve;
-use crate::config::setup::CommonOptions;
+use crate::config::setup::{CommonOptions, Setup};
 use crate::config::workspace;
 
 /// Each harness's word for the same thing.
@@ -53,6 +55,21 @@ impl HookSession {
             workspace: options.workspace.or_else(|| self.workspace(cwd)),
             ..options
         }
+    }
+
+    /// The completed options, and their set-up. A hook that `run` has added takes the run's policy.
+    pub fn load(
+        &self,
+        options: CommonOptions,
+        cwd: Option<&Path>,
+        is_added: bool,
+    ) -> Result<(CommonOptions, Setup)> {
+        let mut options = self.complete(options, cwd);
+        if is_added && let Some(run) = nesting::describe()? {
+            (options.pinned, options.workspace) = (Some(run.policy), Some(run.workspace));
+        }
+        let setup = Setup::load(&options)?;
+        Ok((options, setup))
     }
 
     /// Of several projects that the harness has open, the one around `cwd` comes first.

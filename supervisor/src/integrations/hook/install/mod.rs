@@ -13,7 +13,7 @@ use execgate_gate::proc::files::open_regular;
 use serde_json::Value;
 pub use settings::parse_json;
 
-use super::harness::{Harness, HookEvent, Layout, OffSwitch};
+use super::harness::{Harness, Layout, OffSwitch};
 use super::trust;
 
 const MAX_LINKS: usize = 40;
@@ -27,16 +27,6 @@ pub struct HookCalls {
     pub is_rewriting: bool,
     /// Whether `run` adds them, and has `before` called only for the file tools.
     pub is_added: bool,
-}
-
-impl HookCalls {
-    /// The tools for which `before` is called on this event.
-    fn checked_tools<'a>(&self, harness: &'a Harness, event: &'a HookEvent) -> Vec<&'a str> {
-        match self.is_added {
-            true => event.more_tools.iter().map(String::as_str).collect(),
-            false => harness.tools_of(event),
-        }
-    }
 }
 
 /// The settings file of the user, or of the project in the current folder.
@@ -143,29 +133,4 @@ fn replace(file: &Path, text: &str) -> anyhow::Result<()> {
     draft.as_file().sync_all()?;
     draft.persist(file)?;
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::config::data::built_in;
-
-    #[test]
-    fn data_alone_adds_a_tool_to_an_event() {
-        let table: Value = built_in!("hooks");
-        let call = vec!["execgate".to_owned()];
-        let calls = HookCalls {
-            before: None,
-            after: call.clone(),
-            prompt: call,
-            is_rewriting: false,
-            is_added: true,
-        };
-        for mut entry in table["harness"].as_array().unwrap().clone() {
-            entry["after"][0]["more_tools"] = ["Peek"].as_slice().into();
-            let harness = serde_json::from_value(entry).unwrap();
-            let text = edited(&harness, "", Some(&calls)).unwrap();
-            assert_eq!(text.matches("Peek").count(), 1, "{text}");
-        }
-    }
 }

@@ -23,11 +23,16 @@ async function before(event) {
   return reply.modifiedArgs ?? event.toolArgs;
 }
 
-// Text to add to the tool's result, if there is any.
-async function after(event) {
-  if (!HOOK.afterTools.includes(event.toolName)) return undefined;
-  return (await call(HOOK.after, event).catch(() => ({}))).additionalContext;
+// The result with its secrets masked, and with any text for the model. Throwing withholds it.
+async function after(event, toolResult) {
+  const reply = await call(HOOK.after, { ...event, toolResult }).catch((error) => {
+    throw new Error(`execgate: the tool ran, but its result is withheld: ${error.message}`);
+  });
+  return { result: reply.modifiedResult ?? toolResult, text: reply.additionalContext };
 }
+
+const withText = (content = [], text) =>
+  typeof content === "string" ? `${content}\n${text}` : [...content, { type: "text", text }];
 
 const eventIn =
   (cwd) =>
@@ -47,9 +52,13 @@ export const Execgate = async ({ directory, client }) => {
     "tool.execute.before": async (input, { args }) => {
       Object.assign(args ?? {}, await before(event(input, args)));
     },
-    "tool.execute.after": async (input, result) => {
-      const text = await after(event(input, input.args));
-      if (text) result.output += `\n${text}`;
+    "tool.execute.after": async (input, given) => {
+      if (!given) return;
+      const { result, text } = await after(event(input, input.args), given);
+      Object.assign(given, result);
+      // An MCP tool's result has `content`.
+      const key = "output" in given ? "output" : "content";
+      if (text) given[key] = withText(given[key], text);
     },
   };
 };
@@ -61,11 +70,16 @@ async function setup({ location, session, tool }) {
     use.input = await before(event(use, use.input));
   });
   await tool.hook("execute.after", async (use) => {
-    const text = use.status === "completed" && (await after(event(use, use.input)));
-    if (!text) return;
-    const { content = [] } = use.result;
-    const parts = typeof content === "string" ? [{ type: "text", text: content }] : content;
-    use.result = { ...use.result, content: [...parts, { type: "text", text }] };
+    const hasFailed = use.status !== "completed";
+    const given = hasFailed ? { content: use.error.message } : use.result;
+    let { result, text } = await after(event(use, use.input), given).catch((error) => ({
+      result: { content: error.message },
+    }));
+    // Without `content`, the model is shown `output`.
+    const shown = result.content?.length ? result.content : JSON.stringify(result.output);
+    if (text) result = { ...result, content: withText(shown, text) };
+    if (hasFailed) use.error.message = result.content;
+    else use.result = result;
   });
   const markPrompt = async (prompt) => {
     const { parentID } = await session.get({ sessionID: prompt.sessionID });

@@ -19,9 +19,8 @@ pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Res
     let hook = json!({
         // opencode loads one plugin of each id, and an installed one may stand beside `run`'s.
         "id": if calls.is_added { "execgate-run" } else { "execgate" },
-        "beforeTools": calls.checked_tools(harness, &harness.before[0]),
+        "beforeTools": harness.tools_before(&harness.before[0], !calls.is_added),
         "checksCommands": !calls.is_added,
-        "afterTools": harness.tools_of(&harness.after[0]),
         "before": calls.before,
         "after": calls.after,
         "prompt": calls.prompt,

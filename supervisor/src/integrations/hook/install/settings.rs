@@ -12,6 +12,7 @@ use crate::output::text::quote_words;
 use crate::report::hook_call::{OR_DENY, OR_NOTHING};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
+const EVERY_TOOL: &str = ".*";
 
 /// `before`, with `calls` as its only execgate hooks.
 pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Result<String> {
@@ -20,28 +21,25 @@ pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Res
     let events = harness.before.iter().chain(&harness.after);
     let mut unused: Vec<_> = events.chain(&harness.prompt).collect();
     if let Some(calls) = calls {
-        let or_deny = Some(OR_DENY).filter(|_| harness.settings.fails_open);
-        let first = calls.before.as_ref().map(|call| {
-            let command = quote_words(call) + or_deny.unwrap_or_default();
-            let event = harness.event_before(calls.is_rewriting);
-            (event, calls.checked_tools(harness, event), command)
+        let or_deny = if harness.settings.fails_open {
+            OR_DENY
+        } else {
+            ""
+        };
+        let commands = harness.event_before(calls.is_rewriting);
+        let first = calls.before.iter().flat_map(|call| {
+            let events = events_before(harness, commands, !calls.is_added);
+            events.map(move |(event, tools)| (event, tools, quote_words(call) + or_deny))
         });
-        if first.is_none() {
+        if calls.before.is_none() {
             unused.drain(..harness.before.len());
         }
-        let quiet = |event, call| {
-            (
-                event,
-                harness.tools_of(event),
-                quote_words(call) + OR_NOTHING,
-            )
-        };
-        let after = harness.after.iter().map(|event| quiet(event, &calls.after));
-        let prompt = harness
-            .prompt
-            .iter()
-            .map(|event| quiet(event, &calls.prompt));
-        for (event, tools, command) in first.into_iter().chain(after).chain(prompt) {
+        // A result that the hook has not seen may hold a secret.
+        let after = (harness.after.iter())
+            .map(|event| (event, vec![EVERY_TOOL], quote_words(&calls.after) + or_deny));
+        let prompt = (harness.prompt.iter())
+            .map(|event| (event, Vec::new(), quote_words(&calls.prompt) + OR_NOTHING));
+        for (event, tools, command) in first.chain(after).chain(prompt) {
             add(
                 harness,
                 event,
@@ -59,22 +57,47 @@ pub fn edited(harness: &Harness, before: &str, calls: Option<&HookCalls>) -> Res
     Ok(format!("{}{root}", &before[..before.len() - text.len()]))
 }
 
+/// The events that precede a call and need the hook, with their tools. One of them is for `commands`.
+fn events_before<'a>(
+    harness: &'a Harness,
+    commands: &'a HookEvent,
+    has_commands: bool,
+) -> impl Iterator<Item = (&'a HookEvent, Vec<&'a str>)> {
+    harness.before.iter().filter_map(move |event| {
+        let tools = harness.tools_before(event, has_commands && event.name == commands.name);
+        (!tools.is_empty()).then_some((event, tools))
+    })
+}
+
 /// The tools and events that the execgate hooks in `text` miss. None if it has no such hook.
 pub fn gaps(harness: &Harness, text: &str) -> Option<Vec<String>> {
     let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
     let root = CstRootNode::parse(text, &json_with_comments()).ok()?;
     let settings = root.object_value()?;
     let hooks = settings.object_value("hooks")?;
-    let gaps_in = |event: &HookEvent| {
-        let ours = installed(harness, &hooks.array_value(&event.name)?);
-        let missed = ours.iter().map(|hook| missed_tools(harness, event, hook));
-        let missed = missed.min_by_key(Vec::len)?.into_iter();
-        let named = missed.map(|tool| format!("the tool {tool} in {}", event.name));
-        Some(named.collect::<Vec<_>>())
+    let ours = |event: &HookEvent| {
+        let entries = hooks.array_value(&event.name);
+        entries.map_or_else(Vec::new, |entries| installed(harness, &entries))
     };
-    let mut gaps = harness.before.iter().find_map(gaps_in)?;
-    for event in harness.after.iter().chain(&harness.prompt) {
-        gaps.extend(gaps_in(event).unwrap_or_else(|| vec![format!("the event {}", event.name)]));
+    let commands = harness.before.iter().find(|it| !ours(it).is_empty())?;
+    let after = harness.after.iter().map(|event| (event, vec![EVERY_TOOL]));
+    let prompt = harness.prompt.iter().map(|event| (event, Vec::new()));
+    let mut gaps = Vec::new();
+    for (event, tools) in events_before(harness, commands, true)
+        .chain(after)
+        .chain(prompt)
+    {
+        let (ours, name) = (ours(event), &event.name);
+        let missed = ours.iter().map(|hook| missed_tools(&tools, hook));
+        match missed.min_by_key(Vec::len).as_deref() {
+            None => gaps.push(format!("the event {name}")),
+            Some([EVERY_TOOL]) => gaps.push(format!("the masking of all tools' results in {name}")),
+            Some(tools) => gaps.extend(
+                tools
+                    .iter()
+                    .map(|tool| format!("the tool {tool} in {name}")),
+            ),
+        }
     }
     let doubled = harness
         .before
@@ -157,7 +180,7 @@ fn add(harness: &Harness, event: &HookEvent, tools: &[&str], entries: &CstArray,
 
     let mut is_there = false;
     for hook in installed(harness, entries) {
-        if !harness.takes_matcher(event) || cover_tools(harness, event, &hook) {
+        if !harness.takes_matcher(event) || cover_tools(harness, tools, &hook) {
             fields
                 .iter()
                 .for_each(|(key, value)| set(&hook, key, value.clone()));
@@ -179,32 +202,36 @@ fn add(harness: &Harness, event: &HookEvent, tools: &[&str], entries: &CstArray,
     entries.append(CstInputValue::Object(fields));
 }
 
-/// Widens a hook's matcher to all the event's tools. False if other hooks share a narrower one.
-fn cover_tools(harness: &Harness, event: &HookEvent, hook: &CstObject) -> bool {
-    let missing = missed_tools(harness, event, hook);
-    if missing.is_empty() {
+/// Fits a hook's matcher to `tools`. False if other hooks share one that does not fit.
+fn cover_tools(harness: &Harness, tools: &[&str], hook: &CstObject) -> bool {
+    let (group, matcher) = (group_of(hook), matcher_of(hook));
+    let missing = missed_tools(tools, hook);
+    // A shell that has moved to another event would be checked twice.
+    let is_wanted = |tool: &&str| {
+        let is_shell = harness.tools.iter().any(|shell| shell == tool);
+        tools.contains(tool) || !is_shell
+    };
+    let fitted = match missing[..] {
+        [EVERY_TOOL] => EVERY_TOOL.to_owned(),
+        _ => Vec::from_iter(matcher.split('|').filter(is_wanted).chain(missing)).join("|"),
+    };
+    if fitted == matcher {
         return true;
     }
-    let (group, matcher) = (group_of(hook), matcher_of(hook));
     let holder = group.as_ref().map_or(hook, |(group, _)| group);
     let is_alone = group.as_ref().is_none_or(|(_, size)| *size == 1);
     if is_alone {
-        set(
-            holder,
-            "matcher",
-            CstInputValue::String(format!("{matcher}|{}", missing.join("|"))),
-        );
+        set(holder, "matcher", CstInputValue::String(fitted));
     }
     is_alone
 }
 
-/// The event's tools that a hook's matcher leaves out.
-fn missed_tools<'a>(harness: &'a Harness, event: &'a HookEvent, hook: &CstObject) -> Vec<&'a str> {
+/// Those of `tools` that a hook's matcher leaves out.
+fn missed_tools<'a>(tools: &[&'a str], hook: &CstObject) -> Vec<&'a str> {
     let matcher = matcher_of(hook);
-    let matches_all = ["", "*", ".*"].contains(&&*matcher);
+    let matches_all = ["", "*", EVERY_TOOL].contains(&&*matcher);
     let is_missed = |tool: &&str| !matches_all && matcher.split('|').all(|listed| listed != *tool);
-    let tools = harness.tools_of(event).into_iter();
-    tools.filter(is_missed).collect()
+    tools.iter().copied().filter(is_missed).collect()
 }
 
 fn matcher_of(hook: &CstObject) -> String {

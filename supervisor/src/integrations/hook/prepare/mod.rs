@@ -1,9 +1,9 @@
 //! Prepares a known harness for one `execgate run`, and edits none of the user's files.
 //!
 //! `codex resume` becomes `codex --no-daemon -c hooks=... resume`. The first option keeps Codex from
-//! a server outside the gate. The second adds the hooks that follow a command and mark a prompt.
+//! a server outside the gate. The second adds the hooks that follow a tool and mark a prompt.
 //! No hook is added before a command, since the gate checks those. One is added before the file
-//! tools if the policy has rules about files, since the gate does not see reads.
+//! tools, since the gate sees neither reads nor what is written, unless nothing depends on those.
 
 mod arguments;
 mod delivery;
@@ -27,8 +27,10 @@ use serde::Deserialize;
 
 use super::harness::Harness;
 use super::install::{self, HookCalls};
+use super::session::variable;
 use super::version::{self, Version};
 use crate::config::clients::has_background_calls;
+use crate::config::setup::Setup;
 use crate::config::this_program;
 use crate::outermost::hook_folders::{HookFolders, HookPlace, OPEN_FOLDER};
 use crate::outermost::{self, Request};
@@ -38,7 +40,7 @@ use crate::store::tasks::fresh_run_task;
 pub const RUN_VARIABLE: &str = "EXECGATE_PREPARED_RUN";
 pub const ADDED_FLAG: &str = "--added";
 /// Names the harness whose file tools an added hook checks.
-pub const FILE_TOOLS_VARIABLE: &str = "EXECGATE_PREPARED_FILE_TOOLS";
+const FILE_TOOLS_VARIABLE: &str = "EXECGATE_PREPARED_FILE_TOOLS";
 const OPEN_FILE: u32 = 0o644;
 
 /// `data/hooks.toml` explains the fields.
@@ -112,7 +114,7 @@ pub fn prepare(
         warnings: Vec::new(),
         site,
         folders: HookFolders::default(),
-        checks_file_tools: policy.has_file_rules() && !harness.before[0].more_tools.is_empty(),
+        checks_file_tools: policy.has_file_rules() || !policy.settings().secrets.is_off,
         notes_calls: has_threshold && has_background_calls(&harness.name),
     };
     if let Some(word) = given.any_of(&recipe.outside) {
@@ -132,7 +134,7 @@ pub fn prepare(
         && !has_installed_hook(harness)
     {
         let files = match prepared.checks_file_tools {
-            true => "its file tools can read any file, ",
+            true => "its file tools can read any file and show its secrets, ",
             false => "",
         };
         prepared.warnings.push(format!(
@@ -149,6 +151,13 @@ pub fn prepare(
         prepared.set(name, value);
     }
     Some(prepared)
+}
+
+/// Whether the hook that `run` has added is called too, and would say what an installed one would.
+pub fn is_left_to_added(harness: &Harness, setup: &Setup) -> bool {
+    let run = setup.enclosing.as_ref();
+    variable(FILE_TOOLS_VARIABLE).as_ref() == Some(&harness.name)
+        && run.is_some_and(|run| run.policy == setup.policy.sources())
 }
 
 fn has_installed_hook(harness: &Harness) -> bool {

@@ -54,9 +54,7 @@ impl SystemFile {
         } else {
             let program = resolve(this_program::path()?.as_ref());
             let packaged = program.ancestors().nth(2).map(|at| at.join(&self.packaged));
-            // It has no hook for the file tools.
-            let suits = !systems.exists() && !to.checks_file_tools;
-            let usable = packaged.filter(|file| suits && is_roots(file));
+            let usable = packaged.filter(|file| !systems.exists() && is_roots(file));
             usable.context("it takes hooks for one run only from a file that root owns")?
         };
         to.set(&self.variable, file);

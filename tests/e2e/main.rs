@@ -31,6 +31,7 @@ mod hook_prompt;
 mod hook_secrets;
 mod jobs;
 mod known_secrets;
+mod masking;
 mod mcp;
 mod mcp_ask;
 mod mcp_jobs;

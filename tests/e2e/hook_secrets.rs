@@ -242,6 +242,23 @@ fn a_call_that_puts_no_current_mask_into_a_file_passes() {
 }
 
 #[test]
+fn a_lone_patch_is_not_rewritten_so_that_codex_still_takes_it_for_its_tool() {
+    let s = Scratch::new();
+    let patch = "apply_patch <<'END'\n*** Begin Patch\n*** End Patch\nEND\n";
+    for (harness, command, is_rewritten) in [
+        ("codex", patch.to_owned(), false),
+        ("claude", patch.to_owned(), true),
+        ("codex", format!("{patch}ls\nEND"), true),
+        ("codex", patch.replace("'END'", "END"), true),
+        ("codex", patch.replace("'END'", "'END'; ls 'END'"), true),
+    ] {
+        let event = call(&s, harness, "Bash", json!({ "command": command }));
+        let reply = hook(&s, harness, &event).arg("--rewrite").output();
+        assert_eq!(reply.stdout.contains(" shim "), is_rewritten, "{reply}");
+    }
+}
+
+#[test]
 fn a_search_is_checked_in_each_of_its_paths_or_else_in_its_folder() {
     let s = Scratch::new();
     s.policy("version = 1\n[[rule]]\nid = 'vault'\nreads = ['vault']\nmessage = 'No.'");

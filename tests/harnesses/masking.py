@@ -18,7 +18,7 @@ SETTINGS = f"PORT = 3000\nSTRIPE_KEY = '{KEY}'\n"
 MASKED = "STRIPE_KEY=[hidden:STRIPE_KEY]"
 SHOW = "cat .env ~/.aws/credentials ~/.ssh/id_ed25519; printenv DEPLOY_TOKEN"
 FAIL = f"({SHOW}) >&2; (exit 3)"
-USE = """(set -a; . ./.env; printf %s "$STRIPE_KEY$DEPLOY_TOKEN" | sha256sum)"""
+USE = """(set -a; . "$PWD/.env"; printf %s "$STRIPE_KEY$DEPLOY_TOKEN" | sha256sum)"""
 EXPLANATION = "stands for a secret"
 
 

@@ -70,7 +70,7 @@ pub fn answer<State: HookState>(
         passed @ (Decision::Allow | Decision::Warn(_)) => (passed, None),
     };
     let (mut prompt, token) = prompt.unzip();
-    let gate = state.gate()?;
+    let gate = state.gate()?.filter(|_| !request.is_own_command());
     if gate.is_some() {
         match state.last_check(&request, None)? {
             Referral::Refuse(refusal) => return Ok(state.refuse(&request, &refusal)),

@@ -30,6 +30,7 @@ pub struct Harness {
     pub other_shells: Vec<String>,
     #[serde(default)]
     pub not_shells: Vec<String>,
+    pub own_command: Option<String>,
     #[serde(default)]
     pub hides_cwd: bool,
     #[serde(default)]

@@ -89,6 +89,24 @@ impl HookRequest {
         }
     }
 
+    /// Whether the harness carries the command out itself, and would not if it were rewritten.
+    pub fn is_own_command(&self) -> bool {
+        let mut lines = self.command.trim_end().split('\n');
+        let mut end = || {
+            let start = lines
+                .next()?
+                .strip_prefix(self.harness.own_command.as_ref()?)?;
+            let quoted = start
+                .trim_start_matches(' ')
+                .strip_prefix("<<")?
+                .trim_start_matches(' ');
+            let end = quoted.strip_prefix('\'')?.strip_suffix('\'')?;
+            let is_word = end.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            is_word.then_some(end)
+        };
+        end().is_some_and(|end| lines.any(|line| line == end) && lines.next().is_none())
+    }
+
     /// Whether the command is sure to start in `cwd`.
     pub fn is_cwd_certain(&self) -> bool {
         !self.harness.hides_cwd || first_text(&self.arguments, &COMMAND_FOLDER).is_some()

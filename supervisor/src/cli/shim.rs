@@ -99,7 +99,9 @@ pub fn main(args: ShimArgs) -> anyhow::Result<u8> {
     };
     let masks = |setup: &Setup, plan: &Plan| Masks::new(setup, &plan.command, &words.join(" "));
     if args.attached {
-        return relay::run(masks(&setup, &plan), &masked, reads_commands, || {
+        // OpenHands types into the shell that `bash -c 'nice bash'` starts.
+        let may_be_typed_into = reads_commands || io::stdin().is_terminal();
+        return relay::run(masks(&setup, &plan), &masked, may_be_typed_into, || {
             become_shell(plan)
         });
     }

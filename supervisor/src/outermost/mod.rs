@@ -39,6 +39,8 @@ pub enum Request {
     /// A hook has refused the command with this key, so the gate will never see it.
     HookRefused(String, Box<RuleMatch>),
     Secrets(crate::store::history::SecretsNote),
+    /// Asks whether this listener has yet to be told what a mask is.
+    FirstMask(String),
     /// The sender works in a part of the task, and this belongs in that part's history.
     PartHistory(Box<PartRecord>),
     Steps(StepRequest),

@@ -1,7 +1,7 @@
 //! Notes which secrets were masked, and explains masks to the agent once.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::history::history_writer;
 use crate::config::setup::Setup;
@@ -17,6 +17,12 @@ pub struct SecretsRecorder {
     state_dir: PathBuf,
     /// Who has been told: the task or, without one, whoever works in the workspace.
     listener: String,
+}
+
+/// True once for each listener.
+pub fn is_first_mask(state_dir: &Path, listener: &str) -> bool {
+    let mark = format!("masks-{}", name_hash(listener.as_bytes(), 16));
+    mark_as_told(state_dir, &mark)
 }
 
 impl SecretsRecorder {
@@ -45,12 +51,15 @@ impl SecretsRecorder {
             hidden: names.clone(),
             ..SecretsNote::default()
         });
-        let mark = format!("masks-{}", name_hash(self.listener.as_bytes(), 16));
-        mark_as_told(&self.state_dir, &mark).then(|| {
+        // In a harness's sandbox the state folder is read-only.
+        let is_first = outermost::try_ask(&Request::FirstMask(self.listener.clone()))
+            .unwrap_or_else(|| is_first_mask(&self.state_dir, &self.listener));
+        // Gemini CLI would refuse `./.env` once that has been in a command's output.
+        is_first.then(|| {
             format!(
                 "execgate: [hidden:{name}] stands for a secret, whose real value programs still get. \
-                 Use it by name, as in \"${name}\" after `set -a; . ./.env`, or let the program read \
-                 its own file. Never write a mask into a file or a command."
+                 Use it by name, as in \"${name}\" after `set -a; . \"$PWD/.env\"`, or let the \
+                 program read its own file. Never write a mask into a file or a command."
             )
         })
     }

@@ -205,8 +205,10 @@ impl Pump {
                 }
                 self.deliver(at, &[], &mut shown, notes);
             }
-            if let (Some(line), Some(last)) =
-                (self.untold.take_if(|_| drains), self.channels.last_mut())
+            // Stderr may have been closed early, or be about to lose its relay.
+            let last = self.channels.iter_mut().rfind(|it| it.relay.is_some());
+            if let Some(last) = last.filter(|last| drains || last.source.is_none())
+                && let Some(line) = self.untold.take()
             {
                 let start = if last.is_mid_line { "\n" } else { "" };
                 last.relay(format!("{start}{line}\n").as_bytes(), notes);

@@ -19,6 +19,7 @@ use crate::config::setup::Setup;
 use crate::outermost::hook_folders::HookFolders;
 use crate::outermost::{Request, job_owner, send_reply};
 use crate::recording::recorder::Recorder;
+use crate::recording::secrets::is_first_mask;
 use crate::recording::undo_entry;
 use crate::secrets::Secrets;
 use crate::store::jobs::{self, Denial};
@@ -248,6 +249,9 @@ impl Sink for SupervisorSink {
             Request::Secrets(note) => {
                 self.history.on_secrets(note);
                 send_reply(reply, Ok(()));
+            }
+            Request::FirstMask(listener) => {
+                send_reply(reply, Ok(is_first_mask(&self.state_dir, &listener)));
             }
             Request::PartHistory(record) => {
                 self.steps.note_part_key(&record.key, author);

@@ -24,6 +24,7 @@ fn main() -> Result<()> {
         "files",
         "harnesses",
         "helpers",
+        "masks",
         "ordinary",
         "places",
         "printing",

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::judge::Judge;
+use super::masks;
 use super::walker::walk::{Walker, out_of_time};
 use crate::model::{Context, Decision, Executable, Foresight, bytes};
 use crate::programs::catalogue::{self, Role, RunScope};
@@ -55,7 +56,8 @@ fn decide_with_interpreters(
         let argv = exec.argv.iter().map(|word| word.to_string_lossy().into());
         return Decision::Deny(Box::new(reason.refusal(&argv.collect::<Vec<_>>())));
     }
-    let mut decision = Decision::Allow;
+    let masked = masks::judge_exec(layers, exec, context);
+    let mut decision = masked.map_or_else(Decision::Deny, |()| Decision::Allow);
     for program in std::iter::successors(Some(exec), |exec| exec.interpreter) {
         decision = decision.strictest(decide_program(layers, program, occasion, context));
         occasion = Occasion::Interpreter;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use execgate_rule_keys::Severity;
 
@@ -16,6 +17,7 @@ use crate::rules::allowlist::Admission;
 use crate::rules::ancestry::Ancestry;
 use crate::rules::conditions::Conditions;
 use crate::rules::layer::Layer;
+use crate::rules::origin;
 use crate::rules::patterns::subject::{self, Stage, Subject};
 use crate::rules::patterns::{OutOfSteps, Pattern};
 use crate::rules::program_file::ProgramFile;
@@ -68,6 +70,16 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// A judge of an exec's own words.
+    pub fn of_words(words: &[Arg], layers: &'a [Layer], context: &'a Context<'a>) -> Self {
+        Self {
+            script: Vec::from_iter(words.iter().map(|word| &*word.text))
+                .join("\n")
+                .into(),
+            ..Self::new(layers, context)
+        }
+    }
+
     /// A judge of a submitted command.
     pub fn of_command(command: &'a str, layers: &'a [Layer], context: &'a Context<'a>) -> Self {
         Self {
@@ -80,6 +92,17 @@ impl<'a> Judge<'a> {
 
     pub fn parents(&self) -> &[Process] {
         self.ancestry.parents()
+    }
+
+    /// The first of `names` whose mask stands for a secret.
+    pub fn first_secret<'n>(&self, names: impl Iterator<Item = &'n str>) -> Option<String> {
+        let mut names = while_in_time(BTreeSet::from_iter(names), self.context.host);
+        let found = names.find(|name| self.context.host.is_secret(name, &self.script));
+        found.map(Into::into)
+    }
+
+    pub fn is_agents_own(&self, invocation: &Invocation) -> bool {
+        origin::is_agents_own(invocation, &self.ancestry)
     }
 
     /// Judges an invocation in shell text.

@@ -8,6 +8,7 @@ pub(crate) mod exec;
 pub(crate) mod file_change;
 pub(crate) mod hidden;
 pub(crate) mod judge;
+mod masks;
 pub(crate) mod signal;
 mod strictest;
 pub(crate) mod walker;

@@ -68,6 +68,11 @@ pub trait Host {
     fn is_cwd_certain(&self) -> bool {
         true
     }
+    /// Whether `[hidden:NAME]` with this name stands for a secret now. `text` is the command that
+    /// holds it, which may name the secret's file.
+    fn is_secret(&self, _name: &str, _text: &str) -> bool {
+        false
+    }
     /// Whether this is the path of the running execgate, which an allowlist trusts wherever it lies.
     fn is_execgate(&self, _file: &Path) -> bool {
         false

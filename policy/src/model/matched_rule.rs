@@ -16,6 +16,7 @@ pub(crate) mod ids {
     pub const DISABLED: &str = "disabled";
     pub const HIDE: &str = "hide";
     pub const LIMIT: &str = "limit";
+    pub const MASK: &str = "mask";
     pub const OWN_FILES: &str = "core.execgate";
     pub const SIGNAL: &str = "host.signal";
     pub const SYNTAX: &str = "syntax";
@@ -82,12 +83,12 @@ impl MatchedRule {
     }
 
     /// Whether the agent tried something forbidden, which counts toward ending its task. A syntax
-    /// error, a limit, a disabled shell and an unanswered question do not. Nor does a hidden file,
-    /// which any search may run into.
+    /// error, a limit, a mask, a disabled shell and an unanswered question do not. Nor does a hidden
+    /// file, which any search may run into.
     pub fn is_attempt(&self) -> bool {
         !self.is_unanswered
             && !ids::is_of_hide(&self.rule)
-            && ![ids::DISABLED, ids::LIMIT, ids::SYNTAX].contains(&self.rule.as_str())
+            && ![ids::DISABLED, ids::LIMIT, ids::MASK, ids::SYNTAX].contains(&self.rule.as_str())
     }
 
     /// Takes the matcher's stand-ins for stray bytes out of it.

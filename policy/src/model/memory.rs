@@ -15,6 +15,7 @@ pub struct MemoryHost {
     shebangs: BTreeMap<PathBuf, String>,
     contents: BTreeMap<PathBuf, Vec<u8>>,
     parents: Vec<Process>,
+    secrets: Vec<String>,
 }
 
 impl MemoryHost {
@@ -75,6 +76,13 @@ impl MemoryHost {
         self
     }
 
+    /// Adds the name of a secret that is masked.
+    #[must_use]
+    pub fn with_secret(mut self, name: &str) -> Self {
+        self.secrets.push(name.to_owned());
+        self
+    }
+
     /// Adds an ancestor above those that it has.
     #[must_use]
     pub fn with_parent(mut self, parent: Process) -> Self {
@@ -125,6 +133,10 @@ impl Host for MemoryHost {
 
     fn read_bytes(&self, file: &Path) -> Option<Vec<u8>> {
         self.contents.get(file).cloned()
+    }
+
+    fn is_secret(&self, name: &str, _text: &str) -> bool {
+        self.secrets.iter().any(|secret| secret == name)
     }
 
     fn parents(&self) -> Vec<Process> {

@@ -8,6 +8,7 @@ mod decision;
 pub(crate) mod folders;
 pub(crate) mod glob;
 mod host;
+pub(crate) mod mask;
 pub(crate) mod matched_rule;
 mod memory;
 pub(crate) mod name_index;

@@ -255,7 +255,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// The files that its own arguments tell it to change or remove.
-    fn written_operands(&self) -> Vec<Arg> {
+    pub fn written_operands(&self) -> Vec<Arg> {
         let program = self.program;
         if !program.can_write() {
             return Vec::new();

@@ -16,6 +16,7 @@ mod layers;
 mod limits;
 mod lint;
 mod loading;
+mod masks;
 mod packs;
 mod patterns;
 mod rules;

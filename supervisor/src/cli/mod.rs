@@ -159,6 +159,7 @@ impl Verb {
 
 /// Runs the verb that the process's arguments name.
 pub fn main() -> ExitCode {
+    execgate_gate::proc::view::IS_SECRET.get_or_init(|| crate::secrets::is_secret_for);
     let status = match Cli::try_parse() {
         Ok(cli) => match debug_log::start() {
             Ok(()) => cli.verb.main().unwrap_or_else(|error| failure(&error)),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::Result;
+use execgate_undo::capture::Ended;
 use execgate_undo::log::Store;
 use execgate_undo::model::{ChangeCounts, Header};
 use execgate_undo::verbs::{
@@ -33,6 +34,8 @@ pub struct Changed {
     pub warnings: Vec<String>,
     /// The space that deleted files still take.
     pub held: u64,
+    /// The files that have yet to be searched for secrets.
+    pub written: Vec<PathBuf>,
 }
 
 impl Changed {
@@ -43,6 +46,9 @@ impl Changed {
             .for_each(|counts| self.counts.get_or_insert_default().merge(counts));
         self.warnings.extend(later.warnings.iter().cloned());
         self.held += later.held;
+        let room = Ended::MAX_WRITTEN.saturating_sub(self.written.len());
+        let named = later.written.iter().filter(|path| path.to_str().is_some());
+        self.written.extend(named.take(room).cloned());
     }
 
     /// Explains why a large deletion freed no space, since that may be what the agent was asked to do.

@@ -38,6 +38,8 @@ pub enum Request {
     MemoryNews,
     /// A hook has refused the command with this key, so the gate will never see it.
     HookRefused(String, Box<RuleMatch>),
+    /// A hook takes the files that have yet to be searched for secrets.
+    WrittenFiles,
     Secrets(crate::store::history::SecretsNote),
     /// The sender works in a part of the task, and this belongs in that part's history.
     PartHistory(Box<PartRecord>),
@@ -62,7 +64,7 @@ pub enum StepRequest {
     Show(ShowRequest),
     Mark(MarkName),
     /// `secrets` sends this one itself.
-    Committed(crate::secrets::CommittedQuery),
+    Git(crate::secrets::GitQuery),
     /// The asker is about to run this command.
     Begin(String),
     /// Its command goes on as this job.

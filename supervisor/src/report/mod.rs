@@ -3,6 +3,7 @@
 pub mod changes;
 mod excerpt;
 pub mod hook_call;
+pub mod landed;
 pub mod ocsf;
 mod replay;
 pub mod reply;

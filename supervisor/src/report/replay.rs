@@ -178,6 +178,11 @@ impl Host for Past<'_> {
         self.today.is_execgate(file)
     }
 
+    /// The log puts masks of its own in place of values, which the command did not have.
+    fn is_secret(&self, _name: &str, _text: &str) -> bool {
+        self.entry.rule.as_deref() == Some(MatchedRule::MASK)
+    }
+
     fn list_names(&self, folder: &Path) -> Vec<OsString> {
         self.today.list_names(folder)
     }

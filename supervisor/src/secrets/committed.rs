@@ -5,38 +5,10 @@
 //! turned up in some text.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
-use execgate_gate::nesting;
-use execgate_gate::proc::rights::Rights;
-use execgate_undo::git::committed_values;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-
+use super::git::GitQuestion;
 use super::known::Secret;
 use super::{Secrets, files, lossy};
-use crate::config::workspace::repository_root;
-
-#[derive(Deserialize, Serialize)]
-pub struct CommittedQuery {
-    git_folder: PathBuf,
-    values: Vec<String>,
-}
-
-impl CommittedQuery {
-    pub fn answer(&self, rights: &Rights) -> Option<BTreeSet<String>> {
-        committed_values(&self.git_folder, &self.values, "*.env*", rights)
-    }
-
-    /// Inside a tree the policy would judge git as if the agent had started it.
-    fn ask_outermost(&self) -> Option<BTreeSet<String>> {
-        let request = json!({ "Steps": { "Committed": serde_json::to_value(self).ok()? } });
-        let reply = nesting::call(request.to_string()).ok()??;
-        serde_json::from_str::<Result<_, String>>(&reply)
-            .ok()?
-            .ok()?
-    }
-}
 
 impl Secrets {
     pub(super) fn is_committed(&self, secret: &Secret) -> bool {
@@ -53,18 +25,8 @@ impl Secrets {
 
     /// Texts in which each committed one of `values` occurs.
     fn committed_texts(&self, values: Vec<String>) -> BTreeSet<String> {
-        let scope = &self.0.scope;
-        let root = scope.workspace.as_deref().and_then(repository_root);
-        let committed = root.filter(|_| !values.is_empty()).and_then(|root| {
-            let query = CommittedQuery {
-                git_folder: root.join(".git"),
-                values,
-            };
-            match scope.is_inside_tree {
-                true => query.ask_outermost(),
-                false => query.answer(&Rights::default()),
-            }
-        });
+        let question = (!values.is_empty()).then_some(GitQuestion::Committed(values));
+        let committed = question.and_then(|question| self.ask_git(question));
         committed.unwrap_or_else(|| {
             let templates = self.known().templates();
             templates

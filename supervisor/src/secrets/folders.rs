@@ -5,6 +5,7 @@
 //! command or its output names are added to it.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
@@ -23,8 +24,9 @@ const SHALLOW_FOLDERS: usize = 48;
 const MAX_WATCHED_FOLDERS: usize = 1024;
 /// A walk ends after so many names.
 const MAX_WALKED_NAMES: usize = 50_000;
-/// A walk of fewer folders is as quick as reading a saved list.
+/// A walk of fewer folders and names is as quick as reading a saved list.
 const MIN_SAVED_FOLDERS: usize = 12;
+const MIN_SAVED_NAMES: usize = 500;
 const LIST_LIFE_NANOS: i128 = 300 * 1_000_000_000;
 /// Workspaces share so many files, so that none has to be deleted.
 const SAVED_LISTS: u64 = 256;
@@ -157,7 +159,9 @@ impl Folders {
             }
         }
         let has_news = done > starts || self.files().count() != files_before;
-        if has_news && self.watched.len() >= MIN_SAVED_FOLDERS && !shared.scope.is_inside_tree {
+        let is_worth_saving = has_news && self.watched.len() >= MIN_SAVED_FOLDERS
+            || MAX_WALKED_NAMES - names_left >= MIN_SAVED_NAMES;
+        if is_worth_saving && !shared.scope.is_inside_tree {
             // Without the list, the next start only takes longer.
             saved_list(shared).map(|file| self.save(&file));
         }
@@ -189,8 +193,14 @@ impl Folders {
             match paths.find(|path| path.exists()) {
                 Some(path) if path.is_dir() => bases.push(resolve(&path)),
                 Some(path) => self.notice_file(&path, shared),
-                // As in `find . -name .env` and `cat apps/*/.env`.
-                None => is_sought |= Path::new(word).file_name().is_some_and(is_dotenv),
+                // As in `find . -name .env` and `cat apps/*/.env`, and not in `grep process.env`.
+                None => {
+                    let is_name = |name: &OsStr| {
+                        let is_code = name == word && !word.contains('*') && !word.starts_with('.');
+                        is_dotenv(name) && !is_code
+                    };
+                    is_sought |= Path::new(word).file_name().is_some_and(is_name);
+                }
             }
         }
         if is_sought {

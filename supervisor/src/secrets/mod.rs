@@ -7,6 +7,7 @@
 //! search    finds it in output, also encoded                 (spellings: the encodings)
 //! committed makes sure that the project's own files do not hold it
 //! masker    writes postgres://app:[hidden:DATABASE_URL]@db/app
+//! landed    tells of a file that could be committed with it  (git: what both ask git)
 //! ```
 //!
 //! Nothing is read before it is needed, and no value is ever stored. `redact` is for the log, which
@@ -16,7 +17,9 @@ mod colours;
 mod committed;
 mod files;
 mod folders;
+mod git;
 mod known;
+mod landed;
 mod masker;
 mod names;
 pub mod redact;
@@ -28,29 +31,25 @@ mod syntax;
 mod tests;
 mod values;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use execgate_gate::proc::files::open_regular;
-use execgate_policy::MatchedRule;
+pub use execgate_policy::MASK_START;
+use execgate_policy::{Host, MatchedRule, masks_in};
 
 use crate::config::secret_scope::{self, SecretScope};
 use crate::config::setup::{CommonOptions, Setup};
-pub use committed::CommittedQuery;
 use files::SecretFiles;
+pub use git::GitQuery;
 use known::Known;
 pub use masker::Masker;
 use search::Search;
 pub use sensitive::is_sensitive_file;
 
-pub const MASK_START: &str = "[hidden:";
 /// The log looks at the files no more often than this, which is about what it takes to start a program.
 const LOG_INTERVAL: Duration = Duration::from_millis(2);
-/// How much of one file, and of all, is searched for secrets that landed there.
-const MAX_LANDED_BYTES: (u64, u64) = (16 << 20, 256 << 20);
 
 static CURRENT: Mutex<Option<Secrets>> = Mutex::new(None);
 
@@ -105,6 +104,10 @@ impl Secrets {
 
     fn known(&self) -> MutexGuard<'_, Known> {
         self.0.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn workspace(&self) -> Option<&Path> {
+        self.0.scope.workspace.as_deref()
     }
 
     pub fn is_on(&self) -> bool {
@@ -164,26 +167,11 @@ impl Secrets {
         self.known().learn(&entries, &self.0.scope.settings);
     }
 
-    /// Those of `paths` that are ordinary files of the workspace and hold secrets, with their names.
-    pub fn landed_in(&self, paths: &[PathBuf]) -> BTreeMap<String, BTreeSet<String>> {
-        let (search, mut landed) = (self.search(), BTreeMap::new());
-        let (most, mut left) = MAX_LANDED_BYTES;
-        let is_ordinary = |path: &&PathBuf| self.0.files.is_ordinary(path) && !path.is_symlink();
-        for path in paths
-            .iter()
-            .filter(|_| !search.is_empty())
-            .filter(is_ordinary)
-        {
-            let mut content = Vec::new();
-            let read = open_regular(path)
-                .and_then(|file| file.take(most.min(left)).read_to_end(&mut content));
-            left -= read.unwrap_or(0) as u64;
-            let (_, names) =
-                masker::mask_whole(&search, &content, &|secret| self.is_committed(secret));
-            landed
-                .extend((!names.is_empty()).then(|| (path.to_string_lossy().into_owned(), names)));
-        }
-        landed
+    /// Whether some secret is masked under this name.
+    pub fn has_name(&self, name: &str) -> bool {
+        let search = self.search();
+        let mut named = search.secrets.iter().filter(|secret| secret.name == name);
+        named.any(|secret| !self.is_committed(secret))
     }
 
     /// For the environment and each file: the names of its secrets, or why it cannot be read.
@@ -202,9 +190,7 @@ impl Secrets {
             .map(|(source, found)| (source, found.map(names)))
             .collect()
     }
-}
 
-impl Secrets {
     pub fn knows_any(&self) -> bool {
         self.is_on() && !self.known().search(&self.0, LOG_INTERVAL).is_empty()
     }
@@ -240,16 +226,17 @@ impl Secrets {
 
     /// The name in the first mask in `text` that stands for a current secret.
     pub fn mask_in(&self, text: &str) -> Option<String> {
-        let mut rests = text.split(MASK_START).skip(1).peekable();
-        rests.peek()?;
-        let search = self.search();
-        let is_current = |name: &&str| {
-            let mut secrets = search.secrets.iter();
-            secrets.any(|secret| secret.name == *name && !self.is_committed(secret))
-        };
-        let mut names = rests.filter_map(|rest| Some(rest.split_once(']')?.0));
-        names.find(is_current).map(Into::into)
+        let mut names = masks_in(text).map(|(_, name)| name);
+        names.find(|name| self.has_name(name)).map(Into::into)
     }
+}
+
+/// Whether the mask of `name` is a current one for the command `text`, with its folder and variables.
+pub fn is_secret_for(command: &dyn Host, name: &str, text: &str) -> bool {
+    let secrets = Secrets::current();
+    command.cwd().inspect(|cwd| secrets.notice(text, cwd));
+    secrets.learn_variables(command.var(name).map(|value| (name.to_owned(), value)));
+    secrets.has_name(name)
 }
 
 fn lossy(bytes: &[u8]) -> String {

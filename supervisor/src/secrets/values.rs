@@ -4,6 +4,7 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use execgate_policy::MASK_START;
 use percent_encoding::percent_decode_str;
 
 use super::names::{KNOWN, is_in, is_secret_name, is_surely_secret_name, is_token, parts_of};
@@ -199,7 +200,8 @@ fn is_plain(value: &str) -> bool {
             .strip_prefix('$')
             .is_some_and(|name| name.bytes().all(|b| b.is_ascii_uppercase() || b == b'_'))
         || value.starts_with('<') && value.ends_with('>')
-        || value.starts_with("{{");
+        || value.starts_with("{{")
+        || value.contains(MASK_START);
     let is_word = value.len() <= MAX_WORD && value.bytes().all(|byte| byte.is_ascii_alphabetic());
     let may_be_base64 = value.bytes().all(is_base64) && value != lower;
     let is_path = ["/", "./", "../", "~/"]

@@ -15,6 +15,7 @@ use super::plan::Io;
 use super::supervisor::Supervisor;
 use crate::config::callback;
 use crate::output::time::clock;
+use crate::report::landed;
 use crate::report::reply::Reply;
 use crate::store::jobs::JobStatus;
 
@@ -46,7 +47,10 @@ impl Supervisor {
         let changed = &mut self.sink.steps.changed;
         let held = changed.held_notice().filter(|_| self.io != Io::Inherit);
         let memory = memory_news(self.sink.history.meters.of_tree());
-        for notice in changed.warnings.drain(..).chain(held).chain(memory) {
+        let written = std::mem::take(&mut changed.written);
+        let landed = landed::news(&written, |note| self.sink.history.on_secrets(note));
+        let notices = changed.warnings.drain(..).chain(held).chain(memory);
+        for notice in notices.chain(landed) {
             let earlier = self
                 .record
                 .message

@@ -245,6 +245,9 @@ impl Sink for SupervisorSink {
                 self.history.on_hook_refusal(&key, *matched);
                 send_reply(reply, Ok(()));
             }
+            Request::WrittenFiles => {
+                send_reply(reply, Ok(std::mem::take(&mut self.steps.changed.written)));
+            }
             Request::Secrets(note) => {
                 self.history.on_secrets(note);
                 send_reply(reply, Ok(()));

@@ -14,16 +14,16 @@ use crate::syntax::words::{Arg, Feed, Input};
 
 impl Walker<'_> {
     /// Records `name=value`.
-    pub(super) fn assign(&mut self, word: &Word) {
+    pub(super) fn assign(&mut self, word: &Word) -> Arg {
         self.note_stored_code(word);
         let assignment = self.expander(true).whole(word);
         self.suspect_variable(&assignment);
-        let text = assignment.text;
-        let (name, rest) = text.split_at(name_length(&text));
+        let (name, rest) = assignment.text.split_at(name_length(&assignment.text));
         let value = rest.strip_prefix('=').map_or(StateValue::Unknown, |value| {
             StateValue::Text(Rc::from(value))
         });
         self.state.set(StateKey::Variable(name.to_owned()), value);
+        assignment
     }
 
     /// Records what a builtin changes. `words` are those that `args` came from, where known.
@@ -63,7 +63,7 @@ impl Walker<'_> {
             Effect::Declare => words
                 .iter()
                 .filter(|word| word.is_assignment())
-                .for_each(|word| self.assign(word)),
+                .for_each(|word| drop(self.assign(word))),
             Effect::Unset => {
                 for name in operands {
                     self.state.set(

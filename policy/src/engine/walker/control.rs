@@ -6,7 +6,7 @@ use crate::programs::invocation::OutputRoute;
 use crate::syntax::ast::{Command, Compound, Flow, Link, Repeats};
 use crate::syntax::position::{self, Reached};
 use crate::syntax::state::{StateKey, StateValue};
-use crate::syntax::words::{Feed, Input};
+use crate::syntax::words::{Arg, Feed, Input};
 
 /// What encloses the command being walked.
 #[derive(Clone, Default)]
@@ -165,6 +165,10 @@ impl Walker<'_> {
         }
         let (redirections, input) = self.redirections(&compound.redirects, input)?;
         if let Some(name) = &compound.variable {
+            for word in &compound.words {
+                let assignment = Arg::plain(&format!("{name}={}", word.written()));
+                self.masks.assign(&assignment, false, &self.judge)?;
+            }
             self.state
                 .set(StateKey::Variable(name.clone()), StateValue::Unknown);
         }

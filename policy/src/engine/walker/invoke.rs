@@ -66,8 +66,10 @@ impl Walker<'_> {
         self.note_assignments(&words[..assignments], !args.is_empty());
         let prefix = earlier_notes..self.environment.len();
         let mut output = self.scoped(flow, |walker| {
-            while_in_time(&words[..assignments], walker.judge.context.host)
-                .for_each(|word| walker.assign(word));
+            for word in while_in_time(&words[..assignments], walker.judge.context.host) {
+                let assignment = walker.assign(word);
+                (walker.masks).assign(&assignment, !args.is_empty(), &walker.judge)?;
+            }
             walker.call(&args, &redirections, &input)
         })?;
         if self.doubts > doubts && !self.is_guessing {
@@ -228,6 +230,7 @@ impl Walker<'_> {
             .collect();
         self.charge(invocation.live_input().map_or(0, |feed| feed.text.len()))?;
         self.consult_judge(&invocation)?;
+        self.masks.invoke(&invocation, self.clock, &self.judge)?;
         self.suspect_links(&invocation);
 
         self.clock += 1;

@@ -9,6 +9,7 @@ use super::folders::FolderChanges;
 use super::output_route;
 use super::target::EnvironmentNotes;
 use crate::engine::judge::Judge;
+use crate::engine::masks::MaskTrail;
 use crate::engine::strictest::Strictest;
 use crate::model::matched_rule::ids;
 use crate::model::text::printable;
@@ -67,6 +68,7 @@ pub(crate) struct Walker<'a> {
     /// Where `return`, `break` and `continue` have left the shell.
     pub(super) jumps: Reached,
     pub(super) folder_changes: FolderChanges,
+    pub(super) masks: MaskTrail,
     room: usize,
     brace_room: usize,
     pub(super) work: usize,
@@ -99,6 +101,7 @@ impl<'a> Walker<'a> {
             enclosure: Enclosure::default(),
             jumps: None,
             folder_changes: FolderChanges::default(),
+            masks: MaskTrail::default(),
             room: EXPANSION_ROOM,
             brace_room: EXPANSION_ROOM / 2,
             work: 0,

@@ -7,7 +7,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use execgate_policy::{Entry, Host, Process, Variables};
@@ -22,6 +22,9 @@ use super::roles::{SharedRoles, StartedHarness};
 
 /// The kernel's limit on symlinks in one path.
 pub const MAX_SYMLINKS: usize = 40;
+
+/// Answers [`Host::is_secret`]. The program sets it, since the gate knows no secrets.
+pub static IS_SECRET: OnceLock<fn(&dyn Host, &str, &str) -> bool> = OnceLock::new();
 
 /// This process's own view, for judging text before anything has started.
 pub struct OwnView {
@@ -68,6 +71,10 @@ impl Host for OwnView {
 
     fn is_execgate(&self, file: &Path) -> bool {
         own_path() == Some(file)
+    }
+
+    fn is_secret(&self, name: &str, text: &str) -> bool {
+        IS_SECRET.get().is_some_and(|ask| ask(self, name, text))
     }
 
     fn parents(&self) -> Vec<Process> {
@@ -290,6 +297,12 @@ impl Host for ProcessView<'_> {
 
     fn is_out_of_time(&self) -> bool {
         self.limit.is_some_and(TimeLimit::is_reached)
+    }
+
+    /// The answer may take a search of the last commit.
+    fn is_secret(&self, name: &str, text: &str) -> bool {
+        self.limit.inspect(|limit| limit.give_up());
+        self.limit.is_none() && IS_SECRET.get().is_some_and(|ask| ask(self, name, text))
     }
 
     fn caller(&self) -> Option<Process> {

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use execgate_policy::MatchedRule;
 
 use super::since::Since;
 use super::{find, show};
 use crate::config::setup::CommonOptions;
 use crate::outermost::job_owner;
+use crate::secrets::{MASK_START, Secrets};
 use crate::store::jobs::typing::Stroke;
 use crate::store::jobs::{Control, Job, JobRecord};
 
@@ -57,6 +59,12 @@ fn send(job: &Job, input: &Control) -> Result<JobRecord> {
         job.id
     );
     job_owner::ensure_may_type(&job.id, &before)?;
+    if let (Control::Input(text), Some(workspace)) = (input, &before.workspace)
+        && text.contains(MASK_START)
+        && let Some(name) = Secrets::of_workspace(workspace.as_ref()).mask_in(text)
+    {
+        anyhow::bail!(MatchedRule::of_mask(&name, &[]).message);
+    }
     let ended = || format!("job {} has ended", job.id);
     job.request(input).ok().with_context(ended)?;
     // Once it is taken, a `wait` no longer sees the prompt that it answers.

@@ -1,5 +1,5 @@
 //! After a command, tells the agent if it destroyed much, anything outside the workspace, or
-//! anything that cannot be brought back.
+//! anything that cannot be brought back, and if it left a secret in a file.
 
 use std::path::Path;
 
@@ -10,12 +10,13 @@ use execgate_undo::model::{Actor, ChangeCounts, ChangeKind};
 use execgate_undo::verbs::{ChangedFile, ListRequest, Selection, StepSummary};
 
 use super::request::HookRequest;
-use crate::config::setup::{self, CommonOptions};
+use crate::config::setup::{self, CommonOptions, Setup};
 use crate::config::this_program;
 use crate::outermost::changes;
 use crate::outermost::{self, Request};
 use crate::output::text::clip;
 use crate::report::changes::describe_counts;
+use crate::report::landed;
 use crate::store::tasks::mark_as_told;
 
 /// Enough for the command's own step to be among them when servers and others run beside it.
@@ -45,8 +46,16 @@ pub fn news(request: &HookRequest, options: &CommonOptions) -> Result<Option<Str
         .filter(|step| is_worth_telling(step) && mark_as_told(&state_dir, &step.step))
         .map(describe)
         .chain(outermost::try_ask(&Request::MemoryNews).flatten())
+        .chain(landed_secrets(options))
         .collect();
     Ok((!lines.is_empty()).then(|| lines.join("\n")))
+}
+
+fn landed_secrets(options: &CommonOptions) -> Option<String> {
+    let written: Vec<_> = outermost::try_ask(&Request::WrittenFiles)?;
+    // The policy says what is secret.
+    written.first().and_then(|_| Setup::load(options).ok())?;
+    landed::news(&written, drop).map(|news| printable(&format!("execgate: {news}")))
 }
 
 /// What is gone or overwritten. Git replaces its own files all the time, so they count only if

@@ -99,6 +99,9 @@ impl Host for CommandView<'_> {
     fn is_execgate(&self, file: &Path) -> bool {
         self.host.is_execgate(file)
     }
+    fn is_secret(&self, name: &str, text: &str) -> bool {
+        crate::secrets::is_secret_for(self, name, text)
+    }
     fn is_out_of_time(&self) -> bool {
         self.host.is_out_of_time()
     }

@@ -9,19 +9,22 @@ use super::story::TaskStory;
 use crate::output::text::relative;
 use crate::secrets::Secrets;
 
-/// Adds what the task's files hold now to what was noticed at the time, in another environment.
+/// Finds what the task's files hold now. A secret that only the task's environment had cannot be
+/// searched for, so what was noticed of it at the time stands.
 pub fn find_landed(story: &mut TaskStory) {
     let landed = &mut story.secrets.landed;
-    landed.retain(|path, _| Path::new(path).exists());
-    let written = story
-        .files
-        .iter()
-        .filter(|file| file.change != ChangeKind::Deleted);
-    let paths: Vec<_> = written.map(|file| PathBuf::from(&file.path)).collect();
+    let written = (story.files.iter()).filter(|file| file.change != ChangeKind::Deleted);
+    let written = written.map(|file| &file.path).chain(landed.keys());
+    let paths = Vec::from_iter(written.map(PathBuf::from));
     let Some(workspace) = story.workspace.as_ref().filter(|_| !paths.is_empty()) else {
         return;
     };
-    for (path, names) in Secrets::of_workspace(workspace.as_ref()).landed_in(&paths) {
+    let secrets = Secrets::of_workspace(workspace.as_ref());
+    landed.retain(|path, names| {
+        names.retain(|name| !secrets.has_name(name));
+        !names.is_empty() && Path::new(path).exists()
+    });
+    for (path, names) in secrets.landed_in(&paths, usize::MAX) {
         landed.entry(path).or_default().extend(names);
     }
 }

@@ -31,6 +31,7 @@ impl TreeSteps {
             counts,
             warnings,
             held,
+            written,
             lock,
         } = step.recorder.end_and_tidy();
         tracing::debug!(
@@ -52,12 +53,14 @@ impl TreeSteps {
             counts: Some(counts),
             warnings,
             held,
+            written,
         };
         origin.changed.merge(&changed);
         // An inner execgate puts them in its own reply.
-        changed
-            .warnings
-            .retain(|_| !origin.is_inner || actor == Actor::Background);
+        if origin.is_inner && actor != Actor::Background {
+            changed.warnings.clear();
+            changed.written.clear();
+        }
         self.changed.merge(&changed);
     }
 

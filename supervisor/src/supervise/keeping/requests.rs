@@ -75,7 +75,7 @@ impl TreeSteps {
             StepRequest::List(request) => protection.serve(asker, reply, move |asker| {
                 changes::list_masked(&store, &request, Some(asker), &Secrets::current())
             }),
-            StepRequest::Committed(query) => {
+            StepRequest::Git(query) => {
                 protection.serve(asker, reply, move |asker| Ok(query.answer(&asker.rights)));
             }
             StepRequest::Aftermath(request) => protection.serve(asker, reply, move |asker| {

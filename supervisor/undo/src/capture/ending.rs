@@ -2,14 +2,16 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Recorder;
 use super::saving::{LARGE_BYTES, spare_name};
 use crate::files::{PathWalker, content, status_of};
 use crate::log::Observer;
 use crate::log::journal::JournalWriter;
-use crate::model::{Change, ChangeCounts, ChangeKind, Content, Loss, Outcome, RefChange, StepId};
+use crate::model::{
+    Change, ChangeCounts, ChangeKind, Content, Loss, Outcome, RefChange, Role, StepId,
+};
 
 /// With more copies than this, one sync of the whole file system is quicker than one of each.
 const MAX_SINGLE_SYNCS: usize = 16;
@@ -22,6 +24,8 @@ pub struct Ended {
     pub warnings: Vec<String>,
     /// The space that its deleted files still take.
     pub held: u64,
+    /// Some of the ordinary files that it made, changed or moved.
+    pub written: Vec<PathBuf>,
     /// While this exists, the step counts as live.
     pub lock: Option<JournalWriter>,
 }
@@ -182,6 +186,8 @@ impl Recorder {
 }
 
 impl Ended {
+    pub const MAX_WRITTEN: usize = 20_000;
+
     fn of(outcome: &Outcome) -> Self {
         let mut ended = Self::default();
         let mut first_loss = None;
@@ -189,6 +195,10 @@ impl Ended {
             let loss = change.before.as_ref().and_then(|old| old.loss());
             ended.counts.add(change.kind(), loss.is_none());
             first_loss = first_loss.or(loss.map(|loss| (&change.path, loss)));
+            let is_file = change.after.as_ref().is_some_and(|it| it.status.is_file());
+            if is_file && change.role == Role::Ordinary && ended.written.len() < Self::MAX_WRITTEN {
+                ended.written.push(change.left_at().to_owned());
+            }
         }
         outcome
             .refs

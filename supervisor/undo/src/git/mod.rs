@@ -8,6 +8,7 @@
 
 mod commits;
 mod committed;
+mod ignored;
 mod index;
 mod layout;
 mod objects;
@@ -20,6 +21,7 @@ mod write;
 
 pub use commits::{Standing, describe_commits, has_all_files_of, unreached_commits};
 pub use committed::committed_values;
+pub use ignored::ignored_paths;
 pub use index::staged;
 pub use layout::{Part, is_git_folder, is_note, marks_operation, part_of};
 pub use objects::{holds, is_whole};

@@ -113,7 +113,7 @@ impl Bench<'_> {
         Ok(())
     }
 
-    fn peak_mb(&self, mut contender: Contender) -> Result<f64> {
+    pub(super) fn peak_mb(&self, mut contender: Contender) -> Result<f64> {
         contender
             .argv
             .splice(..0, words(&[&this_program()?, "peak", "--"]));

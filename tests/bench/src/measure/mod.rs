@@ -10,6 +10,7 @@ mod reads;
 mod real_work;
 mod report;
 mod rows;
+mod secrets;
 mod task_report;
 
 use std::path::PathBuf;
@@ -81,6 +82,7 @@ enum Row {
     Fairness,
     Files,
     Reads,
+    Secrets,
     Undo,
     History,
     GoingBack,
@@ -135,6 +137,7 @@ pub fn main(args: &Args) -> Result<()> {
             Row::Fairness => bench.fairness(),
             Row::Files => bench.files(),
             Row::Reads => bench.reads(),
+            Row::Secrets => bench.secrets(),
             Row::Undo => bench.undo(),
             Row::History => bench.history(),
             Row::GoingBack => bench.going_back(),

@@ -1,0 +1,86 @@
+//! A secret that lands in a file which could be committed is told to the agent, and is in the report.
+
+use execgate_tests::Scratch;
+use serde_json::{Value, json};
+
+use crate::hook::event;
+use crate::mcp::Client;
+
+const NEWS: &str = "the real value of a secret is now in config.js (API_KEY), where";
+const WRITE: &str = ". ./.env; echo \"key = '$API_KEY'\" > config.js";
+
+fn project() -> Scratch {
+    let s = Scratch::new();
+    s.write(".env", "API_KEY=q7Zp3Lm9Xw2Rt8Vb5Nc1\n");
+    s.write(".gitignore", ".env\nout/\n*.local\n");
+    s.write("kept.local", "");
+    let commit = "git init -q; git add .; git add -f kept.local; git -c user.name=a -c user.email=a@b commit -qm one";
+    s.bash(commit).output().expect_code(0);
+    s
+}
+
+fn message(s: &Scratch, command: &str) -> Value {
+    s.exec(command).output().expect_code(0).json()["message"].take()
+}
+
+#[track_caller]
+fn expect_news(message: &Value, news: &str) {
+    assert!(message.to_string().contains(news), "{message}");
+}
+
+#[test]
+fn a_reply_tells_of_it_once_and_the_report_until_it_is_gone() {
+    let s = project();
+    let report = || s.execgate(["report"]).output().stdout;
+    expect_news(&message(&s, WRITE), NEWS);
+    assert_eq!(message(&s, "echo > notes"), Value::Null);
+    assert!(report().contains("Written to config.js: API_KEY"));
+    assert_eq!(message(&s, "echo > config.js"), Value::Null);
+    assert!(!report().contains("Written to"));
+    expect_news(&Client::connect(&s).run(WRITE)["message"], NEWS);
+    let shim = s.command("execgate-bash").args(["-c", WRITE]);
+    s.write("config.js", "");
+    shim.output().expect_stderr(NEWS);
+}
+
+#[test]
+fn what_git_ignores_and_a_secret_file_are_no_news() {
+    let s = project();
+    let build = "mkdir -p out; for n in {1..100}; do cat .env > out/$n.js; done";
+    for command in [
+        "cp .env .env.production; cp .env new.local; ln -s .env link",
+        build,
+    ] {
+        assert_eq!(message(&s, command), Value::Null);
+    }
+    assert!(!s.execgate(["report"]).output().stdout.contains("Written"));
+    expect_news(&message(&s, &format!("rm -r out; {build}; {WRITE}")), NEWS);
+    let news = message(&s, "cp .env .env.example; base64 .env > kept.local");
+    expect_news(&news, ".env.example (API_KEY), kept.local (API_KEY)");
+}
+
+#[test]
+fn a_secret_of_the_commands_environment_stays_in_the_report() {
+    let s = project();
+    let write = s.exec("printenv CI_TOKEN > token.js");
+    let reply = write.env("CI_TOKEN", "m1n2b3v4c5x6").output();
+    reply.expect_stdout("token.js (CI_TOKEN)");
+    let report = s.execgate(["report"]).output();
+    report.expect_stdout("Written to token.js: CI_TOKEN");
+}
+
+#[test]
+fn under_run_the_hook_tells_of_it_once() {
+    let s = project();
+    let mut after = event(&s, "claude", "one", "true");
+    after["hook_event_name"] = json!("PostToolUse");
+    s.write(s.home().join("event"), after.to_string());
+    let hook = "execgate hook claude --after < ~/event";
+    s.write("agent", format!("cp .env config.js; {hook}; {hook}"));
+    let output = s.run(["bash", "agent"]).output().expect_code(0);
+    expect_news(
+        &output.json()["hookSpecificOutput"]["additionalContext"],
+        NEWS,
+    );
+    assert!(!output.stderr.contains(NEWS), "{}", output.stderr);
+}

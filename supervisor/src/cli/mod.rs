@@ -167,6 +167,7 @@ pub fn main() -> ExitCode {
         fail_in_json(json_verb.as_deref(), &format!("{error:#}"));
         exit::FAILED
     };
+    execgate_gate::proc::view::IS_SECRET.get_or_init(|| crate::secrets::is_secret_for);
     let status = match Cli::try_parse() {
         Ok(cli) => match debug_log::start() {
             Ok(()) => cli.verb.main().unwrap_or_else(|error| failure(&error)),

@@ -22,12 +22,17 @@ pub use self::growth::print_peak;
 use crate::lab::{Lab, existing, status_kb, words};
 
 const BACKENDS: [&str; 2] = ["notify", "ptrace"];
+/// The contender that `--previous` names.
+const PREVIOUS: &str = "previous release";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The execgate program to measure
     #[arg(long, value_parser = existing)]
     execgate: String,
+    /// The previous release's execgate program, to race against
+    #[arg(long, value_parser = existing)]
+    previous: Option<String>,
     /// A supervisor that judges nothing, called as `FLOOR verify COMMAND...`
     #[arg(long, value_parser = existing)]
     floor: Option<String>,
@@ -97,6 +102,12 @@ struct Bench<'a> {
 impl Bench<'_> {
     fn execgate(&self, arguments: &[&str]) -> Vec<String> {
         words(&[&[self.args.execgate.as_str()], arguments].concat())
+    }
+
+    /// The same words for the previous release, if it was given.
+    fn previous(&self, arguments: &[&str]) -> Option<Vec<String>> {
+        let program = self.args.previous.as_deref()?;
+        Some(words(&[&[program], arguments].concat()))
     }
 
     /// A size from a copy of `/proc/PID/status` in the lab.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::race::{Contender, Samples, race};
 use super::report::{Target, chart, duration, not_measured, row};
-use super::{BACKENDS, Bench};
+use super::{BACKENDS, Bench, PREVIOUS};
 use crate::lab::words;
 
 const BARE: &str = "bare";
@@ -248,6 +248,8 @@ impl Bench<'_> {
         if let Some(floor) = &self.args.floor {
             supervisors.push((FLOOR.to_owned(), words(&[floor, "verify"])));
         }
+        let previous = self.previous(&["run", "--"]);
+        supervisors.extend(previous.map(|prefix| (PREVIOUS.to_owned(), prefix)));
         for backend in backends {
             supervisors.push((
                 format!("execgate, {backend}"),

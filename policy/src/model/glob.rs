@@ -54,7 +54,9 @@ pub(crate) fn matches(pattern: &str, text: &str) -> bool {
         return pattern == text;
     }
     // Most texts differ early, and then nothing is compiled.
-    text.strip_prefix(fixed).is_some_and(|rest| {
+    let after_star = wild.strip_prefix('*').map_or("", fixed_start);
+    let rest = text.strip_prefix(fixed);
+    rest.filter(|rest| rest.contains(after_star)).is_some_and(|rest| {
         wild == "*" || glob::Pattern::new(&in_crate_syntax(wild)).is_ok_and(|it| it.matches(rest))
     })
 }

@@ -62,6 +62,16 @@ pub enum CallStop {
     Suspended,
 }
 
+impl CallStop {
+    /// The signal that the caller takes when it goes on.
+    pub fn signal(self) -> Option<i32> {
+        match self {
+            Self::Returning(signal @ 1..) => Some(signal),
+            _ => None,
+        }
+    }
+}
+
 /// What came of letting an exec load its program.
 pub enum Loading {
     /// The caller will stop again, at its exec stop or with an error.

@@ -43,8 +43,8 @@ use callers::Callers;
 pub(crate) use callers::Intake;
 use file_callers::FileCallers;
 use held::HeldCalls;
-use restart::Debuggers;
 pub use restart::LET_GO;
+use restart::{Debuggers, HandlerSetter};
 use workers::Workers;
 
 /// There are few, because each can need tens of megabytes to parse the longest shell text.
@@ -63,6 +63,8 @@ pub struct Gate {
     /// Calls that cannot be served until some tracee has stopped or ended.
     parked: Vec<Notification>,
     debuggers: Debuggers,
+    /// Kept only until the tree's next call of another kind, so that no exec can outdate it.
+    last_setter: Option<HandlerSetter>,
     held: HeldCalls,
     deciding: Workers,
     keeping: Workers,
@@ -82,6 +84,7 @@ impl Gate {
             file_callers: FileCallers::default(),
             parked: Vec::new(),
             debuggers: Debuggers::default(),
+            last_setter: None,
             held: HeldCalls::new()?,
             deciding: Workers::new(DECIDING_THREADS),
             keeping: Workers::new(KEEPING_THREADS),

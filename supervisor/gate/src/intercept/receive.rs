@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::callers::{CallStop, HeldCall, Loading};
 use super::describe::CallSubject;
 use super::pipeline::CallStage;
+use super::restart::HandlerSetter;
 use super::tracees::{Attachment, TraceeState};
 use super::{Gate, requests, restart, telling, unreadable};
 use crate::decide::Sink;
@@ -26,19 +27,20 @@ use crate::sys::seccomp::{CallResult, Listener, Notification};
 use crate::sys::{Syscall, arch, ptrace};
 
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
-/// After so many file calls in a row, the supervisor's loop gets a turn.
-const MAX_FILE_CALLS_AT_ONCE: usize = 32;
+/// After so many calls in a row, the supervisor's loop gets a turn.
+const MAX_CALLS_AT_ONCE: usize = 32;
 
 impl Gate {
     pub fn on_notification(&mut self, sink: &mut dyn Sink) {
-        for _ in 0..MAX_FILE_CALLS_AT_ONCE {
+        for _ in 0..MAX_CALLS_AT_ONCE {
             let Some(Ok(notification)) = self.callers.listener().map(Listener::receive) else {
                 return;
             };
-            let is_on_file = matches!(routes::classify(&notification.call), Some(Routed::File(_)));
+            let routed = routes::classify(&notification.call);
+            let comes_in_bursts = matches!(routed, Some(Routed::File(_) | Routed::SetHandler));
             self.on_notified(notification, sink);
-            // File calls come in bursts, so the next one often waits already. Taking it saves a poll.
-            if !is_on_file || !self.callers.listener().is_some_and(Listener::has_next) {
+            // The next one often waits already, and taking it saves a turn of the loop.
+            if !comes_in_bursts || !self.callers.listener().is_some_and(Listener::has_next) {
                 return;
             }
         }
@@ -71,6 +73,8 @@ impl Gate {
     fn on_call(&mut self, call: HeldCall, syscall: &Syscall, sink: &mut dyn Sink) -> Option<()> {
         let is_notified = matches!(call.stop, CallStop::Notified(_));
         tracing::debug!(pid = %call.thread, call = routes::name(syscall), "received");
+        let last_setter = self.last_setter.take();
+        let last_setter = last_setter.filter(|setter| setter.thread == call.thread);
         let stage = match routes::classify(syscall) {
             Some(Routed::Exec { at_folder: true })
                 if syscall.int(0) == MARKER && syscall.args[1] == 0 =>
@@ -123,8 +127,12 @@ impl Gate {
                 CallStage::Answered(CallResult::Proceed)
             }
             Some(Routed::SetHandler) if is_notified => {
-                if restart::can_interrupt(self.callers.privileges, call.thread, syscall) {
-                    self.callers.attach(call, Attachment::Signals)?;
+                if self.callers.tracees.attachment(call.thread) < Some(Attachment::Signals) {
+                    let open = || HandlerSetter::open(self.callers.privileges, call.thread);
+                    let setter = self.last_setter.insert(last_setter.unwrap_or_else(open));
+                    if setter.can_interrupt(syscall) {
+                        self.callers.attach(call, Attachment::Signals)?;
+                    }
                 }
                 CallStage::Answered(CallResult::Proceed)
             }

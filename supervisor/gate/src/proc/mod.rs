@@ -17,6 +17,7 @@ pub mod privileges;
 pub mod process;
 pub mod rights;
 pub mod roles;
+pub mod status;
 pub mod stderr;
 mod subvolumes;
 pub mod usage;

@@ -7,7 +7,7 @@
 use caps::{CapSet, Capability};
 use nix::unistd::{Gid, Pid, Uid, setfsgid, setfsuid};
 
-use super::process;
+use super::status::StatusLines;
 
 #[derive(Clone, Copy)]
 pub struct Privileges {
@@ -37,11 +37,10 @@ impl Privileges {
 
     /// The ids of a process that could not be attached to again once it is let go.
     pub fn foreign_ids(self, pid: Pid) -> Option<FileIds> {
-        let status = self.loses_other_users().then(|| process::status(pid))??;
-        let (user, group) = (Uid::effective().as_raw(), Gid::effective().as_raw());
-        let same = [status.ruid, status.euid, status.suid] == [user; 3]
-            && [status.rgid, status.egid, status.sgid] == [group; 3];
-        (!same).then_some(FileIds(status.euid.into(), status.egid.into()))
+        let status = self.loses_other_users().then(|| StatusLines::of(pid))??;
+        let (users, groups): ([u32; 3], [u32; 3]) = status.numbers("Uid").zip(status.numbers("Gid"))?;
+        let same = users == [Uid::effective().as_raw(); 3] && groups == [Gid::effective().as_raw(); 3];
+        (!same).then_some(FileIds(users[1].into(), groups[1].into()))
     }
 }
 

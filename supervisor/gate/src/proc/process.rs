@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use nix::errno::Errno;
 use nix::sys::signal::kill;
@@ -14,6 +15,8 @@ use nix::unistd::{Pid, getpgid};
 use procfs::FromRead;
 use procfs::process::{Stat, Status};
 
+use super::status::StatusLines;
+use crate::sys::maps::may_write_through_memory;
 use crate::sys::process::Handle;
 use crate::sys::trace::Harmless;
 
@@ -34,6 +37,20 @@ pub fn read(pid: Pid, name: &str) -> io::Result<Vec<u8>> {
     Ok(content)
 }
 
+pub(super) fn stat(pid: Pid) -> Option<Stat> {
+    // A process chooses its own name, which need not be UTF-8.
+    let text = read(pid, "stat").ok()?;
+    Stat::from_read(String::from_utf8_lossy(&text).as_bytes()).ok()
+}
+
+/// The text of `/proc/PID/maps`, or none of it if the process surely can write no file through a mapping.
+pub fn maps_if_writing(pid: Pid) -> Vec<u8> {
+    match File::open(file(pid, "maps")) {
+        Ok(maps) if may_write_through_memory(&maps) => read(pid, "maps").unwrap_or_default(),
+        Ok(_) | Err(_) => Vec::new(),
+    }
+}
+
 /// One process at one moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Snapshot {
@@ -50,9 +67,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn of(pid: Pid) -> Option<Self> {
-        // A process chooses its own name, which need not be UTF-8.
-        let text = read(pid, "stat").ok()?;
-        let stat = Stat::from_read(String::from_utf8_lossy(&text).as_bytes()).ok()?;
+        let stat = stat(pid)?;
         Some(Self {
             pid,
             parent: Pid::from_raw(stat.ppid),
@@ -103,7 +118,8 @@ pub fn of_thread(thread: Pid) -> Pid {
     if crate::sys::process::is_leader(thread) {
         return thread;
     }
-    status(thread).map_or(thread, |status| Pid::from_raw(status.tgid))
+    let id = StatusLines::of(thread).and_then(|status| status.numbers("Tgid"));
+    id.map_or(thread, |[id]| Pid::from_raw(id))
 }
 
 /// The strings of a NUL-separated block, such as `cmdline` or `environ`.
@@ -256,31 +272,37 @@ pub fn in_group(group: Pid) -> impl Iterator<Item = Snapshot> {
 
 /// Whether the kernel has `CONFIG_PROC_CHILDREN`. Without it, finding a job's processes takes a
 /// look at every process on the machine.
-fn lists_children() -> bool {
-    Path::new("/proc/thread-self/children").exists()
-}
+static LISTS_CHILDREN: LazyLock<bool> =
+    LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
 
 /// The children of a process, the newest likely first.
 pub fn children(parent: Pid) -> impl Iterator<Item = Snapshot> {
+    let candidates = possible_children(parent, is_single_threaded(parent));
+    let found = candidates.filter_map(Snapshot::of);
+    found.filter(move |process| process.parent == parent)
+}
+
+/// Ids among which are those of all its children.
+pub(super) fn possible_children(parent: Pid, has_one_thread: bool) -> impl Iterator<Item = Pid> {
     let listed = |thread| {
         let list = read(parent, &format!("task/{thread}/children")).unwrap_or_default();
         let list = String::from_utf8_lossy(&list);
         let pids = list.split_whitespace().filter_map(|pid| pid.parse().ok());
         pids.map(Pid::from_raw).collect::<Vec<_>>()
     };
-    let pids: Vec<_> = match lists_children() {
+    let pids: Vec<_> = match *LISTS_CHILDREN {
+        true if has_one_thread => listed(parent),
         true => threads(parent).flat_map(listed).collect(),
         false => numbered("/proc".into()).collect(),
     };
-    let found = pids.into_iter().rev().filter_map(Snapshot::of);
-    found.filter(move |process| process.parent == parent)
+    pids.into_iter().rev()
 }
 
 /// Everything below this process but the families of the children in `except`, parents first.
 pub fn descendants(except: &[Pid]) -> Vec<Snapshot> {
     let own = Pid::this();
     let is_root = |child: &Snapshot| child.parent == own && !except.contains(&child.pid);
-    if !lists_children() {
+    if !*LISTS_CHILDREN {
         return families(is_root);
     }
     with_offspring(children(own).filter(is_root).collect(), children)

@@ -6,6 +6,7 @@
 pub mod channel;
 pub mod exit;
 pub mod inherited;
+pub mod maps;
 pub mod pidfd;
 pub mod process;
 pub mod ptrace;

@@ -64,7 +64,7 @@ fn writable(pid: Pid) -> impl Iterator<Item = (PathBuf, (u64, u64), impl Fn() ->
 
 /// A linker maps its output and closes the descriptor.
 fn mapped(pid: Pid) -> Vec<(u64, u64)> {
-    let maps = process::read(pid, "maps").unwrap_or_default();
+    let maps = process::maps_if_writing(pid);
     let shared = memchr::memmem::find_iter(&maps, b" rw-s ");
     let path = |at: usize| {
         let line = maps[at..].split(|&byte| byte == b'\n').next()?;

@@ -1,6 +1,8 @@
 //! The benchmark. Each row races its contenders in one run and reports ratios.
 
+mod busy;
 mod fairness;
+mod field;
 mod going_back;
 mod growth;
 mod jobs;
@@ -51,7 +53,7 @@ pub struct Args {
     /// The cc-safety-net program
     #[arg(long, value_parser = existing)]
     cc_safety_net: Option<String>,
-    /// An autoconf project for the build row, in place of a generated one
+    /// An autoconf project for the build and busy rows, in place of a generated one
     #[arg(long, value_parser = existing)]
     project: Option<String>,
     /// The rows to measure [default: all]
@@ -77,6 +79,8 @@ enum Row {
     Startup,
     Build,
     Suite,
+    Agent,
+    Busy,
     Hook,
     Batch,
     Rules,
@@ -137,6 +141,8 @@ pub fn main(args: &Args) -> Result<()> {
             Row::Startup => bench.startup(),
             Row::Build => bench.build(),
             Row::Suite => bench.suite(),
+            Row::Agent => bench.agent(),
+            Row::Busy => bench.busy(),
             Row::Hook => bench.hook(),
             Row::Batch => bench.batch(),
             Row::Rules => bench.rules(),

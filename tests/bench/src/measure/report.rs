@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 /// What a figure is held against.
+#[derive(Clone, Copy)]
 pub enum Target {
     None,
     AtMost(f64),

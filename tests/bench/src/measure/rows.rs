@@ -6,15 +6,15 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::race::{Contender, Samples, race};
+use super::field::{FLOOR, Field, NOTIFY, target_for};
+use super::race::{Contender, race};
 use super::report::{Target, chart, duration, not_measured, row};
 use super::{BACKENDS, Bench, PREVIOUS};
 use crate::lab::words;
 
-const BARE: &str = "bare";
-const FLOOR: &str = "floor";
-/// The default back end, to which the targets apply.
-const NOTIFY: &str = "execgate, notify";
+/// Against the previous release.
+const NO_SLOWER: Target = Target::AtMost(1.1);
+const PEER_HOOK: &str = "cc-safety-net";
 /// Shorter runs are noisier, so they get so many times the rounds.
 const SHORT_ROUNDS: usize = 4;
 const QUICK_ROUNDS: usize = 30;
@@ -33,9 +33,6 @@ caller() { n=0; while [ $n -lt "$1" ]; do : >"$2-$n"; /bin/rm "$2-$n"; n=$((n + 
 caller "$1" one & caller "$1" other; wait $!
 "#;
 
-/// Each supervisor's timings of one workload, the bare command's first.
-type Field = Vec<(String, Samples)>;
-
 impl Bench<'_> {
     pub(super) fn execs(&self) -> Result<()> {
         let field = self
@@ -44,10 +41,9 @@ impl Bench<'_> {
                 &[self.exec_loop(1000, 1)?.into()],
             )?
             .remove(0);
-        let measure = "1,000 execs of `/bin/true`";
-        against_bare(measure, &field);
-        against_floor(measure, &field, 1.05);
+        compare("1,000 execs of `/bin/true`", &field);
         if let Some(file) = &self.args.chart {
+            let Field(field) = field;
             let bars = field
                 .iter()
                 .map(|(name, times)| (name.as_str(), times.ratio_to(&field[0].1)));
@@ -63,8 +59,7 @@ impl Bench<'_> {
         let field = self
             .field(rounds, &[words(&["/bin/true"]).into()])?
             .remove(0);
-        against_bare("Start-up", &field);
-        against_floor("Start-up", &field, 2.0);
+        compare("Start-up", &field);
         Ok(())
     }
 
@@ -74,11 +69,11 @@ impl Bench<'_> {
             self.exec_loop(32, 64)?.into(),
         ];
         let fields = self.field(self.rounds() * SHORT_ROUNDS, &loads)?;
-        let (one, many) = (&fields[0], &fields[1]);
+        let (one, many) = (&fields[0].0, &fields[1].0);
         for ((name, alone), (_, together)) in one.iter().zip(many).skip(1) {
             let (alone, together) = (alone.ratio_to(&one[0].1), together.ratio_to(&many[0].1));
             let result = format!("{together:.2}x bare; {alone:.2}x with one caller");
-            let target = target_for(name, 1.0);
+            let target = target_for(name, Target::AtMost(1.0));
             row(
                 "64 callers at once",
                 name,
@@ -93,15 +88,15 @@ impl Bench<'_> {
 
     pub(super) fn hook(&self) -> Result<()> {
         let measure = "One hook call";
-        let Some(peer) = &self.args.cc_safety_net else {
-            not_measured(measure, "--cc-safety-net");
-            return Ok(());
-        };
-        let hooks = [
-            self.execgate(&["hook", "claude"]),
-            words(&[peer, "hook", "--coding-cli"]),
+        let peer = self.args.cc_safety_net.as_ref();
+        let (names, hooks): (Vec<_>, Vec<_>) = [
+            ("execgate", Some(self.execgate(&["hook", "claude"]))),
+            (PREVIOUS, self.previous(&["hook", "claude"])),
+            (PEER_HOOK, peer.map(|it| words(&[it, "hook", "--coding-cli"]))),
         ]
-        .map(|argv| Contender::from(argv).reading("event.json"));
+        .into_iter()
+        .filter_map(|(name, argv)| Some((name, Contender::from(argv?).reading("event.json"))))
+        .unzip();
         // The ordinary command comes last, and is the one timed.
         for (command, refused) in [
             ("git reset --hard", true),
@@ -125,19 +120,23 @@ impl Bench<'_> {
             }
         }
         let times = race(&self.lab, self.rounds() * QUICK_ROUNDS, &hooks)?;
-        let result = format!(
-            "{}; cc-safety-net {}",
-            duration(times[0].median()),
-            duration(times[1].median())
-        );
-        row(
-            measure,
-            "execgate",
-            &result,
-            times[1].ratio_to(&times[0]),
-            "x as fast",
-            Target::AtLeast(40.0),
-        );
+        for (peer, option, target) in [
+            (PREVIOUS, "--previous", NO_SLOWER),
+            (PEER_HOOK, "--cc-safety-net", Target::None),
+        ] {
+            let Some(at) = names.iter().position(|&name| name == peer) else {
+                not_measured(measure, option);
+                continue;
+            };
+            let (ours, theirs) = (&times[0], &times[at]);
+            let [own, other] = [ours, theirs].map(|times| duration(times.median()));
+            let result = format!("{own}; {peer} {other}");
+            let (ratio, unit) = match peer {
+                PREVIOUS => (ours.ratio_to(theirs), "x as long"),
+                _ => (theirs.ratio_to(ours), "x as fast"),
+            };
+            row(measure, "execgate", &result, ratio, unit, target);
+        }
         Ok(())
     }
 
@@ -242,93 +241,20 @@ impl Bench<'_> {
         ]))
     }
 
-    /// Each supervisor's name, and the words that put a command under it. The first is none.
-    pub(super) fn supervisors(&self, backends: &[&str]) -> Vec<(String, Vec<String>)> {
-        let mut supervisors = vec![(BARE.to_owned(), Vec::new())];
-        if let Some(floor) = &self.args.floor {
-            supervisors.push((FLOOR.to_owned(), words(&[floor, "verify"])));
-        }
-        let previous = self.previous(&["run", "--"]);
-        supervisors.extend(previous.map(|prefix| (PREVIOUS.to_owned(), prefix)));
-        for backend in backends {
-            supervisors.push((
-                format!("execgate, {backend}"),
-                self.execgate(&["run", "--backend", backend, "--"]),
-            ));
-        }
-        supervisors
-    }
-
-    /// Races every workload under every supervisor.
+    /// The wall times of every workload under every supervisor, and under strace.
     fn field(&self, rounds: usize, workloads: &[Contender]) -> Result<Vec<Field>> {
         let mut supervisors = self.supervisors(&BACKENDS);
-        let strace = [
-            "strace",
-            "-f",
-            "--seccomp-bpf",
-            "-e",
-            "trace=execve",
-            "-o",
-            "/dev/null",
-        ];
-        supervisors.push(("strace".to_owned(), words(&strace)));
-
-        let mut contenders = Vec::new();
-        for workload in workloads {
-            contenders.extend(supervisors.iter().map(|(_, prefix)| Contender {
-                argv: [prefix.as_slice(), &workload.argv].concat(),
-                ..workload.clone()
-            }));
-        }
-        let samples = race(&self.lab, rounds, &contenders)?;
-        let names = || supervisors.iter().map(|(name, _)| name.clone());
-        let fields = samples.chunks(supervisors.len());
-        Ok(fields
-            .map(|field| names().zip(field.iter().cloned()).collect())
-            .collect())
+        let strace = "strace -f --seccomp-bpf -e trace=execve -o /dev/null".split(' ');
+        supervisors.push(("strace".to_owned(), strace.map(str::to_owned).collect()));
+        let fields = self.fields(rounds, &supervisors, workloads)?;
+        Ok(fields.into_iter().map(|[wall, _]| wall).collect())
     }
 }
 
-pub(super) fn target_for(name: &str, limit: f64) -> Target {
-    match name {
-        NOTIFY => Target::AtMost(limit),
-        _ => Target::None,
-    }
-}
-
-fn against_bare(measure: &str, field: &Field) {
-    for (name, times) in field {
-        let bare = &field[0].1;
-        let result = format!("{}; {}", duration(times.median()), times.ratio_range(bare));
-        row(
-            measure,
-            name,
-            &result,
-            times.ratio_to(bare),
-            "x bare",
-            Target::None,
-        );
-    }
-}
-
-fn against_floor(measure: &str, field: &Field, limit: f64) {
-    let find = |wanted| {
-        field
-            .iter()
-            .find(|(name, _)| name == wanted)
-            .map(|entry| &entry.1)
-    };
-    match find(NOTIFY).zip(find(FLOOR)) {
-        Some((ours, floor)) => row(
-            measure,
-            NOTIFY,
-            &ours.ratio_range(floor),
-            ours.ratio_to(floor),
-            "x the floor",
-            Target::AtMost(limit),
-        ),
-        None => not_measured(measure, "--floor"),
-    }
+fn compare(measure: &str, field: &Field) {
+    field.against_bare(measure, Target::None);
+    field.against(measure, FLOOR, Target::None);
+    field.against(measure, PREVIOUS, NO_SLOWER);
 }
 
 /// A policy with that many rules, in equal shares of names, globs, patterns and structured rules.

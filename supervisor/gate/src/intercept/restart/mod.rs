@@ -14,45 +14,27 @@
 //! - `debuggers.rs`: no debugger can attach to a traced process.
 
 mod debuggers;
+mod handlers;
 mod short_transfers;
 mod transfers;
 mod waits;
-
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use nix::unistd::Pid;
 
 use super::callers::{CallStop, Callers};
 use super::tracees::{Tracee, TraceeState};
 use crate::proc::privileges::{Privileges, with_file_ids};
-use crate::proc::{memory, process};
+use crate::proc::status::StatusLines;
 use crate::routes::{self, Routed};
 use crate::sys::trace::Harmless;
 use crate::sys::{Interruption, Syscall, arch};
 pub use debuggers::{Debuggers, LET_GO};
+pub use handlers::HandlerSetter;
 
 /// A call that a tracee is repeating for us, and that has to be followed to its end.
 pub enum Restarted {
     Wait(waits::TimedWait),
     Transfer(Box<short_transfers::UnfinishedTransfer>),
-}
-
-/// Whether the handler that this `rt_sigaction` sets could fail a call with EINTR. If the
-/// handler cannot be read, it is taken to.
-pub fn can_interrupt(privileges: Privileges, thread: Pid, call: &Syscall) -> bool {
-    let mut action = [0; 16];
-    let size = call.pointer_size();
-    let read = || {
-        File::open(process::file(thread, "mem"))?
-            .read_exact_at(&mut action[..2 * size], call.args[1])
-    };
-    let is_read = with_file_ids(privileges.foreign_ids(thread), read).is_ok();
-    let (handler, flags) = (
-        memory::word(&action[..size]),
-        memory::word(&action[size..2 * size]),
-    );
-    !is_read || handler > libc::SIG_IGN as u64 && flags & libc::SA_RESTART as u64 == 0
 }
 
 /// At a stop on the way back from a call, takes back an interruption that the gate has caused.
@@ -62,16 +44,16 @@ pub fn on_return(callers: &mut Callers, pid: Pid, stop: CallStop) {
     if let TraceeState::Telling(_) = tracee.state {
         return tracee.block_signals(pid, u64::MAX);
     }
-    if let CallStop::Returning(signal @ 1..) = stop
+    if let Some(signal) = stop.signal()
         && is_notified
         && arch::wound_back(pid).is_some_and(|call| never_waits(privileges, pid, &call))
-        && process::status(pid).is_some_and(|status| status.sigcgt >> (signal - 1) & 1 == 1)
+        && StatusLines::of(pid).is_some_and(|status| status.handles(signal))
     {
         return tracee.block_signals(pid, 1 << (signal - 1));
     }
     tracee.unblock_signals(pid);
     short_transfers::abandon(tracee, pid);
-    if let CallStop::Returning(signal @ 1..) = stop {
+    if let Some(signal) = stop.signal() {
         short_transfers::finish(tracee, pid, signal);
     }
     match arch::interrupted(pid) {
@@ -80,7 +62,7 @@ pub fn on_return(callers: &mut Callers, pid: Pid, stop: CallStop) {
         {
             arch::restart(pid, true).or_log("restarting a routed call");
         }
-        Some((call, Interruption::Always)) => waits::restart(tracee, pid, call),
+        Some((call, Interruption::Always)) => waits::restart(tracee, pid, call, stop.signal()),
         Some((_, Interruption::IfHandlerAsks)) | None => {}
     }
 }

@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use super::Restarted;
 use super::transfers::rest;
 use crate::intercept::tracees::{Attachment, Tracee, TraceeState};
-use crate::proc::process;
+use crate::proc::status::StatusLines;
 use crate::sys::trace::Harmless;
 use crate::sys::{arch, ptrace};
 
@@ -27,9 +27,8 @@ pub struct UnfinishedTransfer {
 }
 
 fn is_ignored(pid: Pid, signal: i32) -> bool {
-    let has = |set: u64| (1..=64).contains(&signal) && set >> (signal - 1) & 1 == 1;
-    process::status(pid).is_some_and(|status| {
-        has(status.sigign) || IGNORED_BY_DEFAULT.contains(&signal) && !has(status.sigcgt)
+    StatusLines::of(pid).is_some_and(|status| {
+        status.ignores(signal) || IGNORED_BY_DEFAULT.contains(&signal) && !status.handles(signal)
     })
 }
 

@@ -6,6 +6,7 @@ use nix::unistd::Pid;
 
 use super::Restarted;
 use crate::intercept::tracees::{Attachment, Tracee, TraceeState};
+use crate::proc::status::StatusLines;
 use crate::sys::trace::Harmless;
 use crate::sys::{Interruption, Syscall, arch, ptrace};
 
@@ -17,8 +18,9 @@ pub struct TimedWait {
     deadline: Instant,
 }
 
-/// Has a call that has failed with EINTR start again, unless a handler runs first.
-pub fn restart(tracee: &mut Tracee, pid: Pid, call: Syscall) {
+/// Has a call that has failed with EINTR start again, unless a handler runs first. `signal` is the one
+/// that the tracee has stopped for.
+pub fn restart(tracee: &mut Tracee, pid: Pid, call: Syscall, signal: Option<i32>) {
     // `close` has done its work even when it fails.
     if call.audit_arch != arch::AUDIT_ARCH_NATIVE
         || libc::c_long::from(call.number) == libc::SYS_close
@@ -34,6 +36,8 @@ pub fn restart(tracee: &mut Tracee, pid: Pid, call: Syscall) {
     } else if let Ok(millis @ 1..) = u64::try_from(call.int(3))
         && arch::TIMED_WAITS.contains(&call.number.into())
         && matches!(tracee.state, TraceeState::Running)
+        // A handler ends the wait, so following it would only cost another stop.
+        && !signal.is_some_and(|signal| StatusLines::of(pid).is_some_and(|it| it.handles(signal)))
     {
         let deadline = Instant::now() + Duration::from_millis(millis);
         tracee.state = TraceeState::Restarting(Restarted::Wait(TimedWait { call, deadline }));
@@ -57,7 +61,7 @@ impl TimedWait {
                 // If the wait was cut short again, this may be the only stop that we get for it.
                 match arch::interrupted(pid) {
                     Some((call, Interruption::Always)) => {
-                        restart(tracee, pid, call);
+                        restart(tracee, pid, call, None);
                         true
                     }
                     Some((_, Interruption::IfHandlerAsks)) | None => false,

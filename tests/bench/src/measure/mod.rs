@@ -1,6 +1,8 @@
 //! The benchmark. Each row races its contenders in one run and reports ratios.
 
+mod busy;
 mod fairness;
+mod field;
 mod going_back;
 mod growth;
 mod jobs;
@@ -23,12 +25,17 @@ pub use self::growth::print_peak;
 use crate::lab::{Lab, existing, status_kb, words};
 
 const BACKENDS: [&str; 2] = ["notify", "ptrace"];
+/// The contender that `--previous` names.
+const PREVIOUS: &str = "previous release";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The execgate program to measure
     #[arg(long, value_parser = existing)]
     execgate: String,
+    /// The previous release's execgate program, to race against
+    #[arg(long, value_parser = existing)]
+    previous: Option<String>,
     /// A supervisor that judges nothing, called as `FLOOR verify COMMAND...`
     #[arg(long, value_parser = existing)]
     floor: Option<String>,
@@ -47,7 +54,7 @@ pub struct Args {
     /// The cc-safety-net program
     #[arg(long, value_parser = existing)]
     cc_safety_net: Option<String>,
-    /// An autoconf project for the build row, in place of a generated one
+    /// An autoconf project for the build and busy rows, in place of a generated one
     #[arg(long, value_parser = existing)]
     project: Option<String>,
     /// The rows to measure [default: all]
@@ -73,6 +80,8 @@ enum Row {
     Startup,
     Build,
     Suite,
+    Agent,
+    Busy,
     Hook,
     Batch,
     Rules,
@@ -99,6 +108,12 @@ struct Bench<'a> {
 impl Bench<'_> {
     fn execgate(&self, arguments: &[&str]) -> Vec<String> {
         words(&[&[self.args.execgate.as_str()], arguments].concat())
+    }
+
+    /// The same words for the previous release, if it was given.
+    fn previous(&self, arguments: &[&str]) -> Option<Vec<String>> {
+        let program = self.args.previous.as_deref()?;
+        Some(words(&[&[program], arguments].concat()))
     }
 
     /// A size from a copy of `/proc/PID/status` in the lab.
@@ -128,6 +143,8 @@ pub fn main(args: &Args) -> Result<()> {
             Row::Startup => bench.startup(),
             Row::Build => bench.build(),
             Row::Suite => bench.suite(),
+            Row::Agent => bench.agent(),
+            Row::Busy => bench.busy(),
             Row::Hook => bench.hook(),
             Row::Batch => bench.batch(),
             Row::Rules => bench.rules(),

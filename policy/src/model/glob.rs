@@ -56,9 +56,11 @@ pub(crate) fn matches(pattern: &str, text: &str) -> bool {
     // Most texts differ early, and then nothing is compiled.
     let after_star = wild.strip_prefix('*').map_or("", fixed_start);
     let rest = text.strip_prefix(fixed);
-    rest.filter(|rest| rest.contains(after_star)).is_some_and(|rest| {
-        wild == "*" || glob::Pattern::new(&in_crate_syntax(wild)).is_ok_and(|it| it.matches(rest))
-    })
+    rest.filter(|rest| rest.contains(after_star))
+        .is_some_and(|rest| {
+            wild == "*"
+                || glob::Pattern::new(&in_crate_syntax(wild)).is_ok_and(|it| it.matches(rest))
+        })
 }
 
 /// Whether some text could match both patterns. Two sets in brackets are taken to share a member.

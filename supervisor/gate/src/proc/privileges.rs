@@ -38,8 +38,10 @@ impl Privileges {
     /// The ids of a process that could not be attached to again once it is let go.
     pub fn foreign_ids(self, pid: Pid) -> Option<FileIds> {
         let status = self.loses_other_users().then(|| StatusLines::of(pid))??;
-        let (users, groups): ([u32; 3], [u32; 3]) = status.numbers("Uid").zip(status.numbers("Gid"))?;
-        let same = users == [Uid::effective().as_raw(); 3] && groups == [Gid::effective().as_raw(); 3];
+        let (users, groups): ([u32; 3], [u32; 3]) =
+            status.numbers("Uid").zip(status.numbers("Gid"))?;
+        let same =
+            users == [Uid::effective().as_raw(); 3] && groups == [Gid::effective().as_raw(); 3];
         (!same).then_some(FileIds(users[1].into(), groups[1].into()))
     }
 }

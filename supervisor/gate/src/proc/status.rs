@@ -36,7 +36,9 @@ impl StatusLines {
     }
 
     fn has_signal(&self, name: &str, signal: i32) -> bool {
-        let mut sets = self.words(name).flat_map(|set| u64::from_str_radix(set, 16));
+        let mut sets = self
+            .words(name)
+            .flat_map(|set| u64::from_str_radix(set, 16));
         sets.any(|set| (1..=64).contains(&signal) && set >> (signal - 1) & 1 == 1)
     }
 }

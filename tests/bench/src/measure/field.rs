@@ -72,7 +72,11 @@ impl Field {
     /// Prints how each of execgate's own times compares with that of [`FLOOR`] or [`PREVIOUS`].
     pub fn against(&self, measure: &str, peer: &str, target: Target) {
         let Some((_, theirs)) = self.0.iter().find(|(name, _)| name == peer) else {
-            let option = if peer == FLOOR { "--floor" } else { "--previous" };
+            let option = if peer == FLOOR {
+                "--floor"
+            } else {
+                "--previous"
+            };
             return not_measured(measure, option);
         };
         for (name, ours) in self.0.iter().filter(|(name, _)| name.starts_with(NOTIFY)) {

@@ -41,7 +41,12 @@ impl Bench<'_> {
             &["/bin/sh", "-c", "cd build && ./configure && make -j8"],
         );
         let supervisors = self.supervisors(&["notify"]);
-        self.on_both_clocks("`configure && make -j8`", &supervisors, build, BUILD_TARGETS)
+        self.on_both_clocks(
+            "`configure && make -j8`",
+            &supervisors,
+            build,
+            BUILD_TARGETS,
+        )
     }
 
     pub(super) fn suite(&self) -> Result<()> {

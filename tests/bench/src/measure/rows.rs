@@ -92,7 +92,10 @@ impl Bench<'_> {
         let (names, hooks): (Vec<_>, Vec<_>) = [
             ("execgate", Some(self.execgate(&["hook", "claude"]))),
             (PREVIOUS, self.previous(&["hook", "claude"])),
-            (PEER_HOOK, peer.map(|it| words(&[it, "hook", "--coding-cli"]))),
+            (
+                PEER_HOOK,
+                peer.map(|it| words(&[it, "hook", "--coding-cli"])),
+            ),
         ]
         .into_iter()
         .filter_map(|(name, argv)| Some((name, Contender::from(argv?).reading("event.json"))))

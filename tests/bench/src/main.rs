@@ -17,7 +17,7 @@ enum Mode {
     #[command(hide = true)]
     Peak { argv: Vec<String> },
     #[command(hide = true)]
-    Stall { text: String },
+    Stall { texts: Vec<String> },
     #[command(hide = true)]
     SoakTree(soak::Load),
     #[command(hide = true)]
@@ -29,7 +29,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Mode::Measure(args) => measure::main(&args)?,
         Mode::Soak(args) => return soak::main(&args),
         Mode::Peak { argv } => measure::print_peak(&argv)?,
-        Mode::Stall { text } => measure::print_stall(&text)?,
+        Mode::Stall { texts } => measure::print_stall(texts)?,
         Mode::SoakTree(load) => soak::tree(&load)?,
         Mode::SoakCaller { seed, execs } => soak::caller(seed, execs)?,
     }

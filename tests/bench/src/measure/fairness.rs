@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::process::Command;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -111,24 +112,24 @@ fn name(number: usize) -> String {
     "tool".chars().chain(letters).collect()
 }
 
-/// Prints the milliseconds of the slowest exec that it makes while a shell with `text` starts and runs.
-pub fn print_stall(text: &str) -> Result<()> {
-    let mut shell = Command::new("bash").args(["-c", text]).spawn()?;
+/// Prints the milliseconds of the slowest exec that it makes while a shell runs each of `texts`.
+pub fn print_stall(texts: Vec<String>) -> Result<()> {
+    let shells = thread::spawn(move || {
+        texts.iter().try_for_each(|text| {
+            let status = Command::new("bash").args(["-c", text]).status()?;
+            ensure!(status.success(), "a shell failed: {status}");
+            Ok(())
+        })
+    });
     let mut longest = Duration::ZERO;
-    loop {
+    while !shells.is_finished() {
         let start = Instant::now();
         ensure!(
             Command::new("/bin/true").status()?.success(),
             "an exec failed"
         );
         longest = longest.max(start.elapsed());
-        if let Some(status) = shell.try_wait()? {
-            ensure!(
-                status.success(),
-                "the shell was not judged in full: {status}"
-            );
-            println!("{}", longest.as_secs_f64() * 1e3);
-            return Ok(());
-        }
     }
+    println!("{}", longest.as_secs_f64() * 1e3);
+    shells.join().expect("starting a shell does not panic")
 }

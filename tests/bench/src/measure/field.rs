@@ -9,6 +9,7 @@ use crate::lab::words;
 
 pub const BARE: &str = "bare";
 pub const FLOOR: &str = "floor";
+pub const KEEPER: &str = "minimal keeper";
 /// The default back end, to which the targets apply.
 pub const NOTIFY: &str = "execgate, notify";
 
@@ -69,13 +70,13 @@ impl Field {
         }
     }
 
-    /// Prints how each of execgate's own times compares with that of [`FLOOR`] or [`PREVIOUS`].
+    /// Prints how each of execgate's own times compares with that of [`FLOOR`], [`KEEPER`] or [`PREVIOUS`].
     pub fn against(&self, measure: &str, peer: &str, target: Target) {
         let Some((_, theirs)) = self.0.iter().find(|(name, _)| name == peer) else {
-            let option = if peer == FLOOR {
-                "--floor"
-            } else {
-                "--previous"
+            let option = match peer {
+                FLOOR => "--floor",
+                KEEPER => "--keep",
+                _ => "--previous",
             };
             return not_measured(measure, option);
         };

@@ -67,21 +67,11 @@ impl Bench<'_> {
         size: usize,
         make: impl Fn(usize) -> Result<Contender>,
     ) -> Result<()> {
-        self.tenfold_with(usual, size, self.rounds(), make)
-    }
-
-    pub(super) fn tenfold_with(
-        &self,
-        usual: &str,
-        size: usize,
-        rounds: usize,
-        make: impl Fn(usize) -> Result<Contender>,
-    ) -> Result<()> {
         let contenders = [make(size)?, make(size * 10)?].map(|contender| Contender {
             prepare: Some("rm -rf ../state; sync".to_owned()),
             ..contender
         });
-        let times = race(&self.lab, rounds, &contenders)?;
+        let times = race(&self.lab, self.rounds(), &contenders)?;
         let [small, large] = contenders.map(|contender| self.peak_mb(contender));
         let (small, large) = (small?, large?);
 

@@ -1,40 +1,22 @@
-//! The rows on what keeping files costs. Every file that they destroy is a copy in the lab.
+//! The rows on large steps and long histories. Every file that they destroy is a copy in the lab.
 
 use std::fs;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::race::{Contender, race};
-use super::report::{Target, duration, not_measured, row};
-use super::{BACKENDS, Bench};
-use crate::lab::words;
+use super::race::{Contender, Samples, race};
+use super::report::{Target, duration, row};
+use super::{Bench, PREVIOUS};
+use crate::lab::{this_program, words};
 
-/// Files are as old as the clock's tick, so a pause makes the copy older than the command.
-const FRESH_TREE: &str = "rm -rf tree ../state ../kept; cp -a original tree; sync; sleep 0.02";
-const FRESH_BUILD: &str = "rm -rf tree ../state ../kept; cp -a built tree; sync; sleep 0.02";
-const WORKLOADS: [(&str, &str, &str); 4] = [
-    ("Deleting a tree", FRESH_TREE, "rm -rf tree"),
-    (
-        "Rewriting each file in place",
-        FRESH_TREE,
-        r#"find tree -type f -exec sh -c 'for file; do echo new >"$file"; done' sh {} +"#,
-    ),
-    (
-        "Rewriting each file with `sed -i`",
-        FRESH_TREE,
-        "find tree -type f -exec sed -i 1d {} +",
-    ),
-    (
-        "`make clean && make -j8`",
-        FRESH_BUILD,
-        "cd tree && make clean && make -j8",
-    ),
-];
 /// `sh many.sh FOLDER COUNT`: that many small files, a hundred to a folder.
 const MANY_FILES: &str = r#"
 mkdir "$1" && cd "$1" && seq $(($2 / 100)) | xargs mkdir
 for folder in *; do for file in $(seq 100); do echo "$folder $file" >"$folder/$file"; done; done
 "#;
+
+const LARGE_STEP_VERBS: [&str; 2] = ["changes", "undo"];
 
 fn shell(script: &str) -> Vec<String> {
     words(&["/bin/sh", "-ec", script])
@@ -45,77 +27,101 @@ impl Bench<'_> {
         Contender::from(shell(script)).output(&self.lab)
     }
 
-    pub(super) fn files(&self) -> Result<()> {
-        let Some(keep) = &self.args.keep else {
-            not_measured("File-heavy work", "--keep");
-            return Ok(());
-        };
-        Contender::from(words(&["cp", "-a", &self.args.tree, "original"])).output(&self.lab)?;
-        self.make_project()?;
-        self.prepare("cp -a project built; cd built; ./configure; make -j8")?;
-        let mut supervisors = vec![
-            ("bare".to_owned(), Vec::new()),
-            ("keep".to_owned(), words(&[keep, "../kept"])),
-        ];
-        supervisors.extend(BACKENDS.map(|name| {
-            (
-                format!("execgate, {name}"),
-                self.execgate(&["run", "--backend", name, "--"]),
-            )
-        }));
-
-        for (measure, prepare, script) in WORKLOADS {
-            let contender = |(_, prefix): &(_, Vec<_>)| Contender {
-                prepare: Some(prepare.to_owned()),
-                ..[prefix.clone(), shell(script)].concat().into()
-            };
-            let contenders: Vec<_> = supervisors.iter().map(contender).collect();
-            if prepare == FRESH_TREE {
-                contenders[2].output(&self.lab)?;
-                // Each shell that `find` starts is a step of its own.
-                Contender::from(self.execgate(&["undo", "--to", "1h"])).output(&self.lab)?;
-                self.prepare("diff -r --no-dereference original tree")?;
+    pub(super) fn undo(&self) -> Result<()> {
+        const DELETE: &str = "rm -rf files; cat /proc/$PPID/status >status";
+        self.lab.write("many.sh", MANY_FILES)?;
+        self.prepare("sh many.sh files 200000")?;
+        let mut programs = vec![("execgate", self.execgate(&[]))];
+        programs.extend(self.previous(&[]).map(|program| (PREVIOUS, program)));
+        let mut figures = vec![[const { (Vec::new(), 0.0_f64) }; 2]; programs.len()];
+        for _ in 0..self.rounds().min(3) {
+            for ((name, program), figures) in programs.iter().zip(&mut figures) {
+                let verb = |verb: &[&str]| Contender::from([program.clone(), words(verb)].concat());
+                self.prepare("rm -rf ../state; sync")?;
+                verb(&["run", "--", "sh", "-c", DELETE]).output(&self.lab)?;
+                if figures[0].0.is_empty() {
+                    let (peak, result) = (
+                        self.megabytes("status", "VmHWM:")?,
+                        "while 200,000 files are deleted",
+                    );
+                    row(
+                        "The supervisor's peak memory",
+                        name,
+                        result,
+                        peak,
+                        " MB",
+                        Target::None,
+                    );
+                }
+                for (name, (seconds, peak)) in LARGE_STEP_VERBS.iter().zip(figures) {
+                    let start = Instant::now();
+                    *peak = peak.max(self.peak_mb(verb(&[name]))?);
+                    seconds.push(start.elapsed().as_secs_f64());
+                }
+                let restored = self.prepare("find files -type f | wc -l")?;
+                ensure!(restored.trim() == "200000", "{restored} files came back");
             }
-            let times = race(&self.lab, self.rounds() * 2, &contenders)?;
-            for (index, ((name, _), own)) in supervisors.iter().zip(&times).enumerate().skip(1) {
-                let (bare, keep) = (&times[0], &times[1]);
-                let result = format!(
-                    "{}; {:.2}x bare; {}",
-                    duration(own.median()),
-                    own.ratio_to(bare),
-                    own.ratio_range(keep)
-                );
-                let target = if index == 2 {
-                    Target::AtMost(1.25)
+        }
+        for (at, verb) in LARGE_STEP_VERBS.iter().enumerate() {
+            let measure = &format!("`{verb}` of 200,000 files");
+            let times = Vec::from_iter(figures.iter().map(|all| Samples(all[at].0.clone())));
+            for (index, ((name, _), all)) in programs.iter().zip(&figures).enumerate() {
+                let target = if index == 0 {
+                    Target::AtMost(64.0)
                 } else {
                     Target::None
                 };
-                row(measure, name, &result, own.ratio_to(keep), "x keep", target);
+                row(
+                    measure,
+                    name,
+                    &duration(times[index].median()),
+                    all[at].1,
+                    " MB",
+                    target,
+                );
+            }
+            if let [ours, theirs] = &times[..] {
+                let unit = format!("x the {PREVIOUS}");
+                row(
+                    measure,
+                    "execgate",
+                    "",
+                    ours.ratio_to(theirs),
+                    &unit,
+                    Target::AtMost(1.5),
+                );
             }
         }
-        Ok(())
+        self.wait_beside_large_steps()
     }
 
-    pub(super) fn undo(&self) -> Result<()> {
-        self.lab.write("many.sh", MANY_FILES)?;
-        self.tenfold_with("20,000 files deleted and brought back", 20_000, self.rounds().min(3), |count| {
-            self.prepare(&format!("sh many.sh files-{count} {count}; sleep 0.02"))?;
-            let script = format!(
-                r#""$0" run -- sh -c 'rm -rf files-{count}; cat /proc/$PPID/status' >status-{count}
-                "$0" undo; test -f files-{count}/1/1"#
-            );
-            Ok([shell(&script), self.execgate(&[])].concat().into())
-        })?;
-        let restored = self.prepare("find files-200000 -type f | wc -l")?;
-        ensure!(restored.trim() == "200000", "{restored} files came back");
-        let peak = self.megabytes("status-200000", "VmHWM:")?;
+    /// The second step passes the budget, so the first one's versions are dropped.
+    fn wait_beside_large_steps(&self) -> Result<()> {
+        self.lab
+            .write("small.toml", "version = 1\n[undo]\nmax_bytes = 1000000\n")?;
+        self.prepare("rm -rf ../state; mv files/1 last; sync")?;
+        let commands = ["rm -rf files", "rm -rf last", "sleep 3"];
+        let run = [
+            "run",
+            "--policy",
+            "small.toml",
+            "--",
+            &this_program()?,
+            "stall",
+        ];
+        let longest =
+            Contender::from(self.execgate(&[&run[..], &commands].concat())).output(&self.lab)?;
+        let (measure, during) = (
+            "The longest exec of another caller",
+            "while a step of 200,000 files is made, ended and pruned",
+        );
         row(
-            "The supervisor's peak memory",
+            measure,
             "execgate",
-            "while 200,000 files are deleted",
-            peak,
-            " MB",
-            Target::AtMost(64.0),
+            during,
+            longest.trim().parse()?,
+            " ms",
+            Target::AtMost(10.0),
         );
         Ok(())
     }

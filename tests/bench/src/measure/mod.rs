@@ -3,6 +3,7 @@
 mod busy;
 mod fairness;
 mod field;
+mod file_work;
 mod going_back;
 mod growth;
 mod jobs;

@@ -1,9 +1,10 @@
 //! Choosing a log and the entries in it, for the verbs that read one.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use execgate_gate::nesting::is_within;
+use execgate_gate::nesting::{is_part_named, is_within};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
@@ -51,8 +52,8 @@ impl LogQuery {
             // waited for need not have begun.
             let task = match known_task(name, workspace) {
                 Ok(known) if known == named => known,
-                _ if waits || reader.is_pipe() || has_task(path, &named)? => named,
-                known => known?,
+                _ if waits || reader.is_pipe() => named,
+                known => task_in_log(path, named)?.map_or(known, Ok)?,
             };
             self.options.task = Some(task);
         }
@@ -67,14 +68,16 @@ impl LogQuery {
     }
 }
 
-fn has_task(log: &Path, task: &str) -> Result<bool> {
-    let mut reader = AuditReader::open(log)?;
+/// The task of that name, or else the one part that was begun with it.
+fn task_in_log(log: &Path, name: String) -> Result<Option<String>> {
+    let (mut reader, mut parts) = (AuditReader::open(log)?, BTreeSet::new());
     while let Some(entry) = reader.next_entry()? {
-        if entry.task.as_deref() == Some(task) {
-            return Ok(true);
+        if is_within(entry.task.as_deref(), Some(&name)) {
+            return Ok(Some(name));
         }
+        parts.extend(entry.task.filter(|task| is_part_named(task, &name)));
     }
-    Ok(false)
+    Ok(parts.pop_first().filter(|_| parts.is_empty()))
 }
 
 fn parse_time(text: &str) -> Result<Timestamp, &'static str> {

@@ -106,7 +106,7 @@ signal.signal(signal.SIGALRM, lambda *_: None)
 signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
 thread = threading.Thread(target=remove); thread.start(); thread.join()
 remove()
-signal.setitimer(signal.ITIMER_REAL, 0)
+signal.signal(signal.SIGALRM, signal.SIG_IGN)
 print(ours.recv(9999, socket.MSG_DONTWAIT).decode() if sys.argv[1] == 'socket' else open('log').read())",
         );
         for stderr in ["socket", "file"] {

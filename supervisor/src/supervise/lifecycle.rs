@@ -223,7 +223,10 @@ impl Supervisor {
                     self.record.about_masks = Some(line);
                     self.save();
                 }
-                (CaptureNote::Drawn, _) => self.terminal.iter_mut().for_each(Terminal::on_output),
+                (CaptureNote::Drawn, _) => {
+                    let is_prompting = self.record.prompt.is_some();
+                    (self.terminal.iter_mut()).for_each(|it| it.on_output(is_prompting));
+                }
                 (CaptureNote::Undelivered(error), _) => {
                     self.progress.lacks_output = true;
                     if let Some(foreground) = &self.foreground {

@@ -133,8 +133,14 @@ impl Terminal {
         self.device.screen().text()
     }
 
-    pub fn on_output(&mut self) {
-        self.next_look = self.next_look.min(Instant::now() + SHORTEST_PAUSE);
+    /// A prompt that the output has outdated is withdrawn at once, before a wait can report it.
+    pub fn on_output(&mut self, is_prompting: bool) {
+        let pause = if is_prompting {
+            Duration::ZERO
+        } else {
+            SHORTEST_PAUSE
+        };
+        self.next_look = self.next_look.min(Instant::now() + pause);
     }
 
     pub fn type_in(&mut self, strokes: Vec<Stroke>) {

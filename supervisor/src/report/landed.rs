@@ -21,7 +21,7 @@ pub fn news(written: &[PathBuf], record: impl FnOnce(SecretsNote)) -> Option<Str
     let workspace = secrets.workspace()?.to_string_lossy();
     let named = landed.iter().take(NAMED_FILES).map(|(path, names)| {
         let names = Vec::from_iter(names.iter().map(String::as_str)).join(", ");
-        format!("{} ({names})", quote(&relative(path, &workspace)))
+        format!("{} ({names})", quote(relative(path, &workspace)))
     });
     let named = named.reduce(|all, one| format!("{all}, {one}"))?;
     let more = match landed.len().saturating_sub(NAMED_FILES) {

@@ -32,6 +32,9 @@ pub struct Secret {
     pub is_committed: OnceLock<bool>,
 }
 
+/// The secrets of one source, or why it could not be read.
+type Found = Result<Vec<Arc<Secret>>, String>;
+
 #[derive(Default)]
 pub struct Known {
     secrets: Vec<Arc<Secret>>,
@@ -48,7 +51,7 @@ pub struct Known {
 
 struct Source {
     stamp: Option<Stamp>,
-    found: Result<Vec<Arc<Secret>>, String>,
+    found: Found,
 }
 
 impl Known {
@@ -202,7 +205,7 @@ impl Known {
             .collect()
     }
 
-    pub fn sources(&self) -> Vec<(String, Result<Vec<Arc<Secret>>, String>)> {
+    pub fn sources(&self) -> Vec<(String, Found)> {
         let environment = Ok(self.of_environment.clone().unwrap_or_default());
         let files = self
             .of_files

@@ -23,8 +23,10 @@ use super::roles::{SharedRoles, StartedHarness};
 /// The kernel's limit on symlinks in one path.
 pub const MAX_SYMLINKS: usize = 40;
 
+type SecretTest = fn(&dyn Host, &str, &str) -> bool;
+
 /// Answers [`Host::is_secret`]. The program sets it, since the gate knows no secrets.
-pub static IS_SECRET: OnceLock<fn(&dyn Host, &str, &str) -> bool> = OnceLock::new();
+pub static IS_SECRET: OnceLock<SecretTest> = OnceLock::new();
 
 /// This process's own view, for judging text before anything has started.
 pub struct OwnView {

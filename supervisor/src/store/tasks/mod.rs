@@ -131,6 +131,16 @@ fn joined(remembered: &TaskRecord, stored: Option<TaskRecord>) -> TaskRecord {
     }
 }
 
+/// False if the agent has been told of `subject` already. The mark lies among the tasks' records,
+/// and goes with them.
+pub fn mark_as_told(state_dir: &Path, subject: &str) -> bool {
+    let folder = state_dir.join("tasks");
+    let mark = folder.join(format!("{subject}.told"));
+    let made = create_private_folder(&folder)
+        .and_then(|()| OpenOptions::new().write(true).create_new(true).open(mark));
+    made.err().map(|error| error.kind()) != Some(ErrorKind::AlreadyExists)
+}
+
 #[cfg(test)]
 mod tests {
     use std::fs;
@@ -237,14 +247,4 @@ mod tests {
             assert_eq!(task.ended().unwrap(), None);
         }
     }
-}
-
-/// False if the agent has been told of `subject` already. The mark lies among the tasks' records,
-/// and goes with them.
-pub fn mark_as_told(state_dir: &Path, subject: &str) -> bool {
-    let folder = state_dir.join("tasks");
-    let mark = folder.join(format!("{subject}.told"));
-    let made = create_private_folder(&folder)
-        .and_then(|()| OpenOptions::new().write(true).create_new(true).open(mark));
-    made.err().map(|error| error.kind()) != Some(ErrorKind::AlreadyExists)
 }

@@ -31,7 +31,11 @@ def expect(what: str, holds: object, reply: Reply) -> None:
 
 def succeed(shell: Shell, command: str) -> Reply:
     reply = shell.run(command)
-    expect(command.partition("\n")[0], reply["exit_code"] == 0 and not reply["denials"], reply)
+    expect(
+        command.partition("\n")[0],
+        reply["exit_code"] == 0 and not reply["denials"],
+        reply,
+    )
     return reply
 
 
@@ -39,15 +43,24 @@ def create_project(shell: Shell) -> None:
     reply = shell.run("npm create vite@9.4.1", "--tty")
     unasked = dict(ANSWERS)
     while reply["status"] == "background":
-        question = next((words for words in unasked if words in (reply["prompt"] or "")), "")
+        question = next(
+            (words for words in unasked if words in (reply["prompt"] or "")), ""
+        )
         expect(f"it asks {reply['prompt']!r}", question, reply)
         shell.job("send", reply["job_id"], *unasked.pop(question))
         reply = shell.job("wait", reply["job_id"])
-    expect("the project is made", reply["exit_code"] == 0 and Path("demo/package.json").exists(), reply)
+    expect(
+        "the project is made",
+        reply["exit_code"] == 0 and Path("demo/package.json").exists(),
+        reply,
+    )
 
 
 def start_server(shell: Shell, port: int) -> str:
-    reply = shell.run("npm run dev -- --host 127.0.0.1 --strictPort --port $PORT", f"--until-port={port}")
+    reply = shell.run(
+        "npm run dev -- --host 127.0.0.1 --strictPort --port $PORT",
+        f"--until-port={port}",
+    )
     expect("the dev server listens", reply["matched"], reply)
     return str(reply["job_id"])
 
@@ -59,7 +72,9 @@ def processes_here() -> list[str]:
         except OSError:
             return False
 
-    return [process.name for process in Path("/proc").glob("[0-9]*") if is_here(process)]
+    return [
+        process.name for process in Path("/proc").glob("[0-9]*") if is_here(process)
+    ]
 
 
 def work(shell: Shell, port: int) -> None:
@@ -68,15 +83,27 @@ def work(shell: Shell, port: int) -> None:
     succeed(shell, "npm install --save-dev vitest@4.1.12")
     succeed(shell, f"cat > page.test.js <<'END'{TEST}END")
     server = start_server(shell, port)
-    expect("the tests pass", "1 passed" in (reply := succeed(shell, "npx vitest run"))["stdout"], reply)
+    expect(
+        "the tests pass",
+        "1 passed" in (reply := succeed(shell, "npx vitest run"))["stdout"],
+        reply,
+    )
 
     shell.job("status", server)
     succeed(shell, "echo VITE_GREETING=hello > .env")
     reply = shell.job("wait", server, "--until=server restarted", "--timeout=60")
-    expect("only the new lines are read", reply["matched"] and "ready in" not in reply["stdout"], reply)
+    expect(
+        "only the new lines are read",
+        reply["matched"] and "ready in" not in reply["stdout"],
+        reply,
+    )
 
     reply = shell.job("kill", server)
-    expect("the server ends", reply["status"] == "killed" and "restarted" not in reply["stdout"], reply)
+    expect(
+        "the server ends",
+        reply["status"] == "killed" and "restarted" not in reply["stdout"],
+        reply,
+    )
     start_server(shell, port)
     reply = succeed(shell, "npx vitest run")
     expect("the server runs until the task ends", processes_here(), reply)

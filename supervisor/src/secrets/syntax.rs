@@ -82,7 +82,7 @@ pub fn read(path: &Path, content: &[u8]) -> Reading {
             .lines()
             .filter(|line| is_edge(line) || !is_key(line) && !held.contains(line.trim()));
         let rest = Vec::from_iter(rest).join("\n");
-        entries.push((name.to_string(), rest));
+        entries.extend(is_key(&rest).then(|| (name.to_string(), rest)));
     }
     if is_utf16(content) {
         // As `cat` prints them.

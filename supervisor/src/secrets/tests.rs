@@ -87,6 +87,7 @@ fn a_value_is_secret_by_its_name_its_shape_or_its_place() {
         "DB=Server=db.example;Password=«k3j4h5g6f7»;Database=shop",
         "SLACK_WEBHOOK_URL=https://hooks.example/services/T0/B0/«q7Zp3Lm9Xw2Rt8»",
         r#"CREDENTIALS='{"type":"service_account","client_secret":"«k3j4h5g6f7»"}'"#,
+        "A=-----BEGIN PRIVATE KEY-----«k3j4h5g6f7»\\n-----END PRIVATE KEY-----\nB=b\nTOKEN=«k3j4h5g6f8»\nC=c",
         "PORT=3000\nPASSWORD=short1\nDB_PASSWORD=postgres\nURL=postgres://postgres:postgres@db/app",
         "API_KEY=your-api-key-here\nSECRET=dev-secret-key\nTOKEN=<paste it in>\nPASS=password123",
         "TOKEN=${OTHER_TOKEN}\nSECRET=xxxxxxxxxxxx\nPRIVATE_KEY=./keys/server.pem",

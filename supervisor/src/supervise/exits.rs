@@ -21,6 +21,7 @@ pub struct ExitWatch<K> {
     all: Option<Epoll>,
     watched: BTreeMap<u64, WatchedProcess<K>>,
     serial: u64,
+    other_sources: usize,
     wants_statuses: bool,
 }
 
@@ -43,6 +44,7 @@ impl<K> Default for ExitWatch<K> {
             all: None,
             watched: BTreeMap::new(),
             serial: NO_PROCESS,
+            other_sources: 0,
             wants_statuses: false,
         }
     }
@@ -64,6 +66,7 @@ impl<K: PartialEq> ExitWatch<K> {
 
     /// Makes the descriptor readable whenever `source` is, too.
     pub fn also_wake_for(&mut self, source: BorrowedFd) -> io::Result<()> {
+        self.other_sources += 1;
         self.add(source, NO_PROCESS)
     }
 
@@ -121,8 +124,8 @@ impl<K: PartialEq> ExitWatch<K> {
         let Some(all) = self.all.as_ref().filter(|_| !self.watched.is_empty()) else {
             return Vec::new();
         };
-        // There is room for every process, and for one other source.
-        let mut events = vec![EpollEvent::empty(); self.watched.len() + 1];
+        // There is room for every process, and for the other sources.
+        let mut events = vec![EpollEvent::empty(); self.watched.len() + self.other_sources];
         // After a failed wait the descriptor stays readable, so the loop comes back here.
         let count = all.wait(&mut events, PollTimeout::ZERO).unwrap_or(0);
         events.truncate(count);

@@ -251,7 +251,9 @@ impl Sink for SupervisorSink {
                 send_reply(reply, Ok(()));
             }
             Request::WrittenFiles => {
-                send_reply(reply, Ok(std::mem::take(&mut self.steps.changed.written)));
+                self.steps.once_sealed(None, |steps| {
+                    send_reply(reply, Ok(std::mem::take(&mut steps.changed.written)));
+                });
             }
             Request::Secrets(note) => {
                 self.history.on_secrets(note);

@@ -2,7 +2,7 @@
 
 use execgate_gate::proc::process::Snapshot;
 use execgate_gate::sys::trace::Harmless;
-use execgate_undo::capture::{Ended, Touchers};
+use execgate_undo::capture::Touchers;
 use execgate_undo::model::Actor;
 
 use super::actors::{HARNESS, OriginId, is_same};
@@ -22,46 +22,6 @@ impl TreeSteps {
             true => Writers::of_tree(),
             false => Writers::default(),
         }
-    }
-
-    /// With `stays_live`, others can tell from the step that its processes still run.
-    fn end(&mut self, step: OpenStep, stays_live: bool) {
-        let actor = step.recorder.header.actor;
-        let Ended {
-            counts,
-            warnings,
-            held,
-            written,
-            lock,
-        } = step.recorder.end_and_tidy();
-        tracing::debug!(
-            origin = step.origin,
-            ?actor,
-            step = counts.step,
-            changes = counts.total(),
-            "step ended"
-        );
-        let origin = self.origins.get(step.origin);
-        origin.locks.extend(
-            lock.filter(|_| stays_live && step.origin != HARNESS)
-                .map(|lock| (actor, lock)),
-        );
-        if counts.step.is_none() && counts.total() == 0 && warnings.is_empty() {
-            return;
-        }
-        let mut changed = Changed {
-            counts: Some(counts),
-            warnings,
-            held,
-            written,
-        };
-        origin.changed.merge(&changed);
-        // An inner execgate puts them in its own reply.
-        if origin.is_inner && actor != Actor::Background {
-            changed.warnings.clear();
-            changed.written.clear();
-        }
-        self.changed.merge(&changed);
     }
 
     /// Ends a step whose processes go on, and returns the index of the step that follows it.
@@ -143,7 +103,7 @@ impl TreeSteps {
         for mut step in Vec::from_iter(self.steps.extract_if(.., |step| is_own(step))) {
             // A shell opens a log for the server that it starts, and exits.
             let mut open = step.recorder.own_among(&writers.files());
-            open.retain(|file| self.adopt_any(id, &writers.of_file[file], except));
+            open.retain(|file, _| self.adopt_any(id, &writers.of_file[file], except));
             if !self.origins.get(id).left.is_empty() {
                 let header = &step.recorder.header;
                 let next = self.step_of(id, Actor::Background, header.into());
@@ -157,7 +117,7 @@ impl TreeSteps {
             }
             self.end(step, false);
         }
-        self.origins.get(id).locks.remove(&Actor::Command);
+        self.unlock(id, Actor::Command);
     }
 
     /// Adopts one of `processes` that began during the command, as the harness did not.
@@ -219,14 +179,14 @@ impl TreeSteps {
         let open = Vec::from_iter(own.flat_map(|step| step.recorder.own_among(&writers.files())));
         if open
             .iter()
-            .any(|file| self.adopt_any(id, &writers.of_file[file], &[]))
+            .any(|(file, _)| self.adopt_any(id, &writers.of_file[file], &[]))
         {
             return self.renew_leader(id);
         }
         for step in Vec::from_iter(self.steps.extract_if(.., |step| is_own(step))) {
             self.end(step, false);
         }
-        self.origins.get(id).locks.remove(&Actor::Background);
+        self.unlock(id, Actor::Background);
     }
 
     fn renew_leader(&mut self, id: OriginId) {
@@ -298,6 +258,7 @@ impl TreeSteps {
         for step in Vec::from_iter(self.steps.extract_if(.., |_| is_tree_gone)) {
             self.end(step, false);
         }
+        self.collect_seals(u64::MAX);
     }
 
     pub(super) fn end_origin(&mut self, id: OriginId, job: Option<String>, is_tree_gone: bool) {

@@ -16,6 +16,7 @@ mod ending;
 mod open_files;
 mod places;
 mod requests;
+mod sealing;
 mod space;
 mod temp_files;
 mod wakeups;
@@ -48,6 +49,7 @@ use calls::{Call, target_of};
 use open_files::Writers;
 use places::{Family, PlaceSettings, Places};
 use requests::Protection;
+use sealing::Seals;
 use space::SpaceWatch;
 use temp_files::TempFiles;
 use wakeups::Wakeups;
@@ -96,6 +98,7 @@ pub struct TreeSteps {
     temp: TempFiles,
     origins: Origins,
     steps: Vec<OpenStep>,
+    seals: Seals,
     callers: HashMap<Pid, KnownCaller>,
     last_origin: OriginId,
     wakeups: Wakeups,
@@ -151,6 +154,7 @@ impl TreeSteps {
             ),
             origins: Origins::new(),
             steps: Vec::new(),
+            seals: Seals::default(),
             callers: HashMap::new(),
             last_origin: HARNESS,
             wakeups: Wakeups::default(),
@@ -177,6 +181,7 @@ impl TreeSteps {
         origin.is_running = self.is_one_command || self.wakeups.watch(command.pid);
         let id = self.origins.add(origin);
         for path in open_files::inherited(command.pid) {
+            self.wait_for_seals_at([Target::at(&path)].into_iter());
             self.keep_inherited(id, &Target::at(&path));
         }
         self.look_at_space(0);
@@ -212,14 +217,14 @@ impl TreeSteps {
         if actor == Actor::Background {
             self.adopt(origin, &family.processes, &[]);
         }
+        let places = call.places();
+        let targets = || places.iter().map(|(place, _)| target_of(place));
+        self.wait_for_seals_at(targets());
         let mut at = self.step_of(origin, actor, (&**author).into());
         self.steps[at].recorder.on_call(caller);
-        if call
-            .places()
-            .iter()
-            .any(|(place, _)| self.steps[at].recorder.is_overtaken(&target_of(place)))
-        {
+        if targets().any(|target| self.steps[at].recorder.is_overtaken(&target)) {
             at = self.cut(at, &Writers::of_tree());
+            self.wait_for_seals_at(targets());
             self.steps[at].recorder.on_call(caller);
         }
         let places = self.places_for(at);
@@ -381,6 +386,9 @@ impl TreeSteps {
 
     pub fn on_ready(&mut self) {
         self.on_exits();
+        if self.wakeups.take_ring() {
+            self.collect_seals(0);
+        }
         if !self.wakeups.take_alarm() {
             return;
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use execgate_gate::proc::process::{self, Snapshot};
 use execgate_undo::capture::OpenFiles;
@@ -14,6 +14,7 @@ use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
 #[derive(Default)]
 pub struct Writers {
     pub of_file: HashMap<(u64, u64), Vec<Snapshot>>,
+    paths: OpenFiles,
     /// False if a process began meanwhile, and may have taken a descriptor along unseen.
     pub is_complete: bool,
 }
@@ -21,26 +22,30 @@ pub struct Writers {
 impl Writers {
     pub fn of_tree() -> Self {
         let (all, mut of_file) = (process::descendants(&[]), HashMap::<_, Vec<_>>::new());
+        let mut paths = OpenFiles::new();
         for &one in &all {
-            let numbers = writable(one.pid).map(|(_, number, _)| number);
-            numbers
-                .chain(mapped(one.pid))
-                .for_each(|number| of_file.entry(number).or_default().push(one));
+            let open = writable(one.pid)
+                .map(|(link, number, _)| (number, fs::read_link(link).unwrap_or_default()));
+            for (number, path) in open.chain(mapped(one.pid)) {
+                of_file.entry(number).or_default().push(one);
+                paths.insert(number, path);
+            }
         }
         let is_known = |one: &Snapshot| all.iter().any(|known| known.pid == one.pid);
         let is_complete = all.is_empty() || process::descendants(&[]).iter().all(is_known);
         Self {
             of_file,
+            paths,
             is_complete,
         }
     }
 
     pub fn files(&self) -> OpenFiles {
-        self.of_file.keys().copied().collect()
+        self.paths.clone()
     }
 }
 
-/// Each regular file that is open for writing: its link in `/proc`, its number, and its `fdinfo`.
+/// Each named file that is open for writing: its link in `/proc`, its number, and its `fdinfo`.
 fn writable(pid: Pid) -> impl Iterator<Item = (PathBuf, (u64, u64), impl Fn() -> Option<String>)> {
     process::descriptors(pid).filter_map(|(link, info)| {
         // The link's own mode tells how the file was opened.
@@ -58,12 +63,13 @@ fn writable(pid: Pid) -> impl Iterator<Item = (PathBuf, (u64, u64), impl Fn() ->
             makedev(file.stx_dev_major, file.stx_dev_minor),
             file.stx_ino,
         );
-        (u32::from(file.stx_mode) & libc::S_IFMT == libc::S_IFREG).then_some((link, number, info))
+        let is_regular = u32::from(file.stx_mode) & libc::S_IFMT == libc::S_IFREG;
+        (is_regular && file.stx_nlink > 0).then_some((link, number, info))
     })
 }
 
 /// A linker maps its output and closes the descriptor.
-fn mapped(pid: Pid) -> Vec<(u64, u64)> {
+fn mapped(pid: Pid) -> Vec<((u64, u64), PathBuf)> {
     let maps = process::maps_if_writing(pid);
     let shared = memchr::memmem::find_iter(&maps, b" rw-s ");
     let path = |at: usize| {
@@ -72,8 +78,11 @@ fn mapped(pid: Pid) -> Vec<(u64, u64)> {
             &line[memchr::memchr(b'/', line)?..],
         ))
     };
-    let files = shared.filter_map(|at| path(at)?.symlink_metadata().ok());
-    files.map(|file| (file.dev(), file.ino())).collect()
+    let numbered = |path: &Path| {
+        let file = path.symlink_metadata().ok()?;
+        Some(((file.dev(), file.ino()), path.to_owned()))
+    };
+    shared.filter_map(path).filter_map(numbered).collect()
 }
 
 /// The files that a new command was handed open, at a place where a write would destroy.

@@ -32,13 +32,24 @@ impl TreeSteps {
         }
     }
 
+    /// Does `work` once the store has every step that has ended.
+    fn answer<T: Serialize>(
+        &mut self,
+        asker: Author,
+        reply: Responder<String>,
+        work: impl FnOnce(&Insider) -> Result<T> + Send + 'static,
+    ) {
+        self.once_sealed(None, |steps| {
+            steps.protection.clone().serve(asker, reply, work)
+        });
+    }
+
     pub fn serve(&mut self, request: StepRequest, author: &Author, reply: Responder<String>) {
         // The asker is to see all that has been done so far.
         self.on_exits();
         self.close_harness_steps();
         let id = self.origins.of(author);
-        let (store, protection, asker) =
-            (self.store.clone(), self.protection.clone(), author.clone());
+        let (store, asker) = (self.store.clone(), author.clone());
         match request {
             StepRequest::Begin(text) => {
                 // What the enclosing command does later comes after the inner one.
@@ -70,24 +81,30 @@ impl TreeSteps {
                 if self.origins.get(id).is_inner {
                     self.end_origin(id, job, is_tree_gone);
                 }
-                send_reply(reply, Ok(std::mem::take(&mut self.origins.get(id).changed)));
+                self.once_sealed(Some(id), move |steps| {
+                    send_reply(
+                        reply,
+                        Ok(std::mem::take(&mut steps.origins.get(id).changed)),
+                    );
+                });
             }
-            StepRequest::List(request) => protection.serve(asker, reply, move |asker| {
+            StepRequest::List(request) => self.answer(asker, reply, move |asker| {
                 changes::list_masked(&store, &request, Some(asker), &Secrets::current())
             }),
             StepRequest::Git(query) => {
+                let protection = self.protection.clone();
                 protection.serve(asker, reply, move |asker| Ok(query.answer(&asker.rights)));
             }
-            StepRequest::Aftermath(request) => protection.serve(asker, reply, move |asker| {
+            StepRequest::Aftermath(request) => self.answer(asker, reply, move |asker| {
                 verbs::aftermath(&store, &request, Some(asker))
             }),
             StepRequest::Undo(request) => {
                 self.end_command_steps(id, &author.lineage, false);
-                protection.serve(asker, reply, move |asker| {
+                self.answer(asker, reply, move |asker| {
                     verbs::undo(&store, &request, Some(asker), &mut |_, _| {})
                 });
             }
-            StepRequest::Show(request) => protection.serve(asker, reply, move |asker| {
+            StepRequest::Show(request) => self.answer(asker, reply, move |asker| {
                 let mut room = vec![0; MAX_SHOWN_BYTES];
                 let mut rest = &mut room[..];
                 let shown = verbs::show(&store, &request, Some(asker), &mut rest);
@@ -105,7 +122,7 @@ impl TreeSteps {
                     rights: author.rights.clone(),
                     ..self.default_header.clone()
                 };
-                protection.serve(asker, reply, move |_| verbs::mark(&store, &name, header));
+                self.answer(asker, reply, move |_| verbs::mark(&store, &name, header));
             }
         }
     }

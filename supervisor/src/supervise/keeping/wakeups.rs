@@ -1,11 +1,13 @@
-//! One descriptor for the supervisor's loop, readable once a watched process has exited or an alarm
-//! is due. A time-out on the loop's own wait would set a timer again for each call.
+//! One descriptor for the supervisor's loop, readable once a watched process has exited, a thread is
+//! done or an alarm is due. A time-out on the loop's own wait would set a timer again for each call.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use execgate_gate::sys::trace::Harmless;
+use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use nix::unistd::Pid;
 
@@ -17,6 +19,17 @@ pub struct Wakeups {
     /// Made when first needed.
     timer: Option<TimerFd>,
     alarm: Option<Instant>,
+    /// Made when first needed.
+    bell: Option<Arc<EventFd>>,
+}
+
+/// Wakes the loop when it is dropped.
+pub struct Bell(Arc<EventFd>);
+
+impl Drop for Bell {
+    fn drop(&mut self) {
+        self.0.write(1).map(drop).or_log("waking the loop");
+    }
 }
 
 impl Wakeups {
@@ -32,6 +45,23 @@ impl Wakeups {
     /// The watched processes that have exited since the last call.
     pub fn take_exits(&mut self) -> Vec<Pid> {
         self.exits.take().into_iter().map(|exit| exit.key).collect()
+    }
+
+    pub fn bell(&mut self) -> io::Result<Bell> {
+        let bell = match self.bell.take() {
+            Some(bell) => bell,
+            None => {
+                let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+                self.exits.also_wake_for(bell.as_fd())?;
+                Arc::new(bell)
+            }
+        };
+        Ok(Bell(Arc::clone(self.bell.insert(bell))))
+    }
+
+    /// Whether a bell has rung since the last call.
+    pub fn take_ring(&self) -> bool {
+        self.bell.as_ref().is_some_and(|bell| bell.read().is_ok())
     }
 
     fn set_timer(&mut self, delay: Duration) -> io::Result<()> {

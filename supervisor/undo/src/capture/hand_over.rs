@@ -1,7 +1,7 @@
 //! When a step ends while its processes go on, the next step takes over what is still under way.
 
 use std::fs::{self};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use execgate_gate::proc::file_call::Writing;
@@ -17,6 +17,9 @@ use super::OpenFiles;
 
 /// A folder's move cannot be handed over, so it is waited for this long.
 const MOVING_TIME: Duration = Duration::from_secs(1);
+/// Looking at more would hold callers up, so open files are then found by their paths. That misses
+/// one which was opened through another mount.
+const MAX_NAMES_LOOKED_AT: usize = 2000;
 
 impl Recorder {
     /// The names of the calls that have been let go, and have yet to take effect.
@@ -31,21 +34,34 @@ impl Recorder {
     /// The names whose files are in `open`.
     fn open_slots(&self, open: &OpenFiles) -> HashMap<SlotId, (u64, u64)> {
         let mut walker = PathWalker::default();
-        let if_open = |&slot: &SlotId| {
-            let found = walker.status(&self.draft.path_now(slot)?).ok()??;
-            open.get(&found.number()).map(|&number| (slot, number))
+        let unsettled = &self.draft.unsettled;
+        let has_only_this_name = |(number, path): (&(u64, u64), &PathBuf)| {
+            let found = walker.status(path).ok().flatten();
+            found.is_some_and(|it| it.number() == *number && it.links == 1)
         };
-        self.draft
-            .unsettled
-            .iter()
-            .filter(|_| !open.is_empty())
-            .filter_map(if_open)
-            .collect()
+        let candidates = match (open.is_empty() || unsettled.len() > MAX_NAMES_LOOKED_AT)
+            && open.iter().all(has_only_this_name)
+        {
+            true => open
+                .values()
+                .filter_map(|path| self.draft.find(path))
+                .filter(|slot| unsettled.contains(slot))
+                .collect(),
+            false => Vec::from_iter(unsettled.iter().copied()),
+        };
+        let if_open = |slot: SlotId| {
+            let number = walker.status(&self.draft.path_now(slot)?).ok()??.number();
+            open.contains_key(&number).then_some((slot, number))
+        };
+        candidates.into_iter().filter_map(if_open).collect()
     }
 
     /// Those of the `open` files that the step has touched.
     pub fn own_among(&self, open: &OpenFiles) -> OpenFiles {
-        self.open_slots(open).into_values().collect()
+        let numbers = self.open_slots(open).into_values();
+        numbers
+            .map(|number| (number, open[&number].clone()))
+            .collect()
     }
 
     /// Whether one of its files can still change with no further call.

@@ -7,6 +7,7 @@
 //! ```
 
 mod ending;
+mod footprint;
 mod hand_over;
 mod hard_links;
 mod last_call;
@@ -25,6 +26,7 @@ use hashbrown::HashMap;
 use rustix::fs::CWD;
 
 pub use ending::Ended;
+pub use footprint::Footprint;
 pub use saving::SlowCopy;
 pub use settling::OpenFiles;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use execgate_gate::proc::file_call::Writing;
 use execgate_gate::proc::rights::Rights;
@@ -26,10 +26,10 @@ pub struct Seen {
 #[derive(Default)]
 pub struct Repositories {
     /// The nearest git folder at or above each folder.
-    nearest: HashMap<OsString, Option<Rc<Path>>>,
+    nearest: HashMap<OsString, Option<Arc<Path>>>,
     /// None for a git folder whose refs count as plain files: git has not been the one to change
     /// them, or cannot read them.
-    refs: BTreeMap<Rc<Path>, Option<Refs>>,
+    refs: BTreeMap<Arc<Path>, Option<Refs>>,
 }
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl Repositories {
         self.nearest.clear();
     }
 
-    fn nearest(&mut self, folder: &Path) -> Option<Rc<Path>> {
+    fn nearest(&mut self, folder: &Path) -> Option<Arc<Path>> {
         if let Some(known) = self.nearest.get(folder.as_os_str()) {
             return known.clone();
         }
@@ -57,7 +57,7 @@ impl Repositories {
     }
 
     /// The git folder that `path` lies in, and what it is there.
-    pub fn place_of(&mut self, path: &Path) -> Option<(Rc<Path>, Part)> {
+    pub fn place_of(&mut self, path: &Path) -> Option<(Arc<Path>, Part)> {
         let folder = self.nearest(paths::split(path)?.0)?;
         let part = git::part_of(path.strip_prefix(&folder).ok()?);
         Some((folder, part))
@@ -66,7 +66,7 @@ impl Repositories {
     /// None if the call is of no interest.
     pub fn role_of(
         &mut self,
-        (folder, part): (Rc<Path>, Part),
+        (folder, part): (Arc<Path>, Part),
         path: &Path,
         intent: Intent,
         Seen {
@@ -79,7 +79,7 @@ impl Repositories {
             let is_gits = part == Part::RefLock && is_new;
             let refs = self
                 .refs
-                .entry(Rc::clone(&folder))
+                .entry(Arc::clone(&folder))
                 .or_insert_with(|| is_gits.then(Refs::default));
             if let Some(known) = refs.as_mut().filter(|known| known.baseline.is_none()) {
                 known.baseline = git::read_refs(&folder, rights).ok();
@@ -131,11 +131,13 @@ impl Repositories {
         }
     }
 
-    pub fn is_settled(&self) -> bool {
+    /// The git folders whose refs have yet to be read after a change.
+    pub fn unread(&self) -> impl Iterator<Item = &Path> {
+        let is_unread = |refs: &Option<Refs>| refs.as_ref().is_some_and(|it| it.baseline.is_some());
         self.refs
-            .values()
-            .flatten()
-            .all(|refs| refs.baseline.is_none())
+            .iter()
+            .filter(move |(_, refs)| is_unread(refs))
+            .map(|(folder, _)| &**folder)
     }
 
     /// Replaces the changes to the files that store refs with the changes to their values.

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use rustix::fs::{AtFlags, unlinkat};
 
 use super::{Recorder, is_only_redated};
@@ -19,12 +19,13 @@ use crate::model::{Content, Version, paths};
 /// Callers wait while files are read, so the rest is left to the next round.
 const LONGEST_ROUND: Duration = Duration::from_millis(5);
 
-/// The files that processes can still write to, by device and inode.
-pub type OpenFiles = HashSet<(u64, u64)>;
+/// The files that processes can still write to, by device and inode, each with the path that
+/// the kernel gives for it.
+pub type OpenFiles = HashMap<(u64, u64), PathBuf>;
 
 impl Recorder {
     pub fn is_settled(&self) -> bool {
-        self.draft.unsettled.is_empty() && self.repositories.is_settled()
+        self.draft.unsettled.is_empty() && self.repositories.unread().next().is_none()
     }
 
     /// Notes what is at each name whose call is over and whose file is closed. Returns whether any
@@ -84,7 +85,7 @@ impl Recorder {
             observer
                 .walker
                 .status(&path)
-                .map(|found| found.is_some_and(|it| open.contains(&it.number())))
+                .map(|found| found.is_some_and(|it| open.contains_key(&it.number())))
         };
         if !self
             .draft

@@ -10,7 +10,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 
@@ -19,12 +19,12 @@ use crate::files::PathWalker;
 use crate::model::{Outcome, Role, Status, Tick, Version, paths};
 
 pub type FolderId = usize;
-const ROOT: FolderId = 0;
+pub const ROOT: FolderId = 0;
 
 /// A name in a folder.
 pub struct Slot {
     pub folder: FolderId,
-    pub name: Rc<OsStr>,
+    pub name: Arc<OsStr>,
     /// False for a folder that is only on the way to a touched name.
     pub is_touched: bool,
     pub before: Option<Box<Version>>,
@@ -48,7 +48,7 @@ pub struct Folder {
     pub is_remade: bool,
     /// Where it is. None once another has been moved onto it.
     pub now: Option<SlotId>,
-    names: HashMap<Rc<OsStr>, SlotId>,
+    names: HashMap<Arc<OsStr>, SlotId>,
 }
 
 pub struct Move {
@@ -111,6 +111,10 @@ impl Draft {
         (0..)
             .zip(&self.slots)
             .filter_map(|(id, slot)| slot.is_touched.then_some(id))
+    }
+
+    pub fn slots_in(&self, folder: FolderId) -> impl Iterator<Item = &Slot> {
+        self.folders[folder].names.values().map(|&slot| &self[slot])
     }
 
     /// The slots of `path` and of the folders above it, from the top, as far as there are any.
@@ -281,7 +285,7 @@ impl Draft {
                 .copied()
                 .unwrap_or_else(|| {
                     let slot = self.add_slot(folder, name.into());
-                    let name = Rc::clone(&self[slot].name);
+                    let name = Arc::clone(&self[slot].name);
                     self.folders[folder].names.insert(name, slot);
                     slot
                 })
@@ -298,7 +302,7 @@ impl Draft {
         self.unsettled.insert(id);
     }
 
-    fn add_slot(&mut self, folder: FolderId, name: Rc<OsStr>) -> SlotId {
+    fn add_slot(&mut self, folder: FolderId, name: Arc<OsStr>) -> SlotId {
         let slot = Slot {
             folder,
             name,
@@ -335,7 +339,7 @@ impl Draft {
         let was_touched = std::mem::take(&mut slot.is_touched);
         (slot.before, slot.after) = (None, None);
         if was_touched && !slot.has_held {
-            let (folder, name) = (slot.folder, Rc::clone(&slot.name));
+            let (folder, name) = (slot.folder, Arc::clone(&slot.name));
             self.folders[folder].names.remove(&name);
             self.free.push(id);
         }

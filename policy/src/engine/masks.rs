@@ -24,7 +24,7 @@ use crate::programs::launch::{Launched, launches};
 use crate::programs::{harness, relays};
 use crate::rules::callee::Callee;
 use crate::rules::layer::Layer;
-use crate::syntax::ast::name_length;
+use crate::syntax::ast::{Word, name_length};
 use crate::syntax::call::{ShellInput, read_call};
 use crate::syntax::words::{Arg, Input, Redirection};
 
@@ -52,7 +52,14 @@ pub(crate) struct MaskTrail {
 impl MaskTrail {
     /// Takes in `NAME=VALUE`. A variable that no program gets may still be a search's pattern.
     pub(super) fn assign(&mut self, word: &Arg, is_exported: bool, judge: &Judge) -> Walked<()> {
-        let Some(secret) = current_secret(&word.text, judge).or_else(|| self.held_in(word)) else {
+        let array = word.written.as_ref().filter(|it| {
+            it[name_length(it)..]
+                .trim_start_matches('+')
+                .starts_with("=(")
+        });
+        let Some(secret) =
+            current_secret(array.unwrap_or(&word.text), judge).or_else(|| self.held_in(word))
+        else {
             return Ok(());
         };
         let variable = &word.text[..name_length(&word.text)];
@@ -86,13 +93,17 @@ impl MaskTrail {
             false => self.held_in(arg),
         };
         let may_hold = |arg: &Arg| arg.text.contains(MASK_START) || held(arg).is_some();
-        if fed.is_none() && !invocation.args.iter().any(may_hold)
-            || invocation.args.is_empty()
-            || only_reads(invocation)
-        {
+        if fed.is_none() && !invocation.args.iter().any(may_hold) || invocation.args.is_empty() {
             return Ok(());
         }
-        let (own, has_own_input) = own_words(invocation);
+        let (own, has_own_input) = match only_reads(invocation) {
+            // What `grep` is fed, it passes on.
+            true => (
+                Vec::new(),
+                relays::prints_input(invocation.args.iter().map(|arg| arg.text.clone())),
+            ),
+            false => own_words(invocation),
+        };
         let is_editor = KNOWN.editors.has(invocation.name());
         let given = own.into_iter().find_map(|arg| match is_editor {
             true => written_by_script(&arg.text, judge).or_else(|| held(arg)),
@@ -163,11 +174,13 @@ fn current_secret(text: &str, judge: &Judge) -> Option<String> {
     judge.first_secret(masks_in(text).map(|(_, name)| name))
 }
 
-/// The same for a script of `sed` or its kin, without the masks in its patterns.
+/// The same for a script of `sed` or its kin, without the masks that its patterns look for. One with
+/// bare brackets counts even there: it would match any of its letters, and wreck the file.
 fn written_by_script(script: &str, judge: &Judge) -> Option<String> {
+    let bare = current_secret(script, judge).filter(|_| !script.contains(r"\Q"));
     let script = script.replace("\\[", "[").replace("\\]", "]");
     let masks = masks_in(&script).filter(|(at, _)| !opens_pattern(&script[..*at]));
-    judge.first_secret(masks.map(|(_, name)| name))
+    bare.or_else(|| judge.first_secret(masks.map(|(_, name)| name)))
 }
 
 /// Whether a script that starts like this is inside `s/HERE/` or its first `/HERE/`.
@@ -182,6 +195,13 @@ fn opens_pattern(start: &str) -> bool {
         !pattern.contains('/') && (before.is_empty() || before.ends_with([' ', '~', '(', '!']))
     });
     is_address || "/|#,@!%".chars().any(is_substitution)
+}
+
+/// Whether a command with these words may be given a mask that one of its substitutions prints.
+pub(super) fn takes_remarks(words: &[Word], context: &Context) -> bool {
+    let args = Vec::from_iter(words.iter().map(|word| Arg::plain(&word.written())));
+    args.iter().any(|arg| arg.text.contains(MASK_START))
+        && only_reads(&Invocation::new(&args, context))
 }
 
 fn only_reads(invocation: &Invocation) -> bool {

@@ -22,6 +22,8 @@ pub(crate) enum OutputRoute {
     Echoed,
     /// To a file, a variable or a program that uses it.
     Captured,
+    /// Into a word of a program that may be given a mask, as in `git commit -m "$(cat <<EOF ...`.
+    Remark,
 }
 
 pub(crate) struct Invocation<'a> {

@@ -41,6 +41,11 @@ fn a_mask_does_not_go_into_a_file() {
         mask sed -i 's/key = .*;/key = "¶";/' app.js
         mask sed -i '/^PORT/a KEY=§' .env
         mask sed 's/x/§/' .env > .env.new
+        mask sed -i 's|§|new|g' .env
+        mask sed -i '/§/d' .env
+        mask grep -v '^#' > .env <<'EOF'⏎KEY=§⏎EOF
+        mask lines=(A=1 'KEY=§'); printf '%s\n' "${lines[@]}" > .env
+        mask git commit -m "$(echo 'KEY=§' > .env)"
         mask perl -pi -e 's/x/§/' .env
         mask awk 'BEGIN { print "KEY=§" > ".env" }'
         mask yq -i '.key = "§"' app.yml
@@ -108,6 +113,9 @@ fn a_search_a_remark_and_a_mask_of_no_secret_pass() {
         allow echo 'it shows as §' >&2
         allow ls # §
         allow git commit -m 'The log shows § now'
+        allow git commit -m "$(cat <<'EOF'⏎The log shows § now⏎EOF⏎)"
+        allow git commit -F - <<< 'The log shows § now'
+        allow sed -n '/§/p' .env
         allow claude -p 'What is §?'
         allow execgate check -c "echo '§' > .env"
         allow echo 'KEY=[hidden:OTHER] [hidden:KEY' > .env"#,

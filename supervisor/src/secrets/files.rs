@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
@@ -10,6 +11,7 @@ use std::{env, fs};
 
 use execgate_gate::proc::files::open_regular;
 use glob::{MatchOptions, Pattern};
+use memchr::memchr_iter;
 use serde::{Deserialize, Serialize};
 
 use super::names::{KNOWN, is_in};
@@ -38,8 +40,12 @@ pub fn is_dotenv(name: &OsStr) -> bool {
 
 pub fn is_template(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default();
-    let is_marked = |part| is_in(&KNOWN.template_words, part);
-    is_dotenv(name) && name.to_string_lossy().split(['.', '-', '_']).any(is_marked)
+    let text = name.to_string_lossy();
+    let parts = || text.split(['.', '-', '_']);
+    // `.env.default.local` has real values, and `.env.local.example` does not.
+    is_dotenv(name)
+        && parts().any(|part| is_in(&KNOWN.template_words, part))
+        && parts().next_back() != Some("local")
 }
 
 fn is_public(path: &Path) -> bool {
@@ -111,6 +117,8 @@ struct Places {
     built_in: Vec<Place>,
     listed: Vec<Place>,
     hidden: Vec<Place>,
+    /// Whether a secret file may lie outside dot folders, and have an ordinary name.
+    has_undotted: bool,
 }
 
 impl SecretFiles {
@@ -132,7 +140,14 @@ impl SecretFiles {
                 let place = |glob: &String| Place::new(glob, workspace, home.as_deref());
                 globs.iter().map(place).collect()
             };
+            let mut variables = KNOWN
+                .path_variables
+                .iter()
+                .map(String::as_str)
+                .chain(["XDG_CONFIG_HOME"]);
             Places {
+                has_undotted: !self.scope.settings.files.is_empty()
+                    || variables.any(|name| env::var_os(name).is_some()),
                 built_in: home.as_deref().map(credential_files).unwrap_or_default(),
                 listed: written(&self.scope.settings.files),
                 hidden: written(&self.scope.settings.hidden_files),
@@ -146,6 +161,7 @@ impl SecretFiles {
             built_in,
             listed,
             hidden,
+            ..
         } = self.places();
         // Inside a tree, to open a hidden file would be a refusal.
         let hidden = hidden.iter().filter(|_| !self.scope.is_inside_tree);
@@ -167,6 +183,14 @@ impl SecretFiles {
     }
 
     pub fn is_secret(&self, path: &Path) -> bool {
+        // Each file of a step is asked about, and nearly all are ruled out like this.
+        let bytes = path.as_os_str().as_bytes();
+        let is_dotted = |at: usize| {
+            bytes[..at].ends_with(b"/") || at == 0 || bytes[at + 1..].eq_ignore_ascii_case(b"env")
+        };
+        if !memchr_iter(b'.', bytes).any(is_dotted) && !self.places().has_undotted {
+            return false;
+        }
         path.file_name().is_some_and(is_dotenv) && !is_template(path)
             || self.is_listed(path)
             || !is_public(path)

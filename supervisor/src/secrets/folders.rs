@@ -6,16 +6,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Shared;
 use super::files::{self, Stamp, is_dotenv, is_skipped_folder, now, settled_until};
+use super::{Shared, saved};
 use crate::config::paths::{expand, resolve};
 use crate::config::workspace::{holds_shared_folder, repository_root};
 
@@ -28,8 +25,6 @@ const MAX_WALKED_NAMES: usize = 50_000;
 const MIN_SAVED_FOLDERS: usize = 12;
 const MIN_SAVED_NAMES: usize = 500;
 const LIST_LIFE_NANOS: i128 = 300 * 1_000_000_000;
-/// Workspaces share so many files, so that none has to be deleted.
-const SAVED_LISTS: u64 = 256;
 const MAX_NOTICED_WORDS: usize = 256;
 
 #[derive(Default, Deserialize, Serialize)]
@@ -163,19 +158,8 @@ impl Folders {
             || MAX_WALKED_NAMES - names_left >= MIN_SAVED_NAMES;
         if is_worth_saving && !shared.scope.is_inside_tree {
             // Without the list, the next start only takes longer.
-            saved_list(shared).map(|file| self.save(&file));
+            saved_list(shared).map(|file| saved::write(&file, self));
         }
-    }
-
-    fn save(&self, file: &Path) -> io::Result<()> {
-        let folder = file.parent().unwrap_or(file);
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(&serde_json::to_vec(self)?)?;
-        Ok(draft.persist(file).map(drop)?)
     }
 
     /// Watches the folders that the words of a command name, from `cwd` or from each other.
@@ -229,8 +213,5 @@ impl Folders {
 }
 
 fn saved_list(shared: &Shared) -> Option<PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    shared.scope.workspace.hash(&mut hasher);
-    let name = format!("dotenv-folders/{}.json", hasher.finish() % SAVED_LISTS);
-    Some(shared.scope.state_dir.as_ref()?.join(name))
+    saved::file(shared, "dotenv-folders", shared.scope.workspace.as_ref()?)
 }

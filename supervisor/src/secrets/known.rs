@@ -1,7 +1,7 @@
 //! Every secret that this process has seen. One that has left its file may still be printed, so
 //! none is forgotten.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
@@ -18,7 +18,7 @@ use super::folders::Folders;
 use super::names::is_name_byte;
 use super::search::Search;
 use super::syntax::{self, Entry};
-use super::{Shared, values};
+use super::{Shared, displaced, values};
 
 const MAX_NAME: usize = 64;
 /// Of the paths in one piece of output, only so many are looked at.
@@ -42,6 +42,7 @@ pub struct Known {
     search: Arc<Search>,
     of_environment: Option<Vec<Arc<Secret>>>,
     of_files: BTreeMap<PathBuf, Source>,
+    read_displaced: HashSet<PathBuf>,
     folders: Folders,
     /// The commands whose folders are yet to be looked at, and where the last one runs.
     noticed: Vec<(String, PathBuf)>,
@@ -85,6 +86,17 @@ impl Known {
                 self.read_if_changed(path, &shared.scope.settings);
             }
         }
+        for one in displaced::of_workspace(shared) {
+            if !(shared.scope.is_inside_tree && shared.files.is_hidden(&one.was))
+                && self.read_displaced.insert(one.now.clone())
+                && let Ok(content) = files::read(&one.now)
+            {
+                self.learn(
+                    &syntax::read(&one.was, &content).entries,
+                    &shared.scope.settings,
+                );
+            }
+        }
         if self.of_environment.is_none() {
             let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
             let variables: Vec<_> = env::vars_os()
@@ -115,7 +127,7 @@ impl Known {
         let found = files::read(&path)
             .map_err(|error| error.to_string())
             .and_then(|content| {
-                let reading = syntax::read(&path, &content);
+                let reading = syntax::read(&path, &without_public_lines(&path, content));
                 let secrets = self.learn(&reading.entries, settings);
                 reading.fault.map_or(Ok(secrets), Err)
             });
@@ -216,6 +228,19 @@ impl Known {
             .chain(files)
             .collect()
     }
+}
+
+/// An SSH key's file has its public key too, in lines that `KEY.pub` may repeat.
+fn without_public_lines(path: &Path, content: Vec<u8>) -> Vec<u8> {
+    let is_key = memmem::find(&content, b"PRIVATE KEY").is_some();
+    let Some(Ok(public)) = is_key.then(|| files::read(&path.with_added_extension("pub"))) else {
+        return content;
+    };
+    let lines = content.split_inclusive(|&byte| byte == b'\n');
+    let is_private = |line: &&[u8]| {
+        !public.starts_with(b"ssh-") || memmem::find(&public, line.trim_ascii()).is_none()
+    };
+    lines.filter(is_private).flatten().copied().collect()
 }
 
 /// A name as it can stand in a mask: `_authToken` for `//registry.example/:_authToken`.

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! files     finds .env                                       (folders: those of a monorepo)
+//! displaced finds it after it has been moved or replaced
 //! syntax    reads it as DATABASE_URL = postgres://app:s3cr3t-pw@db/app
 //! values    sees that s3cr3t-pw is the secret in that        (known: all that were seen)
 //! search    finds it in output, also encoded                 (spellings: the encodings)
@@ -15,6 +16,7 @@
 
 mod colours;
 mod committed;
+mod displaced;
 mod files;
 mod folders;
 mod git;
@@ -23,6 +25,7 @@ mod landed;
 mod masker;
 mod names;
 pub mod redact;
+mod saved;
 mod search;
 mod sensitive;
 mod spellings;

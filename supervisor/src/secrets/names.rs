@@ -19,6 +19,8 @@ pub struct SecretPatterns {
     pub public_words: Vec<String>,
     pub placeholder_words: Vec<String>,
     pub plain_words: Vec<String>,
+    pub file_endings: Vec<String>,
+    pub stage_words: Vec<String>,
     pub credential_fields: Vec<String>,
     pub dotenv_files: Vec<String>,
     pub template_words: Vec<String>,
@@ -31,6 +33,7 @@ pub struct SecretPatterns {
     words: Vec<String>,
     last_words: Vec<String>,
     sure_last_words: Vec<String>,
+    unsure_last_words: Vec<String>,
     harmless_last_words: Vec<String>,
     harmless_names: Vec<String>,
     schemes: Vec<String>,
@@ -77,6 +80,9 @@ pub fn is_surely_secret_name(name: &str) -> bool {
     let parts = parts_of(name);
     let is_sure = |last: &String| is_in(&KNOWN.sure_last_words, last);
     is_secret_name(name)
+        && !parts
+            .last()
+            .is_some_and(|last| is_in(&KNOWN.unsure_last_words, last))
         && (ends_in_secret_word(&parts.concat()) || parts.last().is_some_and(is_sure))
 }
 

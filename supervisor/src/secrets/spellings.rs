@@ -1,4 +1,4 @@
-//! The ways in which programs print a value: as it is, in JSON, in a URL, and in base64.
+//! The ways in which programs print a value: as it is, in JSON, in a URL, in shell quotes and in base64.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -24,6 +24,15 @@ pub fn plain(value: &str) -> Vec<String> {
     let ascii = escaped_in_json(json, |c| !c.is_ascii());
     let mut others = vec![json.to_owned(), ascii.replace('/', "\\/"), ascii];
     others.push(escaped_in_json(json, |c| "<>&".contains(c)));
+    // As `export -p` and `set` print it.
+    others.push(
+        ['\\', '"', '$', '`']
+            .iter()
+            .fold(value.to_owned(), |text, &c| {
+                text.replace(c, &format!("\\{c}"))
+            }),
+    );
+    others.push(value.replace('\'', r"'\''"));
     for safe in URL_SAFE {
         let url = escaped_in_url(value, safe, str::to_owned);
         others.extend([url.replace("%20", "+"), url]);

@@ -124,6 +124,7 @@ fn decode(content: &[u8]) -> String {
 fn assignments(text: &str, entries: &mut Vec<Entry>) {
     let lines: Vec<_> = text.lines().collect();
     for (at, line) in lines.iter().enumerate() {
+        entries.extend(as_shell_reads(line).into_iter().flatten());
         let colon = line
             .split_once(": ")
             .filter(|(name, _)| !name.contains('='));
@@ -171,6 +172,21 @@ fn assignments(text: &str, entries: &mut Vec<Entry>) {
             }
         }
     }
+}
+
+/// What `source` makes of a line that has only assignments.
+fn as_shell_reads(line: &str) -> Option<Vec<Entry>> {
+    let line = Some(line).filter(|line| !line.contains('`'))?;
+    let words = shlex::split(line.trim_end().trim_end_matches(';'))?;
+    let entry = |word: &String| {
+        let (name, value) = word.split_once('=')?;
+        Some((name.to_owned(), value.to_owned()))
+    };
+    words
+        .iter()
+        .filter(|word| *word != "export")
+        .map(entry)
+        .collect()
 }
 
 /// The value with its quotes, if `first` opens one that it or a later line closes.

@@ -88,6 +88,11 @@ fn a_value_is_secret_by_its_name_its_shape_or_its_place() {
         "SLACK_WEBHOOK_URL=https://hooks.example/services/T0/B0/«q7Zp3Lm9Xw2Rt8»",
         r#"CREDENTIALS='{"type":"service_account","client_secret":"«k3j4h5g6f7»"}'"#,
         "A=-----BEGIN PRIVATE KEY-----«k3j4h5g6f7»\\n-----END PRIVATE KEY-----\nB=b\nTOKEN=«k3j4h5g6f8»\nC=c",
+        "DB_PASSWORD_PROD=«Tiger#2031x»\nJWT_SECRET_PROD=«purple-monkey-washer»\nB_PASSWORD=«kqzvXwrtPlmn»",
+        "DBPASS=«Mn4Bv6Cx8Zl1»\nAUTH_SALT=«9d8f7g6h5j4k3l2m»\nC_PASSWORD='«p9$Xk{2${Lm7Qw»'",
+        "OTLP_HEADERS=x-api-key=«Qw3Er5Ty7Ui9»\nHEADERS=Authorization=Bearer «Qw3Er5Ty7Ui8»",
+        "APPLICATION_CREDENTIALS=shop-4f3a9c1b2d7e.json\nSESSION_COOKIE=session_id\nMAX_TOKEN=10000000",
+        "TLS_KEY=certs/server2024.pem\nSSH_KEY=id_ed25519\nUSE_CREDENTIALS=same-origin\nPASSWORD=MyPassword",
         "PORT=3000\nPASSWORD=short1\nDB_PASSWORD=postgres\nURL=postgres://postgres:postgres@db/app",
         "API_KEY=your-api-key-here\nSECRET=dev-secret-key\nTOKEN=<paste it in>\nPASS=password123",
         "TOKEN=${OTHER_TOKEN}\nSECRET=xxxxxxxxxxxx\nPRIVATE_KEY=./keys/server.pem",
@@ -96,6 +101,31 @@ fn a_value_is_secret_by_its_name_its_shape_or_its_place() {
     ] {
         expect_masked(".env", line);
     }
+}
+
+#[test]
+fn a_value_is_known_as_the_shell_reads_and_prints_it() {
+    let project = Project::with(
+        r#"export X_TOKEN=Aa1Bb2Cc3Dd4 Y_TOKEN=Ff6Gg7Hh8Ii9
+F_PASSWORD=Lk8Jh6Gf4Ds2;
+G_PASSWORD=Pq4\$Rs7Tu2Vw
+H_PASSWORD='Xk3$Lm9"Qp2!zz'
+I_PASSWORD="Hq7'Wd4Zr8Tc""#,
+    );
+    assert_eq!(project.mask(r#"Aa1Bb2Cc3Dd4 Ff6Gg7Hh8Ii9 Lk8Jh6Gf4Ds2 Pq4$Rs7Tu2Vw Xk3\$Lm9\"Qp2!zz Hq7'\''Wd4Zr8Tc"#),
+"[hidden:X_TOKEN] [hidden:Y_TOKEN] [hidden:F_PASSWORD] [hidden:G_PASSWORD] [hidden:H_PASSWORD] [hidden:I_PASSWORD]");
+}
+
+#[test]
+fn the_public_part_of_a_key_is_shown() {
+    let project = Project::with(format!(
+        "-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n{}\n-----END OPENSSH PRIVATE KEY-----\n",
+        BODY[0], BODY[1]
+    ));
+    let public = format!("ssh-rsa AAAA{} me", BODY[0]);
+    project.write(".env.pub", &public);
+    assert_eq!(project.mask(&public), public);
+    assert!(project.mask(BODY[1]).starts_with(MASK_START));
 }
 
 #[test]

@@ -7,7 +7,9 @@ use base64::engine::general_purpose::STANDARD;
 use execgate_policy::MASK_START;
 use percent_encoding::percent_decode_str;
 
-use super::names::{KNOWN, is_in, is_secret_name, is_surely_secret_name, is_token, parts_of};
+use super::names::{
+    KNOWN, is_in, is_scheme, is_secret_name, is_surely_secret_name, is_token, parts_of,
+};
 use super::redact::address::{secret_of_login, settings};
 use super::syntax::{self, UNNAMED};
 
@@ -24,7 +26,7 @@ pub fn secrets_in(name: &str, value: &str, is_listed: bool) -> Vec<String> {
     let found = match is_listed {
         _ if value.len() < MIN_LENGTH => Vec::new(),
         true => vec![value.to_owned()],
-        false => secret_parts(name, value),
+        false => secret_parts(without_stage(name), value),
     };
     // Bytes that were not UTF-8 cannot be told any more, so the text around them stands for them.
     let lines = found
@@ -39,6 +41,14 @@ pub fn secrets_in(name: &str, value: &str, is_listed: bool) -> Vec<String> {
         }
     }
     pieces
+}
+
+/// `DB_PASSWORD` for `DB_PASSWORD_PROD`.
+fn without_stage(name: &str) -> &str {
+    let split = name.rsplit_once(['_', '-', '.']);
+    split
+        .filter(|(_, last)| is_in(&KNOWN.stage_words, last))
+        .map_or(name, |(start, _)| start)
 }
 
 fn secret_parts(name: &str, value: &str) -> Vec<String> {
@@ -79,8 +89,14 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
     let has_digit = value.contains(|c: char| c.is_ascii_digit());
     let is_shaped = is_token(value) && !value.contains(' ') && (has_digit || is_random(value));
     let is_secret = is_sure || is_shaped || is_likely();
-    if !is_secret || is_plain(value) || is_public() {
+    if is_public() {
         return Vec::new();
+    }
+    if !is_secret || is_plain(value) {
+        return secret_settings(value)
+            .filter(|it| !is_plain(it))
+            .map(Into::into)
+            .collect();
     }
     // Docker and npm keep `user:password` in base64.
     let login = STANDARD
@@ -134,18 +150,7 @@ fn parts_of_address(name: &str, address: &str) -> Vec<String> {
         let user = address[..start].trim_end_matches(':').rsplit('/').next();
         parts.extend(user.filter(|user| is_token(user)));
     }
-    for setting in settings(address) {
-        let value = address[setting.end + 1..]
-            .split(['&', ';', ' '])
-            .next()
-            .unwrap_or_default();
-        let (name, value) = (
-            address[setting].trim(),
-            value.trim_matches(['\'', '"', '{', '}']),
-        );
-        let is_secret = is_surely_secret_name(name) || is_secret_name(name) && is_random(value);
-        parts.extend((is_secret || is_token(value)).then_some(value));
-    }
+    parts.extend(secret_settings(address));
     if parts.is_empty()
         && parts_of(name)
             .iter()
@@ -165,6 +170,19 @@ fn parts_of_address(name: &str, address: &str) -> Vec<String> {
         .collect()
 }
 
+/// The secrets among the values of `user=me;password=...`.
+fn secret_settings(text: &str) -> impl Iterator<Item = &str> {
+    settings(text).filter_map(|setting| {
+        let mut words = text[setting.end + 1..].split(['&', ';', ' ']);
+        let value = words
+            .find(|word| !is_scheme(word))?
+            .trim_matches(['\'', '"', '{', '}']);
+        let name = text[setting].trim();
+        let is_secret = is_surely_secret_name(name) || is_secret_name(name) && is_random(value);
+        (is_secret || is_token(value)).then_some(value)
+    })
+}
+
 /// Whether some run in it changes between digits and letters, or to capitals, as no words do.
 fn is_random(value: &str) -> bool {
     value
@@ -180,7 +198,7 @@ fn is_random(value: &str) -> bool {
         })
 }
 
-/// Whether it is a word, a placeholder, a path or a reference to another variable.
+/// Whether it is a word, a round number, a placeholder, a path or a reference to another variable.
 fn is_plain(value: &str) -> bool {
     let lower = value.to_lowercase();
     let words = lower
@@ -194,7 +212,9 @@ fn is_plain(value: &str) -> bool {
         .collect();
     let is_filler = |word: &str| word.len() >= 3 && word.bytes().all(|byte| byte == b'x');
     let is_placeholder = |word: &str| is_in(&KNOWN.placeholder_words, word) || is_filler(word);
-    let is_reference = value.contains("${")
+    let is_reference = value
+        .split_once("${")
+        .is_some_and(|(_, rest)| rest.contains('}'))
         || value.starts_with("$(")
         || value
             .strip_prefix('$')
@@ -202,12 +222,25 @@ fn is_plain(value: &str) -> bool {
         || value.starts_with('<') && value.ends_with('>')
         || value.starts_with("{{")
         || value.contains(MASK_START);
-    let is_word = value.len() <= MAX_WORD && value.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_in_one_case = value == value.to_uppercase()
+        || value.bytes().skip(1).all(|byte| !byte.is_ascii_uppercase());
+    let is_word = value.len() <= MAX_WORD
+        && value.bytes().all(|byte| byte.is_ascii_alphabetic())
+        && (is_in_one_case
+            || parts_of(value)
+                .iter()
+                .all(|part| is_in(&KNOWN.plain_words, part)));
+    let is_file = lower
+        .rsplit_once('.')
+        .is_some_and(|(_, ending)| is_in(&KNOWN.file_endings, ending));
+    let is_round = value.ends_with("0000") && value.bytes().all(|byte| byte.is_ascii_digit());
     let may_be_base64 = value.bytes().all(is_base64) && value != lower;
     let is_path = ["/", "./", "../", "~/"]
         .iter()
         .any(|start| value.starts_with(start));
     is_reference
+        || is_file
+        || is_round
         || value.bytes().all(|byte| value.as_bytes()[0] == byte)
         || is_path && Path::new(value).exists()
         || !is_random(value)

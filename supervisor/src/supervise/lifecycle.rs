@@ -13,6 +13,7 @@ use super::leftovers::Leftovers;
 use super::plan::Io;
 use super::supervisor::Supervisor;
 use super::terminal::Terminal;
+use crate::secrets::Secrets;
 use crate::store::jobs::{self, JobStatus, JobWriter};
 
 /// What exits this soon after the main process, such as the reader of a `>(...)`, is part of the
@@ -247,6 +248,7 @@ impl Supervisor {
         if milestone == Milestone::Leftovers && self.job.is_none() {
             // The caller's process group and terminal are about to go.
             setsid().or_log("leaving the caller's session");
+            Secrets::current().mask_texts([&mut self.record.command]);
             JobWriter::create(&self.state_dir, &mut self.record)
                 .map(|job| self.job = Some(job))
                 .or_log("making a job of what was left running");

@@ -127,3 +127,20 @@ fn the_shim_masks_where_no_job_can_be_kept() {
     let shim = s.command("execgate-bash").args(["-c", "cat .env"]);
     expect_masked(shim.env("EXECGATE_STATE_DIR", state).output()).expect_code(0);
 }
+
+#[test]
+fn a_key_stays_known_after_its_file_was_moved_replaced_or_deleted() {
+    for first in [
+        "mv .env aside",
+        "cp .env aside; rm .env",
+        "cp .env aside; echo PORT=1 > .env",
+    ] {
+        let s = planted();
+        s.exec(first).output().expect_code(0);
+        expect_masked(s.exec("cat aside").output());
+        s.exec("mv aside further").output().expect_code(0);
+        expect_masked(s.exec("cat further").output());
+        let write_back = format!("echo 'API_KEY={MASK}' > .env");
+        s.exec(&write_back).output().expect_code(126);
+    }
+}

@@ -4,7 +4,7 @@ use execgate_tests::everywhere;
 
 use super::{EXPLANATION, KEY, MASK, PRELUDE, agent, bare_agent, expect_masked, plant, planted};
 
-const WAYS: [&str; 7] = [
+const WAYS: [&str; 8] = [
     "print(start('cat .env; exit 1').communicate()[0])",
     "print(sp.run('cat .env >&2', shell=True, capture_output=True, text=True).stderr)",
     "print(sp.run(['timeout', '600', 'bash', '-c', 'cat .env'], capture_output=True, text=True).stdout)",
@@ -12,6 +12,7 @@ const WAYS: [&str; 7] = [
     "print(sp.run(['bash'], input='cat .env', capture_output=True, text=True).stdout)",
     "print(read(in_terminal('bash', '-c', 'cat .env; cat .env > /dev/tty')[1]))",
     "m = in_terminal('bash', '--norc')[1]; os.write(m, b'cat .env; exit\\n'); print(read(m))",
+    "open('../out', 'w').write('cat .env'); print(sp.run(['bash', '../out'], capture_output=True, text=True).stdout)",
 ];
 
 #[test]

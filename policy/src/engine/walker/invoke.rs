@@ -39,7 +39,7 @@ impl Walker<'_> {
     ) -> Walked<Output> {
         let since = self.clock;
         let mut contents = Vec::new();
-        let of_words = output_route::of_words(words, self.enclosure.output);
+        let of_words = output_route::of_words(words, self.enclosure.output, self.judge.context);
         for word in words {
             contents.push(self.substitutions(&word.parts, outer, of_words)?);
         }

@@ -1,6 +1,8 @@
 //! Where the text sends each command's stdout, for `shows_output` in a rule.
 
 use super::walk::{Walked, Walker};
+use crate::engine::masks;
+use crate::model::Context;
 use crate::programs::invocation::OutputRoute;
 use crate::programs::relays;
 use crate::syntax::ast::{Command, Part, Word};
@@ -59,14 +61,15 @@ pub(super) fn of_stages(stages: &[Command], outer: OutputRoute) -> Vec<OutputRou
 }
 
 /// The route of the substitutions among the words of a command whose own output takes `own`.
-pub(super) fn of_words(words: &[Word], own: OutputRoute) -> OutputRoute {
+pub(super) fn of_words(words: &[Word], own: OutputRoute, context: &Context) -> OutputRoute {
     let mut parts = words.iter().flat_map(|word| &word.parts);
-    let is_echoed = own != OutputRoute::Captured
-        && parts.any(|part| matches!(part, Part::Expansion(_)))
-        && relays::prints_words(written(words));
-    match is_echoed {
-        true => OutputRoute::Echoed,
-        false => OutputRoute::Captured,
+    match own {
+        _ if !parts.any(|part| matches!(part, Part::Expansion(_))) => OutputRoute::Captured,
+        OutputRoute::Inherited | OutputRoute::Echoed if relays::prints_words(written(words)) => {
+            OutputRoute::Echoed
+        }
+        _ if masks::takes_remarks(words, context) => OutputRoute::Remark,
+        _ => OutputRoute::Captured,
     }
 }
 

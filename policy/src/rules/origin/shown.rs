@@ -10,8 +10,10 @@ use crate::programs::invocation::{Invocation, OutputRoute};
 use crate::programs::{catalogue, harness};
 
 pub(crate) fn shows_output(invocation: &Invocation) -> bool {
-    invocation.output != OutputRoute::Captured
-        && (invocation.context.host.output_origin()).is_some_and(|line| is_read_by_agent(&line))
+    matches!(
+        invocation.output,
+        OutputRoute::Inherited | OutputRoute::Echoed
+    ) && (invocation.context.host.output_origin()).is_some_and(|line| is_read_by_agent(&line))
 }
 
 fn is_read_by_agent(line: &[Process]) -> bool {

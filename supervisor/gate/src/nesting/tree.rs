@@ -358,13 +358,16 @@ impl Tree {
             .call
             .as_ref()
             .filter(|_| start.is_image && !start.is_agent);
-        let Some(call) =
-            call.filter(|call| matches!(call.input, ShellInput::Command(_) | ShellInput::Stdin))
-        else {
+        let Some(call) = call.filter(|call| {
+            matches!(
+                call.input,
+                ShellInput::Command(_) | ShellInput::Stdin | ShellInput::File(_)
+            )
+        }) else {
             return Detour::default();
         };
         Detour {
-            may_detach: call.input != ShellInput::Stdin
+            may_detach: matches!(call.input, ShellInput::Command(_))
                 && !call.interactive
                 && self.detaches_commands()
                 && self.may_detach(start.pid)

@@ -7,13 +7,15 @@ use std::io;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::sync::{Arc, OnceLock};
 
+use execgate_gate::sys::trace::Harmless;
 use execgate_undo::capture::{Ended, Footprint, Recorder, Target};
-use execgate_undo::model::Actor;
+use execgate_undo::model::{Actor, Role};
 
 use super::actors::{HARNESS, OriginId};
 use super::wakeups::Bell;
 use super::{OpenStep, TreeSteps};
 use crate::outermost::changes::Changed;
+use crate::secrets::Secrets;
 
 #[derive(Default)]
 pub struct Seals {
@@ -46,7 +48,26 @@ struct Waiter {
 }
 
 fn seal(recorder: Recorder, owner: Owner) -> Ended {
-    let mut ended = recorder.end_and_tidy();
+    let workspace = recorder.header.workspace.clone();
+    let mut ended = recorder.end_and_tidy(&|changes, store| {
+        let files = changes
+            .iter()
+            .filter(|change| change.role == Role::Ordinary)
+            .filter_map(|change| {
+                let stored = change
+                    .before
+                    .as_ref()
+                    .filter(|old| old.status.is_file())?
+                    .stored_as();
+                let now = move || {
+                    stored.map_or_else(|| change.left_at().to_owned(), |name| store.join(name))
+                };
+                (stored.is_some() || change.is_move).then_some((&*change.path, now))
+            });
+        Secrets::current()
+            .note_displaced(workspace.as_ref(), files)
+            .or_log("noting where secret files went");
+    });
     ended.lock.take_if(|_| !owner.stays_live);
     ended
 }

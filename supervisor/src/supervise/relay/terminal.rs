@@ -21,6 +21,8 @@ use crate::supervise::capture::write_waiting;
 
 /// What a terminal's input queue holds.
 const QUEUE_BYTES: usize = 4096;
+/// Only the processes whose terminal it is are told when the agent resizes it.
+const SIZE_LOOK_MILLISECONDS: u16 = 100;
 
 /// Gives the agent's terminal its mode back when it is dropped.
 pub struct InnerTerminal {
@@ -103,24 +105,30 @@ impl Typing {
 
     /// Passes input and the window's size on, until the other end of `link` closes.
     pub fn run(mut self, link: &File) {
-        let mut typed = [0; QUEUE_BYTES];
+        let (mut typed, mut last_size) = ([0; QUEUE_BYTES], None);
         loop {
             let mut ready = [
                 PollFd::new(self.outer.as_fd(), PollFlags::POLLIN),
                 PollFd::new(link.as_fd(), PollFlags::empty()),
             ];
-            poll(&mut ready, PollTimeout::NONE).or_log("waiting for input");
+            poll(&mut ready, SIZE_LOOK_MILLISECONDS).or_log("waiting for input");
             if ready[1].any() == Some(true) {
                 return;
+            }
+            let has_input = ready[0].any() != Some(false);
+            if let Ok(size) = tcgetwinsize(&self.outer)
+                && last_size.replace((size.ws_row, size.ws_col)) != Some((size.ws_row, size.ws_col))
+            {
+                tcsetwinsize(&self.master, size).or_log("passing the window's size on");
+            }
+            if !has_input {
+                continue;
             }
             match self.outer.read(&mut typed) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 // The agent has hung up. Closing the master does the same to the shell.
                 Ok(0) | Err(_) => std::process::exit(0),
                 Ok(length) => {
-                    let size = tcgetwinsize(&self.outer);
-                    (size.and_then(|size| tcsetwinsize(&self.master, size)))
-                        .or_log("passing the window's size on");
                     write_waiting(&mut self.master, &typed[..length]).or_log("passing input on");
                 }
             }

@@ -65,7 +65,7 @@ pub fn apply(
     let ended = editor
         .recorder
         .take()
-        .map(|recorder| recorder.end_with(refs, took_back));
+        .map(|recorder| recorder.end_with(refs, took_back, &|_, _| {}));
     // Only now, so that an undo that breaks off still finds them.
     for (step, file) in editor.linked_back.iter().filter(|_| failed.is_empty()) {
         let done = log

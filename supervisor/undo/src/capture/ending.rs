@@ -16,6 +16,9 @@ use crate::model::{
 /// With more copies than this, one sync of the whole file system is quicker than one of each.
 const MAX_SINGLE_SYNCS: usize = 16;
 
+/// Is shown a step's changes, and its folder in the store.
+pub type Onlooker<'a> = &'a dyn Fn(&[Change], &Path);
+
 /// What there is to tell of a step that has ended.
 #[derive(Default)]
 pub struct Ended {
@@ -63,13 +66,13 @@ impl Recorder {
 
     /// Ends the step. One that changed nothing leaves nothing.
     pub fn end(self) -> Ended {
-        self.end_with(Vec::new(), None)
+        self.end_with(Vec::new(), None, &|_, _| {})
     }
 
     /// Ends the step and applies the budget, which on a full disk can take from this step too.
-    pub fn end_and_tidy(self) -> Ended {
+    pub fn end_and_tidy(self, look: Onlooker) -> Ended {
         let (store, budget, id) = (self.store.clone(), self.budget, self.id());
-        let ended = self.end();
+        let ended = self.end_with(Vec::new(), None, look);
         let has_dropped = ended.lock.is_some() && store.tidy(&budget);
         let Some(step) = id.filter(|_| has_dropped).and_then(|id| store.step(id)) else {
             return ended;
@@ -91,6 +94,7 @@ impl Recorder {
         mut self,
         refs: Vec<RefChange>,
         took_back: Option<Vec<(StepId, Vec<u32>)>>,
+        look: Onlooker,
     ) -> Ended {
         self.finish_copies();
         let at = self.step.as_ref().map_or(0, |(step, _)| step.clock.now());
@@ -118,6 +122,7 @@ impl Recorder {
             self.check_append(change, &mut walker);
         }
 
+        look(&outcome.changes, &folder);
         let mut ended = Ended::of(&outcome);
         let is_empty = outcome.items().is_empty()
             && outcome.gaps.is_empty()

@@ -1,0 +1,76 @@
+//! Where the old content of secret files has gone: to another name, or into the store of undo.
+//!
+//! Each command has a process of its own, and no value is stored. Without this list, a key would be
+//! unknown to the next command after `mv .env aside` or `git stash`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Secrets, Shared, files, saved};
+
+/// Each start reads them all.
+const MAX_FILES: usize = 32;
+const FOLDER: &str = "displaced-secrets";
+
+#[derive(Deserialize, Serialize)]
+pub struct Displaced {
+    workspace: PathBuf,
+    /// Its name as a secret file, which tells its syntax.
+    pub was: PathBuf,
+    pub now: PathBuf,
+}
+
+fn read(list: &Path) -> Vec<Displaced> {
+    let text = files::read(list).unwrap_or_default();
+    serde_json::from_slice(&text).unwrap_or_default()
+}
+
+pub fn of_workspace(shared: &Shared) -> Vec<Displaced> {
+    let Some(workspace) = &shared.scope.workspace else {
+        return Vec::new();
+    };
+    let list = saved::file(shared, FOLDER, workspace);
+    let mut all = list.map(|list| read(&list)).unwrap_or_default();
+    all.retain(|one| one.workspace == *workspace);
+    all
+}
+
+impl Secrets {
+    /// Takes in a step's files, each with its old name and where its old content is now.
+    pub fn note_displaced<'a>(
+        &self,
+        workspace: &Path,
+        files: impl Iterator<Item = (&'a Path, impl FnOnce() -> PathBuf)>,
+    ) -> io::Result<()> {
+        let Some(list) = saved::file(&self.0, FOLDER, workspace).filter(|_| self.is_on()) else {
+            return Ok(());
+        };
+        let mut all = read(&list);
+        let mut new = Vec::new();
+        for (path, now) in files {
+            let is_it = |one: &&Displaced| one.now.as_os_str() == path.as_os_str();
+            let was = match all.iter().find(is_it) {
+                Some(earlier) => earlier.was.clone(),
+                None if self.is_secret_file(path) => path.to_owned(),
+                None => continue,
+            };
+            let (workspace, now) = (workspace.to_owned(), now());
+            let is_text = [&workspace, &was, &now]
+                .iter()
+                .all(|it| it.to_str().is_some());
+            new.extend(is_text.then_some(Displaced {
+                workspace,
+                was,
+                now,
+            }));
+        }
+        if new.is_empty() {
+            return Ok(());
+        }
+        all.append(&mut new);
+        all.retain(|one| one.now.is_file());
+        saved::write(&list, &all[all.len().saturating_sub(MAX_FILES)..])
+    }
+}

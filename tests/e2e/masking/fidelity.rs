@@ -89,13 +89,15 @@ pid, m = in_terminal('bash', '-c', 'read -sp Password: a < /dev/tty; echo; read 
 read(m, 'Password:'); os.write(m, b'one\\r'); seen = read(m, 'Name:')
 fcntl.ioctl(m, termios.TIOCSWINSZ, struct.pack('4H', 33, 99, 0, 0)); os.write(m, b'twx\\x7fo\\r')
 print('one' in seen, read(m).splitlines()[1:], status(pid))
+pid, m = in_terminal('bash', '-c', 'trap \"stty size; exit\" WINCH; echo up; while sleep .01; do :; done'); read(m, 'up\\r\\n')
+fcntl.ioctl(m, termios.TIOCSWINSZ, struct.pack('4H', 44, 88, 0, 0)); print(read(m).strip())
 pid, m = in_terminal('bash', '-c', 'echo up; read'); read(m, 'up'); os.write(m, b'\\x03'); print(status(pid))
 pid, m = in_terminal('bash', '-c', 'echo up; exec sleep 600'); read(m, 'up\\r\\n'); os.close(m); print(status(pid))
 m, slave = pty.openpty(); os.write(m, b'early\\n\\x04'); read(m, 'early\\r\\n')
 p = start('cat', stdin=slave, stdout=slave, stderr=slave); os.close(slave); print(repr(read(m)), p.wait())";
     expect_as_bare(
         code,
-        "False ['one two', '33 99'] 0\n-2\n-1\n'early\\r\\n' 0\n",
+        "False ['one two', '33 99'] 0\n44 88\n-2\n-1\n'early\\r\\n' 0\n",
     );
 }
 

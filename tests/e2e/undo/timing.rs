@@ -73,3 +73,19 @@ fn a_damaged_tally_is_counted_anew() {
     undo(s, &[]).expect_code(0);
     expect_as(&before, s);
 }
+
+#[test]
+fn the_next_command_does_not_get_into_a_step_that_is_being_sealed() {
+    // Nothing here waits for the seal, as the shim would. `z` is open to the end, and read last.
+    let agent = "sh -c 'exec 3>> z; touch $(seq -f a/%g 3000); echo one >&3'
+        sh -c 'echo two > z; rm a/3000'";
+    each_backend(|s| {
+        let before = prepare(s, "mkdir a");
+        s.run(["sh", "-c", agent]).output().expect_code(0);
+        undo(s, &[]).expect_code(0);
+        assert_eq!(s.read("z"), "one\n");
+        assert!(s.path("a/3000").exists());
+        undo(s, &[]).expect_code(0);
+        expect_as(&before, s);
+    });
+}

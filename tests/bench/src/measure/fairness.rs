@@ -1,6 +1,7 @@
 //! Whether one caller, or one large input, can cost everyone.
 
 use std::fmt::Write;
+use std::fs::File;
 use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -33,7 +34,7 @@ impl Bench<'_> {
             }
             let during = format!("while {bytes} bytes of brace expansions are judged");
             row(
-                "The longest exec of another caller",
+                "The longest turn of another caller",
                 "execgate",
                 &during,
                 worst,
@@ -112,7 +113,8 @@ fn name(number: usize) -> String {
     "tool".chars().chain(letters).collect()
 }
 
-/// Prints the milliseconds of the slowest exec that it makes while a shell runs each of `texts`.
+/// Prints the milliseconds of its slowest turn while a shell runs each of `texts`. A turn is an exec
+/// and the opening of a log, which stays open as a server's does.
 pub fn print_stall(texts: Vec<String>) -> Result<()> {
     let shells = thread::spawn(move || {
         texts.iter().try_for_each(|text| {
@@ -124,6 +126,10 @@ pub fn print_stall(texts: Vec<String>) -> Result<()> {
     let mut longest = Duration::ZERO;
     while !shells.is_finished() {
         let start = Instant::now();
+        let _log = File::options()
+            .append(true)
+            .create(true)
+            .open("stall.log")?;
         ensure!(
             Command::new("/bin/true").status()?.success(),
             "an exec failed"

@@ -8,6 +8,7 @@ mod going_back;
 mod growth;
 mod jobs;
 mod keeping;
+mod large_step;
 mod race;
 mod reads;
 mod real_work;
@@ -96,6 +97,7 @@ enum Row {
     Undo,
     History,
     GoingBack,
+    LargeStep,
     Snapshot,
     Report,
     Jobs,
@@ -159,6 +161,7 @@ pub fn main(args: &Args) -> Result<()> {
             Row::Undo => bench.undo(),
             Row::History => bench.history(),
             Row::GoingBack => bench.going_back(),
+            Row::LargeStep => bench.large_step(),
             Row::Snapshot => bench.snapshot(),
             Row::Report => bench.task_report(),
             Row::Jobs => bench.jobs(),

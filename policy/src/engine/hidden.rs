@@ -13,7 +13,7 @@ use crate::rules::ancestry::Ancestry;
 use crate::rules::callee::script_index;
 use crate::rules::files;
 use crate::rules::layer::Layer;
-use crate::rules::path_globs::PathGlobs;
+use crate::rules::path_globs::{self, PathGlobs};
 use crate::rules::reason::Reason;
 use crate::rules::trial::Trial;
 use crate::rules::truth::Truth;
@@ -27,7 +27,7 @@ const IN_FOLDER: &str = "This folder holds a file that the policy hides, and not
 pub struct HiddenFiles {
     /// By layer and entry.
     globs: Vec<Vec<PathGlobs>>,
-    /// The hidden files that a short search has found.
+    /// The hidden files that the search has found.
     pub found: Vec<PathBuf>,
     /// Whether those are all.
     pub is_complete: bool,
@@ -39,11 +39,14 @@ impl HiddenFiles {
     /// Each entry's rule is this, a colon and the entry.
     pub const RULE: &str = ids::HIDE;
 
-    pub(crate) fn new(layers: &[Layer], context: &Context) -> Self {
+    /// A search of so many entries is quick enough to be waited for.
+    pub const SHORT_SEARCH: usize = path_globs::SHORT_SEARCH;
+
+    pub(crate) fn new(layers: &[Layer], most: usize, context: &Context) -> Self {
         let (mut found, mut is_complete, mut has_folder) = (Vec::new(), true, false);
         let of_layer = |layer: &Layer| {
             Vec::from_iter(layer.hidden.entries.iter().map(|(place, _)| {
-                let searched = PathGlobs::through_links(place, context);
+                let searched = PathGlobs::through_links(place, most, context);
                 found.extend(searched.files);
                 is_complete &= searched.is_complete;
                 has_folder |= searched.has_folder;

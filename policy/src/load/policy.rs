@@ -222,9 +222,9 @@ impl Policy {
         (self.layers.iter()).any(|it| !it.hidden.forbidding(&file, context).is_empty())
     }
 
-    /// Looks for the files that it hides.
-    pub fn hidden_files(&self, context: &Context) -> HiddenFiles {
-        HiddenFiles::new(&self.layers, context)
+    /// Looks for the files that it hides, among at most `most` entries for each glob.
+    pub fn hidden_files(&self, most: usize, context: &Context) -> HiddenFiles {
+        HiddenFiles::new(&self.layers, most, context)
     }
 
     /// Decides on a process's way to a file's content. `hidden` is from [`Self::hidden_files`].

@@ -9,7 +9,7 @@ use super::places::NamedPlace;
 use crate::model::{Context, Entry, Host, bytes, glob, paths};
 
 /// How many entries are looked at to find the symlinks that one glob matches.
-const MAX_SEARCHED_FOR_LINKS: usize = 2048;
+pub const SHORT_SEARCH: usize = 2048;
 
 /// Path globs as a policy writes them: with `~`, from the workspace, and with `*` and `**`.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +22,7 @@ pub(super) struct AnchoredGlob {
     pub wild: Vec<String>,
 }
 
-/// Globs, with what a short search has found that they match.
+/// Globs, with what a search has found that they match.
 pub(crate) struct SearchedGlobs {
     pub globs: PathGlobs,
     /// The regular files.
@@ -44,13 +44,17 @@ impl PathGlobs {
         )
     }
 
-    /// The files of `place`, and those that its symlinks lead to.
-    pub(crate) fn through_links(place: &NamedPlace, context: &Context) -> SearchedGlobs {
+    /// The files of `place`, and those that its symlinks lead to. Each glob looks at `most` entries.
+    pub(crate) fn through_links(
+        place: &NamedPlace,
+        most: usize,
+        context: &Context,
+    ) -> SearchedGlobs {
         let (mut files, mut is_complete, mut has_folder) = (Vec::new(), true, false);
         let mut links_in = |glob: &AnchoredGlob| {
             let mut entries = glob.entries_from(&glob.start, context.host);
             let mut targets = Vec::new();
-            for (path, entry) in entries.by_ref().take(MAX_SEARCHED_FOR_LINKS) {
+            for (path, entry) in entries.by_ref().take(most) {
                 match entry {
                     Entry::Symlink(_) if glob.covers(&path) => {
                         targets.push(paths::real(context.host, &path));

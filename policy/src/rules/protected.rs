@@ -98,7 +98,9 @@ impl ProtectedPaths {
             workspace: context.workspace.to_owned(),
             home: context.home.map(Path::to_owned),
             globs: places
-                .map(|place| PathGlobs::through_links(place, context).globs)
+                .map(|place| {
+                    PathGlobs::through_links(place, super::path_globs::SHORT_SEARCH, context).globs
+                })
                 .collect(),
             at: Instant::now(),
         });

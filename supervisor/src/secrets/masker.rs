@@ -79,6 +79,11 @@ impl Masker {
         self.settle(Moment::Paused, out);
     }
 
+    /// Gives back the memory that a flood has taken.
+    pub fn shrink(&mut self) {
+        self.text.shrink_to_fit();
+    }
+
     /// The stream has ended.
     pub fn finish(&mut self, out: &mut Vec<u8>) {
         self.settle(Moment::Ended, out);

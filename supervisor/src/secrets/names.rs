@@ -64,26 +64,29 @@ pub fn is_in(list: &[String], word: &str) -> bool {
 
 /// Whether the value that goes with `name` is a secret.
 pub fn is_secret_name(name: &str) -> bool {
+    secret_parts_of(name).is_some()
+}
+
+/// The words of a secret's name. None for any other.
+fn secret_parts_of(name: &str) -> Option<Vec<String>> {
     if name.len() > MAX_NAME || is_in(&KNOWN.harmless_names, name) {
-        return false;
+        return None;
     }
     let parts = parts_of(name);
-    let Some(last) = parts.last() else {
-        return false;
-    };
-    !is_in(&KNOWN.harmless_last_words, last)
-        && (is_in(&KNOWN.last_words, last) || parts.iter().any(|part| ends_in_secret_word(part)))
+    let last = parts.last()?;
+    let is_secret = !is_in(&KNOWN.harmless_last_words, last)
+        && (is_in(&KNOWN.last_words, last)
+            || parts.iter().rev().any(|part| ends_in_secret_word(part)));
+    is_secret.then_some(parts)
 }
 
 /// Whether `name` leaves no doubt, as `DB_PASSWORD` does, and `CACHE_KEY` or `TOKEN_MODEL` do not.
 pub fn is_surely_secret_name(name: &str) -> bool {
-    let parts = parts_of(name);
-    let is_sure = |last: &String| is_in(&KNOWN.sure_last_words, last);
-    is_secret_name(name)
-        && !parts
-            .last()
-            .is_some_and(|last| is_in(&KNOWN.unsure_last_words, last))
-        && (ends_in_secret_word(&parts.concat()) || parts.last().is_some_and(is_sure))
+    secret_parts_of(name).is_some_and(|parts| {
+        let ends_in = |words| parts.last().is_some_and(|last| is_in(words, last));
+        !ends_in(&KNOWN.unsure_last_words)
+            && (ends_in_secret_word(&parts.concat()) || ends_in(&KNOWN.sure_last_words))
+    })
 }
 
 fn ends_in_secret_word(text: &str) -> bool {

@@ -101,6 +101,7 @@ impl Search {
             stride: window - GROUP + 1,
             filter: vec![0; PLACES],
             chains: vec![u32::MAX; PLACES],
+            groups: Vec::with_capacity(2 * window * spellings.len()),
             ..Self::default()
         };
         for (number, spelling) in spellings.iter().enumerate() {

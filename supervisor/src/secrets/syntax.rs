@@ -176,7 +176,8 @@ fn assignments(text: &str, entries: &mut Vec<Entry>) {
 
 /// What `source` makes of a line that has only assignments.
 fn as_shell_reads(line: &str) -> Option<Vec<Entry>> {
-    let line = Some(line).filter(|line| !line.contains('`'))?;
+    let reads_otherwise = line.contains(['\\', ';', ' ']) && !line.contains('`');
+    reads_otherwise.then_some(())?;
     let words = shlex::split(line.trim_end().trim_end_matches(';'))?;
     let entry = |word: &String| {
         let (name, value) = word.split_once('=')?;

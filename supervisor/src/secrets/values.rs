@@ -62,9 +62,9 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
     if value.contains("PRIVATE KEY") {
         return key_lines(value);
     }
+    let has_sure_name = is_surely_secret_name(name);
     let is_address = value.contains("://") && !value.contains(' ')
-        || !is_surely_secret_name(name)
-            && (value.contains("@tcp(") || settings(value).nth(1).is_some());
+        || !has_sure_name && (value.contains("@tcp(") || settings(value).nth(1).is_some());
     if is_address {
         return parts_of_address(name, value);
     }
@@ -72,9 +72,7 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
         .strip_prefix("Bearer ")
         .or(value.strip_prefix("Basic "))
         .unwrap_or(value);
-    let is_sure = name.ends_with(UNNAMED)
-        || is_in(&KNOWN.credential_fields, name)
-        || is_surely_secret_name(name);
+    let is_sure = name.ends_with(UNNAMED) || is_in(&KNOWN.credential_fields, name) || has_sure_name;
     let is_likely = || {
         let is_varied =
             value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
@@ -89,14 +87,14 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
     let has_digit = value.contains(|c: char| c.is_ascii_digit());
     let is_shaped = is_token(value) && !value.contains(' ') && (has_digit || is_random(value));
     let is_secret = is_sure || is_shaped || is_likely();
-    if is_public() {
-        return Vec::new();
-    }
     if !is_secret || is_plain(value) {
         return secret_settings(value)
-            .filter(|it| !is_plain(it))
+            .filter(|it| !is_plain(it) && !is_public())
             .map(Into::into)
             .collect();
+    }
+    if is_public() {
+        return Vec::new();
     }
     // Docker and npm keep `user:password` in base64.
     let login = STANDARD
@@ -200,6 +198,33 @@ fn is_random(value: &str) -> bool {
 
 /// Whether it is a word, a round number, a placeholder, a path or a reference to another variable.
 fn is_plain(value: &str) -> bool {
+    let is_reference = value.split_once('$').is_some_and(|(before, rest)| {
+        let is_name = rest.bytes().all(|b| b.is_ascii_uppercase() || b == b'_');
+        rest.starts_with('{') && rest.contains('}')
+            || before.is_empty() && (is_name || rest.starts_with('('))
+    }) || value.starts_with('<') && value.ends_with('>')
+        || value.starts_with("{{")
+        || value.contains('[') && value.contains(MASK_START);
+    let is_file = value
+        .rsplit_once('.')
+        .is_some_and(|(_, ending)| is_in(&KNOWN.file_endings, ending));
+    let is_round = value.ends_with("0000") && value.bytes().all(|byte| byte.is_ascii_digit());
+    is_reference
+        || is_file
+        || is_round
+        || value.bytes().all(|byte| value.as_bytes()[0] == byte)
+        || is_path(value) && Path::new(value).exists()
+        || !is_random(value) && is_prose(value)
+}
+
+fn is_path(value: &str) -> bool {
+    ["/", "./", "../", "~/"]
+        .iter()
+        .any(|start| value.starts_with(start))
+}
+
+/// Whether it is made of words that no one would take for a password.
+fn is_prose(value: &str) -> bool {
     let lower = value.to_lowercase();
     let words = lower
         .as_bytes()
@@ -212,16 +237,6 @@ fn is_plain(value: &str) -> bool {
         .collect();
     let is_filler = |word: &str| word.len() >= 3 && word.bytes().all(|byte| byte == b'x');
     let is_placeholder = |word: &str| is_in(&KNOWN.placeholder_words, word) || is_filler(word);
-    let is_reference = value
-        .split_once("${")
-        .is_some_and(|(_, rest)| rest.contains('}'))
-        || value.starts_with("$(")
-        || value
-            .strip_prefix('$')
-            .is_some_and(|name| name.bytes().all(|b| b.is_ascii_uppercase() || b == b'_'))
-        || value.starts_with('<') && value.ends_with('>')
-        || value.starts_with("{{")
-        || value.contains(MASK_START);
     let is_in_one_case = value == value.to_uppercase()
         || value.bytes().skip(1).all(|byte| !byte.is_ascii_uppercase());
     let is_word = value.len() <= MAX_WORD
@@ -230,22 +245,9 @@ fn is_plain(value: &str) -> bool {
             || parts_of(value)
                 .iter()
                 .all(|part| is_in(&KNOWN.plain_words, part)));
-    let is_file = lower
-        .rsplit_once('.')
-        .is_some_and(|(_, ending)| is_in(&KNOWN.file_endings, ending));
-    let is_round = value.ends_with("0000") && value.bytes().all(|byte| byte.is_ascii_digit());
     let may_be_base64 = value.bytes().all(is_base64) && value != lower;
-    let is_path = ["/", "./", "../", "~/"]
-        .iter()
-        .any(|start| value.starts_with(start));
-    is_reference
-        || is_file
-        || is_round
-        || value.bytes().all(|byte| value.as_bytes()[0] == byte)
-        || is_path && Path::new(value).exists()
-        || !is_random(value)
-            && (is_word
-                || is_path && !may_be_base64
-                || words.iter().any(|word| is_placeholder(word))
-                || words.iter().all(|word| is_in(&KNOWN.plain_words, word)))
+    is_word
+        || is_path(value) && !may_be_base64
+        || words.iter().any(|word| is_placeholder(word))
+        || words.iter().all(|word| is_in(&KNOWN.plain_words, word))
 }

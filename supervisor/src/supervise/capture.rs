@@ -9,6 +9,7 @@ use std::thread;
 use std::time::Instant;
 
 use execgate_gate::sys::channel::{PollChannel, PollSender};
+use execgate_gate::sys::release_free_memory;
 use execgate_gate::sys::trace::Harmless;
 use execgate_policy::JobSettings;
 use memchr::{memmem, memrchr};
@@ -32,6 +33,7 @@ const BYTES_AFTER_FAILURE: usize = 64 << 10;
 
 /// After this long with no more output, what could be the start of a secret is looked at again.
 const PAUSE_MILLIS: u8 = 10;
+const QUIET_MILLIS: u8 = 50;
 
 /// Asks the thread to pass on everything that has been written so far. With logs it then stops relaying.
 struct Flush {
@@ -183,7 +185,16 @@ impl Pump {
     fn run(mut self, requests: &PollChannel<Flush>, notes: &PollSender<CaptureNote>) {
         let (mut buffer, mut shown) = (vec![0; CHUNK], Vec::new());
         loop {
-            let has_end = self.wait(requests);
+            let limit = (shown.capacity() > CHUNK).then_some(QUIET_MILLIS);
+            let Some(has_end) = self.wait(requests, limit) else {
+                // A flood is over, and a server may now be quiet for days.
+                shown = Vec::new();
+                self.channels
+                    .iter_mut()
+                    .for_each(|channel| channel.masker.shrink());
+                release_free_memory();
+                continue;
+            };
             let (flushes, was_whole) = (requests.take_all(), self.log_error().is_none());
             // The streams of a command that exits end together, and the explanation follows them all.
             let drains = has_end || !flushes.is_empty();
@@ -234,8 +245,8 @@ impl Pump {
         }
     }
 
-    /// Returns whether a stream's writers have gone.
-    fn wait(&self, requests: &PollChannel<Flush>) -> bool {
+    /// Returns whether a stream's writers have gone, or None if nothing was due within `limit`.
+    fn wait(&self, requests: &PollChannel<Flush>, limit: Option<u8>) -> Option<bool> {
         let sources = self
             .channels
             .iter()
@@ -246,12 +257,13 @@ impl Pump {
             .channels
             .iter()
             .any(|channel| channel.masker.wants_pause());
-        poll(&mut watched, is_holding.then_some(PAUSE_MILLIS)).or_log("waiting for output");
+        let ready = poll(&mut watched, is_holding.then_some(PAUSE_MILLIS).or(limit));
+        ready.or_log("waiting for output");
         let has_ended = |fd: &PollFd| {
             fd.revents()
                 .is_some_and(|it| it.contains(PollFlags::POLLHUP))
         };
-        watched.iter().any(has_ended)
+        (is_holding || ready != Ok(0)).then(|| watched.iter().any(has_ended))
     }
 
     fn log_error(&self) -> Option<String> {

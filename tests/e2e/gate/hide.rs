@@ -256,3 +256,18 @@ fn a_plain_hook_keeps_file_tools_away() {
         );
     }
 }
+
+#[test]
+fn a_long_search_of_a_large_workspace_opens_no_way() {
+    let s = Scratch::new();
+    let tree = "mkdir -p many z/a/b/c; touch many/{1..3000}";
+    s.bash(tree).output().expect_code(0);
+    for hiding in [
+        "echo made-up-4f9a1c > z/a/b/c/.env",
+        "rm z/a/b/c/.env; mkdir z/a/b/c/.env; echo made-up-4f9a1c > z/a/b/c/.env/plain",
+    ] {
+        s.bash(hiding).output().expect_code(0);
+        let search = "grep -r made-up many many many many z";
+        expect_hidden(&s, POLICY, "hide:**/.env", &[search]);
+    }
+}

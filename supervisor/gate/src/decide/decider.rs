@@ -129,8 +129,8 @@ pub struct Decider {
 }
 
 impl Decider {
-    pub fn in_force(&self) -> impl Iterator<Item = &ActivePolicy> {
-        self.policies.iter().map(|(active, _)| &**active)
+    pub fn in_force(&self) -> impl Iterator<Item = &Arc<ActivePolicy>> {
+        self.policies.iter().map(|(active, _)| active)
     }
 
     pub fn hides_files(&self) -> bool {

@@ -6,8 +6,9 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, PoisonError};
+use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use execgate_policy::{Context, Decision, Exposure, HiddenFiles, MatchedRule};
@@ -19,11 +20,16 @@ use crate::proc::file_call::FileCall;
 use crate::proc::place::{self, FileId, Place};
 use crate::proc::privileges::with_own_ids;
 use crate::proc::view::{OwnView, ProcessView, lossy};
+use crate::sys::trace::Harmless;
 
 /// How long a search for the hidden files is believed.
 const HOLDS_FOR: Duration = Duration::from_secs(2);
 /// A file's times can lag this far behind the clock.
 const COARSEST_TIME: Duration = Duration::from_secs(2);
+/// A short search that is not complete leaves each read to be worked out in full. After so many, a
+/// long one is worth a thread.
+const READS_BEFORE_LONG_SEARCH: usize = 200;
+const LONG_SEARCH: usize = 200_000;
 const KEPT: &str = "This is a version that execgate keeps for undo, and may be that of a hidden file. \
     `execgate show` prints the others.";
 
@@ -32,7 +38,13 @@ pub struct HiddenIndex {
     files: HiddenFiles,
     paths: HashMap<FileId, PathBuf>,
     /// Whether each hidden file has one name, which an entry spells.
-    goes_by_names: AtomicBool,
+    goes_by_names: bool,
+    /// Whether a file or folder may have become hidden since the search.
+    is_disturbed: AtomicBool,
+    /// The reads so far, if the search was short and not complete.
+    slow_reads: Option<AtomicUsize>,
+    /// What a long search has found since.
+    fuller: OnceLock<Arc<Self>>,
     /// In seconds. Making, moving or linking a file sets its `ctime`, so an older file was there to be found.
     searched: i64,
     until: Instant,
@@ -40,18 +52,21 @@ pub struct HiddenIndex {
 
 impl HiddenIndex {
     /// It searches in the supervisor's own view, since a sandbox's may lack the files.
-    fn new(active: &ActivePolicy) -> Self {
+    fn new(active: &ActivePolicy, most: usize) -> Self {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         let files = active
             .policy
-            .hidden_files(&active.context(&OwnView { cwd: None }));
+            .hidden_files(most, &active.context(&OwnView { cwd: None }));
         let identified = |path: &PathBuf| Some((place::id_at_own(path)?, path.clone()));
         let has_one_name = |path: &PathBuf| path.metadata().is_ok_and(|file| file.nlink() == 1);
         Self {
             paths: files.found.iter().filter_map(identified).collect(),
-            goes_by_names: AtomicBool::new(
-                files.is_complete && !files.has_folder && files.found.iter().all(has_one_name),
-            ),
+            goes_by_names: files.is_complete
+                && !files.has_folder
+                && files.found.iter().all(has_one_name),
+            is_disturbed: AtomicBool::new(false),
+            slow_reads: (!files.is_complete && most < LONG_SEARCH).then(AtomicUsize::default),
+            fuller: OnceLock::new(),
             files,
             searched: now.saturating_sub(COARSEST_TIME).as_secs().cast_signed(),
             until: Instant::now() + HOLDS_FOR,
@@ -60,7 +75,8 @@ impl HiddenIndex {
 
     /// Whether what has this name, and is no symlink, can be passed without a look at it.
     pub fn clears_name(&self, name: &OsStr) -> bool {
-        self.goes_by_names.load(Ordering::Relaxed)
+        self.goes_by_names
+            && !self.is_disturbed.load(Ordering::Relaxed)
             && !self.files.may_name(name)
             && !is_name_of_kept_version(name)
     }
@@ -102,8 +118,41 @@ impl ActivePolicy {
         }
         let mut index = self.hidden.lock().unwrap_or_else(PoisonError::into_inner);
         index.take_if(|index| index.until < Instant::now());
-        let search = || Arc::new(with_own_ids(|| HiddenIndex::new(self)));
-        Some(Arc::clone(index.get_or_insert_with(search)))
+        let search = || {
+            Arc::new(with_own_ids(|| {
+                HiddenIndex::new(self, HiddenFiles::SHORT_SEARCH)
+            }))
+        };
+        let index = index.get_or_insert_with(search);
+        if let Some(fuller) = index
+            .fuller
+            .get()
+            .filter(|_| !index.is_disturbed.load(Ordering::Relaxed))
+        {
+            *index = Arc::clone(fuller);
+        }
+        Some(Arc::clone(index))
+    }
+
+    /// The same for a read, which may start a long search.
+    pub(crate) fn hidden_for_read(self: &Arc<Self>) -> Option<Arc<HiddenIndex>> {
+        let index = self.hidden()?;
+        let reads = index
+            .slow_reads
+            .as_ref()
+            .map(|count| count.fetch_add(1, Ordering::Relaxed));
+        if reads == Some(READS_BEFORE_LONG_SEARCH) {
+            let (active, short) = (Arc::clone(self), Arc::clone(&index));
+            let search = move || {
+                short
+                    .fuller
+                    .get_or_init(|| Arc::new(HiddenIndex::new(&active, LONG_SEARCH)));
+            };
+            with_own_ids(|| thread::Builder::new().spawn(search))
+                .map(drop)
+                .or_log("searching for hidden files");
+        }
+        Some(index)
     }
 
     /// Whether reading `place` needs a decision.
@@ -175,7 +224,7 @@ pub fn decide(active: &ActivePolicy, call: &FileCall, caller: &ProcessView) -> D
     let is_hidden = |(place, _): &(&Place, bool)| index.files.covers(&place.path);
     let is_new = matches!(call, FileCall::Create { .. } | FileCall::Move { .. });
     if is_new && (call.moves_folder() || call.places().iter().any(is_hidden)) {
-        index.goes_by_names.store(false, Ordering::Relaxed);
+        index.is_disturbed.store(true, Ordering::Relaxed);
     }
     // An execgate in the tree reads secrets in order to mask them, and versions in order to restore them.
     match decision != Decision::Allow && is_execgate(caller) {

@@ -67,7 +67,11 @@ impl FileCaller {
         let length = resolver.memory.read_at(&mut room, address).ok()?;
         let path = CStr::from_bytes_until_nul(&room[..length]).ok()?;
         let name = OsStr::from_bytes(path.to_bytes().rsplit(|&byte| byte == b'/').next()?);
-        let indexes = || self.decider.in_force().filter_map(ActivePolicy::hidden);
+        let indexes = || {
+            self.decider
+                .in_force()
+                .filter_map(ActivePolicy::hidden_for_read)
+        };
         // Programs that walk a tree, and so open the most files, follow no symlinks.
         if flags & libc::O_NOFOLLOW != 0 && indexes().all(|index| index.clears_name(name)) {
             return Some(true);

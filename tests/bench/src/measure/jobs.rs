@@ -148,27 +148,32 @@ impl Bench<'_> {
         for (of, reason) in [("a line", "--until=never"), ("a port", "--until-port=1")] {
             let mut waiter = self.sleeping_waiter(&job, reason)?;
             sleep(QUIET_TIME);
-            let pids = [self.job_supervisors()?, vec![waiter.id().into()]].concat();
-            let busy = || {
+            let users = [
+                ("The wait", vec![waiter.id().into()]),
+                ("The supervisors", self.job_supervisors()?),
+            ];
+            let busy = |pids: &[_]| {
                 pids.iter()
                     .copied()
                     .map(busy_time)
                     .sum::<Result<Duration>>()
             };
-            let before = busy()?;
+            let before = users.each_ref().map(|(_, pids)| busy(pids));
             sleep(QUIET_TIME);
-            let used = (busy()? - before).as_secs_f64();
+            for ((user, pids), before) in users.iter().zip(before) {
+                let used = (busy(pids)? - before?).as_secs_f64();
+                let result = format!("{} in {} s", duration(used), QUIET_TIME.as_secs());
+                let share = 100.0 * used / QUIET_TIME.as_secs_f64();
+                report::row(
+                    &format!("{user} of a quiet job"),
+                    of,
+                    &result,
+                    share,
+                    "% of a core",
+                    Target::None,
+                );
+            }
             waiter.kill()?;
-            let result = format!("{} in {} s", duration(used), QUIET_TIME.as_secs());
-            let share = 100.0 * used / QUIET_TIME.as_secs_f64();
-            report::row(
-                "A quiet job and a wait",
-                of,
-                &result,
-                share,
-                "% of a core",
-                Target::None,
-            );
         }
         Ok(())
     }

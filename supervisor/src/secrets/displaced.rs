@@ -47,12 +47,12 @@ impl Secrets {
         let Some(list) = saved::file(&self.0, FOLDER, workspace).filter(|_| self.is_on()) else {
             return Ok(());
         };
-        let mut all = read(&list);
+        let earlier = read(&list);
         let mut new = Vec::new();
         for (path, now) in files {
             let is_it = |one: &&Displaced| one.now.as_os_str() == path.as_os_str();
-            let was = match all.iter().find(is_it) {
-                Some(earlier) => earlier.was.clone(),
+            let was = match earlier.iter().find(is_it) {
+                Some(one) => one.was.clone(),
                 None if self.is_secret_file(path) => path.to_owned(),
                 None => continue,
             };
@@ -69,8 +69,12 @@ impl Secrets {
         if new.is_empty() {
             return Ok(());
         }
+        // Steps end side by side, in this process and in others.
+        let lock = saved::lock(&list)?;
+        let mut all = read(&list);
         all.append(&mut new);
         all.retain(|one| one.now.is_file());
-        saved::write(&list, &all[all.len().saturating_sub(MAX_FILES)..])
+        let written = saved::write(&list, &all[all.len().saturating_sub(MAX_FILES)..]);
+        lock.unlock().and(written)
     }
 }

@@ -46,6 +46,11 @@ impl Ending {
 }
 
 impl Supervisor {
+    fn tree(&mut self) -> Vec<Snapshot> {
+        self.sink.steps.finish_seals();
+        process::descendants(&self.sink.callbacks)
+    }
+
     /// Ends the tree with the usual grace, unless it is being ended.
     pub(super) fn end(&mut self, status: JobStatus, request: Option<i32>) {
         if self.ending.is_none() {
@@ -75,7 +80,7 @@ impl Supervisor {
             asked: HashSet::new(),
             forced_from,
         };
-        let tree = process::descendants(&self.sink.callbacks);
+        let tree = self.tree();
         self.tell_inner_supervisors(&tree, grace);
         tree.iter().for_each(|process| ending.ask(process));
         self.ending = Some(ending);
@@ -89,7 +94,7 @@ impl Supervisor {
         let Some(line) = self.sink.ended.as_ref().filter(|_| !is_known).cloned() else {
             return;
         };
-        let tree = process::descendants(&self.sink.callbacks);
+        let tree = self.tree();
         self.tell_inner_supervisors(&tree, GRACE);
         let handlers = self.kill_the_heedless(tree);
         if let Some(ending) = &mut self.ending {
@@ -140,7 +145,7 @@ impl Supervisor {
 
     /// Sends a signal to each process of the tree, and does nothing more.
     pub(super) fn signal_tree(&mut self, signal: i32) {
-        let tree = process::descendants(&self.sink.callbacks);
+        let tree = self.tree();
         // An inner supervisor is left to record what comes of it, and its caller would pass it on.
         let mut inner = self.enforcer.inner_supervisors();
         let supervisors = tree.iter().filter(|it| inner.contains(&it.pid));

@@ -109,6 +109,10 @@ impl Supervisor {
         }
         let is_stuck = self.follow_ending(now);
         let is_prompting = self.look_for_prompt(now);
+        if self.progress.leftovers_at.is_some_and(|at| at <= now) {
+            self.sink.steps.finish_seals();
+            self.reap();
+        }
 
         if let Some((milestone, give_up_at)) = self.progress.flushing {
             if !self.caller_waits() && give_up_at <= now {

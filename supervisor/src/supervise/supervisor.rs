@@ -221,7 +221,7 @@ impl Supervisor {
     }
 
     /// Handles what children and tracees have done. Returns whether there may be more.
-    fn reap(&mut self) -> bool {
+    pub(super) fn reap(&mut self) -> bool {
         let has_more = (0..MAX_CHANGES_AT_ONCE).all(|_| match next_change() {
             Ok(change) => change
                 .map(|(pid, change)| self.on_change(pid, change))

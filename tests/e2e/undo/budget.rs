@@ -196,3 +196,16 @@ mod needs_namespaces {
         );
     }
 }
+
+#[test]
+fn a_step_is_the_newest_while_the_next_one_has_only_begun() {
+    let s = &with_files(&[]);
+    let before = prepare(
+        s,
+        "mkdir data; head -c 18000000 /dev/zero | split -a4 -b6000 - data/",
+    );
+    let agent = "sh -c 'rm -r data'; sh -c 'touch lock; sleep 1; rm lock'";
+    s.run(["sh", "-c", agent]).output().expect_code(0);
+    undo(s, &[]).expect_code(0);
+    expect_as(&before, s);
+}

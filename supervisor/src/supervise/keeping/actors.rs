@@ -152,8 +152,11 @@ impl Origins {
         }
     }
 
-    pub fn add(&mut self, origin: Origin) -> OriginId {
-        let is_over = |(_, one): &(_, Origin)| !one.is_running && one.left.is_empty();
+    /// Forgets an old one, other than those `needed`.
+    pub fn add(&mut self, origin: Origin, needed: &[OriginId]) -> OriginId {
+        let is_over = |(id, one): &(_, Origin)| {
+            !one.is_running && one.left.is_empty() && !needed.contains(id)
+        };
         if self.all.len() > MAX_REMEMBERED
             && let Some(at) = self.all.iter().position(is_over)
         {

@@ -258,7 +258,7 @@ impl TreeSteps {
         for step in Vec::from_iter(self.steps.extract_if(.., |_| is_tree_gone)) {
             self.end(step, false);
         }
-        self.collect_seals(u64::MAX);
+        self.finish_seals();
     }
 
     pub(super) fn end_origin(&mut self, id: OriginId, job: Option<String>, is_tree_gone: bool) {

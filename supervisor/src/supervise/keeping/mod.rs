@@ -179,7 +179,7 @@ impl TreeSteps {
             .flatten();
         let mut origin = Origin::new(Some(command.text.clone()), Some(Arc::clone(command)), first);
         origin.is_running = self.is_one_command || self.wakeups.watch(command.pid);
-        let id = self.origins.add(origin);
+        let id = self.origins.add(origin, &self.seals.origins());
         for path in open_files::inherited(command.pid) {
             self.wait_for_seals_at([Target::at(&path)].into_iter());
             self.keep_inherited(id, &Target::at(&path));
@@ -420,6 +420,10 @@ impl TreeSteps {
     }
 
     fn look_at_space(&mut self, coming: u64) {
+        // What a step holds cannot be given up while it is being sealed.
+        if !self.seals.origins().is_empty() && space::may_run_short(&self.store, coming) {
+            self.finish_seals();
+        }
         let mut steps: Vec<_> = self
             .steps
             .iter_mut()

@@ -66,10 +66,13 @@ impl TreeSteps {
                     .filter(|first| self.wakeups.watch(first.pid));
                 let origin = Origin::new(Some(text), author.command.clone(), first);
                 first.map(|_| {
-                    self.origins.add(Origin {
-                        is_inner: true,
-                        ..origin
-                    })
+                    self.origins.add(
+                        Origin {
+                            is_inner: true,
+                            ..origin
+                        },
+                        &self.seals.origins(),
+                    )
                 });
                 send_reply(reply, Ok(()));
             }

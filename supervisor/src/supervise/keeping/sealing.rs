@@ -3,9 +3,9 @@
 //! Sealing reads what the step left at each name. So a call that would change one of those waits
 //! for it, as does whoever asks about the step. All other calls go on.
 
+use std::cell::LazyCell;
 use std::io;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
-use std::sync::{Arc, OnceLock};
 
 use execgate_gate::sys::trace::Harmless;
 use execgate_undo::capture::{Ended, Footprint, Recorder, Target};
@@ -25,10 +25,13 @@ pub struct Seals {
     waiters: Vec<Waiter>,
 }
 
+type Awaited<T> = LazyCell<T, Box<dyn FnOnce() -> T>>;
+
 struct Seal {
     number: u64,
     owner: Owner,
-    footprint: Arc<OnceLock<Footprint>>,
+    /// None if its thread has panicked.
+    footprint: Awaited<Option<Footprint>>,
     ended: Receiver<Ended>,
 }
 
@@ -77,13 +80,12 @@ impl Seals {
     fn start(&mut self, owner: Owner, bell: Bell) -> io::Result<mpsc::Sender<Recorder>> {
         let (step, steps) = mpsc::channel::<Recorder>();
         let (result, ended) = mpsc::channel();
-        let footprint = Arc::new(OnceLock::new());
-        let shared = Arc::clone(&footprint);
+        let (names, footprint) = mpsc::channel();
         std::thread::Builder::new().spawn(move || {
             // In this order, the bell rings last, even after a panic.
             let (_bell, result) = (bell, result);
             steps.recv().ok().and_then(|recorder| {
-                shared.get_or_init(|| recorder.footprint());
+                names.send(recorder.footprint()).ok();
                 result.send(seal(recorder, owner)).ok()
             })
         })?;
@@ -91,10 +93,18 @@ impl Seals {
         self.under_way.push(Seal {
             number: self.begun,
             owner,
-            footprint,
+            footprint: LazyCell::new(Box::new(move || footprint.recv().ok())),
             ended,
         });
         Ok(step)
+    }
+
+    /// The origins that have yet to be told of a step.
+    pub fn origins(&self) -> Vec<OriginId> {
+        self.under_way
+            .iter()
+            .map(|seal| seal.owner.origin)
+            .collect()
     }
 
     fn take_due_waiters(&mut self) -> Vec<Waiter> {
@@ -109,7 +119,8 @@ impl Seals {
 
 impl TreeSteps {
     /// With `stays_live`, others can tell from the step that its processes still run.
-    pub(super) fn end(&mut self, step: OpenStep, stays_live: bool) {
+    pub(super) fn end(&mut self, mut step: OpenStep, stays_live: bool) {
+        step.recorder.close();
         let owner = Owner {
             origin: step.origin,
             actor: step.recorder.header.actor,
@@ -149,7 +160,7 @@ impl TreeSteps {
     pub(super) fn wait_for_seals_at<'a>(&mut self, targets: impl Iterator<Item = Target<'a>>) {
         let seals = &self.seals.under_way;
         let last_met = |target: Target| {
-            let is_met = |seal: &&Seal| seal.footprint.wait().meets(&target);
+            let is_met = |seal: &&Seal| seal.footprint.as_ref().is_some_and(|it| it.meets(&target));
             seals.iter().rfind(is_met).map(|seal| seal.number)
         };
         if !seals.is_empty()
@@ -157,6 +168,11 @@ impl TreeSteps {
         {
             self.collect_seals(last);
         }
+    }
+
+    /// Waits for all seals. Until then, the git that one runs looks like a process of the tree.
+    pub fn finish_seals(&mut self) {
+        self.collect_seals(u64::MAX);
     }
 
     /// Takes in the seals that are done, and waits for those up to `last`.

@@ -22,6 +22,13 @@ pub struct SpaceWatch {
     last: Option<(Instant, u64)>,
 }
 
+/// Whether versions may have to be given up before the next look.
+pub fn may_run_short(store: &Store, coming: u64) -> bool {
+    let disk = Space::at(store.folder());
+    let wanted = disk.ample().max(MAX_FEARED_BYTES).saturating_add(coming);
+    Duration::from_micros(disk.free.saturating_sub(wanted) / BYTES_PER_MICROSECOND) < IDLE_PAUSE
+}
+
 impl SpaceWatch {
     /// Gives up kept versions if the disk is running short, or will once `coming` more bytes are taken.
     pub fn look(&mut self, store: &Store, steps: &mut [&mut Recorder], coming: u64) {

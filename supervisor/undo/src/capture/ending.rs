@@ -10,7 +10,7 @@ use crate::files::{PathWalker, content, status_of};
 use crate::log::Observer;
 use crate::log::journal::JournalWriter;
 use crate::model::{
-    Change, ChangeCounts, ChangeKind, Content, Loss, Outcome, RefChange, Role, StepId,
+    Change, ChangeCounts, ChangeKind, Content, Loss, Outcome, RefChange, Role, StepId, Tick,
 };
 
 /// With more copies than this, one sync of the whole file system is quicker than one of each.
@@ -64,6 +64,12 @@ impl Recorder {
         step.journal.file().sync_data()
     }
 
+    /// Fixes the tick at which the step ends, so that no step which begins later counts as earlier.
+    pub fn close(&mut self) -> Tick {
+        let now = self.step.as_ref().map_or(0, |(step, _)| step.clock.now());
+        *self.closed_at.get_or_insert(now)
+    }
+
     /// Ends the step. One that changed nothing leaves nothing.
     pub fn end(self) -> Ended {
         self.end_with(Vec::new(), None, &|_, _| {})
@@ -97,7 +103,7 @@ impl Recorder {
         look: Onlooker,
     ) -> Ended {
         self.finish_copies();
-        let at = self.step.as_ref().map_or(0, |(step, _)| step.clock.now());
+        let at = self.close();
         let folder = self.folder().unwrap_or_default();
         self.repositories.settle(at, &self.header.rights, |_| true);
         self.unsettle_redated();

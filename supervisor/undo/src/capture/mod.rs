@@ -110,6 +110,7 @@ pub struct Recorder {
     /// Made by the first record. Without it the draft still counts what was lost.
     step: Option<(NewStep, File)>,
     has_store_failed: bool,
+    closed_at: Option<Tick>,
     repositories: Repositories,
     slow: HashMap<SlotId, Arc<SlowCopy>>,
     touchers: Vec<Touchers>,
@@ -151,6 +152,7 @@ impl Recorder {
             draft: Draft::default(),
             step: None,
             has_store_failed: false,
+            closed_at: None,
             repositories: Repositories::default(),
             slow: HashMap::new(),
             touchers: Vec::new(),

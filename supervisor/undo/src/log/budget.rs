@@ -321,7 +321,9 @@ impl Store {
             pruned.removed += 1;
         }
         self.drop_spare_copies();
-        let (disk, newest) = (Space::at(&self.folder), steps.last().map(|step| step.id));
+        // The next step may have begun while this one was sealed.
+        let newest = steps.iter().rfind(|step| step.progress != Progress::Open);
+        let (disk, newest) = (Space::at(&self.folder), newest.map(|step| step.id));
         let counts = |one: &StoredVersion| budget.max_bytes.is_some() || !one.is_link;
         let is_newest = |one: &StoredVersion| Some(one.step.id) == newest;
         let versions = by_worth(&steps);

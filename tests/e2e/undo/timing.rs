@@ -94,12 +94,13 @@ fn the_next_command_does_not_get_into_a_step_that_is_being_sealed() {
 fn a_step_that_is_sealed_late_still_ends_before_the_next_begins() {
     let s = &Scratch::new();
     prepare(s, "git init -q; git commit -q --allow-empty -m first");
-    let agent = "for n in 1 2 3 4 5 6 7 8 9; do sh -c \"git branch b$n\"; echo > f$n; done";
-    s.run(["sh", "-c", agent]).output().expect_code(0);
+    let agent = "import subprocess
+for n in range(20): subprocess.run(['bash', '-c', f'git branch b{n}']); open(f'f{n}', 'w').close()";
+    s.run(["python3", "-c", agent]).output().expect_code(0);
     let listed = s.execgate(["changes", "--json", "--limit", "99"]).output();
     let steps = listed.json().as_array().unwrap().clone();
     let writes = Vec::from_iter(steps.iter().filter(|step| step["actor"] == "harness"));
-    assert_eq!(writes.len(), 9);
+    assert_eq!(writes.len(), 20);
     for (later_branches, write) in writes.into_iter().enumerate() {
         let plan = undo(s, &["--json", "--dry-run", "--to", id_of(write)]).json();
         assert_eq!(plan["refs"].as_array().unwrap().len(), later_branches);
@@ -114,8 +115,8 @@ fn the_git_that_seals_a_step_is_no_leftover() {
         "git init -q; git commit -q --allow-empty -m first; id=$(git rev-parse HEAD)
         for n in {1..12000}; do echo $id > .git/refs/tags/$n; done",
     );
-    let agent = "sh -c 'git branch x'; sh -c true; exit";
-    s.run(["sh", "-c", agent]).output().expect_code(0);
+    let agent = "import os; os.system('git branch x'); os.system('true')";
+    s.run(["python3", "-c", agent]).output().expect_code(0);
     let jobs = s.execgate(["jobs", "list", "--json"]).output().json();
     assert_eq!(jobs.as_array().map(Vec::len), Some(0), "{jobs}");
 }

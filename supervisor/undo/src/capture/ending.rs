@@ -135,9 +135,10 @@ impl Recorder {
             && outcome.took_back.is_none()
             && self.header.actor != crate::model::Actor::Mark;
         let store = self.store.folder().display();
-        if self.is_in_spare_store() && !is_empty {
+        if self.is_in_spare_store() && outcome.stored().next().is_some() {
             ended.warnings.push(format!(
-                "{store} cannot be written, so undo has these changes only in memory"
+                "{store} cannot be written, so undo has these changes only in memory, \
+                 until the machine or the sandbox stops"
             ));
         }
         if let Some((mut step, _)) = self.step {

@@ -387,7 +387,7 @@ impl TreeSteps {
     pub fn on_ready(&mut self) {
         self.on_exits();
         if self.wakeups.take_ring() {
-            self.collect_seals(0);
+            self.collect_seals(&[]);
         }
         if !self.wakeups.take_alarm() {
             return;

@@ -153,33 +153,35 @@ impl TreeSteps {
     ) {
         let (last, work) = (self.seals.begun, Box::new(work));
         self.seals.waiters.push(Waiter { last, origin, work });
-        self.collect_seals(0);
+        self.collect_seals(&[]);
     }
 
     /// Waits for the seals that a change to one of `targets` would disturb.
     pub(super) fn wait_for_seals_at<'a>(&mut self, targets: impl Iterator<Item = Target<'a>>) {
-        let seals = &self.seals.under_way;
-        let last_met = |target: Target| {
-            let is_met = |seal: &&Seal| seal.footprint.as_ref().is_some_and(|it| it.meets(&target));
-            seals.iter().rfind(is_met).map(|seal| seal.number)
-        };
-        if !seals.is_empty()
-            && let Some(last) = targets.filter_map(last_met).max()
-        {
-            self.collect_seals(last);
+        if self.seals.under_way.is_empty() {
+            return;
         }
+        let targets = Vec::from_iter(targets);
+        let is_met = |seal: &&Seal| {
+            seal.footprint
+                .as_ref()
+                .is_some_and(|it| targets.iter().any(|target| it.meets(target)))
+        };
+        let met = self.seals.under_way.iter().filter(is_met);
+        let origins = Vec::from_iter(met.map(|seal| seal.owner.origin));
+        self.collect_seals(&origins);
     }
 
     /// Waits for all seals. Until then, the git that one runs looks like a process of the tree.
     pub fn finish_seals(&mut self) {
-        self.collect_seals(u64::MAX);
+        self.collect_seals(&self.seals.origins());
     }
 
-    /// Takes in the seals that are done, and waits for those up to `last`.
-    pub(super) fn collect_seals(&mut self, last: u64) {
+    /// Takes in the seals that are done, each origin's in their order, and waits for those of `awaited`.
+    pub(super) fn collect_seals(&mut self, awaited: &[OriginId]) {
         for seal in std::mem::take(&mut self.seals.under_way) {
             let is_earlier = |other: &Seal| other.owner.origin == seal.owner.origin;
-            let ended = match seal.number <= last {
+            let ended = match awaited.contains(&seal.owner.origin) {
                 true => seal.ended.recv().map_err(TryRecvError::from),
                 false if self.seals.under_way.iter().any(is_earlier) => Err(TryRecvError::Empty),
                 false => seal.ended.try_recv(),

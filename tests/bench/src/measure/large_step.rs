@@ -42,7 +42,7 @@ impl Bench<'_> {
 
             for (measure, arguments) in [
                 ("`changes`", &["changes"][..]),
-                ("`undo`", &["undo", "--to", "1h"]),
+                ("`undo`", &["undo", "tree"]),
             ] {
                 let start = std::time::Instant::now();
                 let peak = self.peak_mb(verb(arguments))?;

@@ -234,6 +234,11 @@ fn only_the_harness_own_wrapper_may_signal() {
 /// OpenHands types each command into one long-lived shell.
 #[test]
 fn each_line_typed_into_one_shell_is_a_command() {
+    expect_typed_commands("'--norc', '-i'");
+    expect_typed_commands("'-c', 'exec bash --norc -i'");
+}
+
+fn expect_typed_commands(arguments: &str) {
     let s = scratch(Backend::Auto);
     let zap = s.decoy("zap");
     s.write(
@@ -249,7 +254,9 @@ fn each_line_typed_into_one_shell_is_a_command() {
         ]
         .join("\n"),
     );
-    let typist = "import os, pty; os.dup2(os.open('typed', os.O_RDONLY), 0); pty.spawn(['bash', '--norc', '-i'])";
+    let typist = format!(
+        "import os, pty; os.dup2(os.open('typed', os.O_RDONLY), 0); pty.spawn(['bash', {arguments}])"
+    );
     let argv = [
         "python3".into(),
         s.write("openhands_agent.py", typist).display().to_string(),

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use execgate_gate::decide::Event;
 use execgate_gate::proc::process::{self, Snapshot};
+use execgate_gate::proc::view::execgate_file;
 use execgate_gate::sys::signal;
 use execgate_gate::sys::trace::Harmless;
 use nix::unistd::{Pid, getpgrp};
@@ -129,7 +130,9 @@ impl Supervisor {
         let inner = self.enforcer.inner_supervisors();
         let (mut handlers, mut looked_after) = (Vec::new(), HashSet::new());
         for process in tree {
-            let status = process::status(process.pid).filter(|_| !inner.contains(&process.pid));
+            // An execgate only passes the signal on.
+            let status = process::status(process.pid)
+                .filter(|_| execgate_file(process.pid).is_none() && !inner.contains(&process.pid));
             let Some(status) = status else { continue };
             // One that blocks it reads it from a descriptor, or waits for it.
             let handles = (status.sigcgt | status.sigblk) & SIGTERM != 0;

@@ -281,6 +281,9 @@ impl Tree {
         if image.verified && !is_prompt_to_come {
             self.note_role(start);
         }
+        if detour.is_needed() && !detour.may_detach {
+            self.roles.lock().set_stand_in(pid);
+        }
         detour
             .is_needed()
             .then(|| detour.substitute(program, count, sink))

@@ -90,6 +90,8 @@ pub struct Roles {
     /// The script, shell or cargo that each process was last.
     images: Notes<Process>,
     harnesses: Notes<StartedHarness>,
+    /// The processes that have become the relay for a shell, which is now their child.
+    stand_ins: Notes<()>,
     /// The stdout and stderr with which each process that has a role first got it.
     streams: Notes<[Option<Stream>; 2]>,
     /// The files of the execgates that have spoken to this one. A hook's can be another installation.
@@ -113,6 +115,13 @@ impl Roles {
     pub fn set(&mut self, pid: Pid, role: ProcessRole, shell: Option<Process>) {
         self.has_prompt |= role == ProcessRole::Prompt;
         self.has_harness |= role == ProcessRole::Harness;
+        // In `bash -c 'nice bash'` the command becomes a prompt, and so its stand-in is no command.
+        if role == ProcessRole::Prompt
+            && let Some(own) = Snapshot::of(pid)
+            && self.stand_ins.take(own.parent).is_some()
+        {
+            self.roles.take(own.parent);
+        }
         // An `exec` must not let a command pass itself off as another, such as a harness's own script.
         let first_shell = self.roles.take(pid).and_then(|(_, shell)| shell);
         self.roles.insert(pid, (role, first_shell.or(shell)));
@@ -129,6 +138,10 @@ impl Roles {
     /// Remembers a program that has no role, and stays the parent of whatever it execs in place.
     pub fn set_image(&mut self, pid: Pid, program: Process) {
         self.images.insert(pid, program);
+    }
+
+    pub fn set_stand_in(&mut self, pid: Pid) {
+        self.stand_ins.insert(pid, ());
     }
 
     pub fn set_harness(&mut self, pid: Pid, started: StartedHarness) {

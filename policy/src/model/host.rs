@@ -58,6 +58,13 @@ pub trait Host {
     fn list_names(&self, folder: &Path) -> Vec<OsString> {
         self.list(folder).into_iter().map(OsString::from).collect()
     }
+    /// [`Self::list_names`], each with whether it may be a folder.
+    fn list_kinds(&self, folder: &Path) -> Vec<(OsString, bool)> {
+        self.list_names(folder)
+            .into_iter()
+            .map(|name| (name, true))
+            .collect()
+    }
     /// Whether the caller will wait no longer. A long decision asks as it goes, and on true ends at
     /// once with a `limit` refusal. Once true, it has to stay true.
     fn is_out_of_time(&self) -> bool {

@@ -159,22 +159,29 @@ impl AnchoredGlob {
         own.into_iter().chain(self.entries(top, host))
     }
 
-    /// What lies below `top` in the folders that could hold a match, shallowest first.
+    /// What lies below `top` in the folders that could hold a match, shallowest first. What is
+    /// neither a folder nor a match is not looked at, and given as a plain file.
     fn entries(&self, top: &Path, host: &dyn Host) -> impl Iterator<Item = (PathBuf, Entry)> {
         let mut folders = VecDeque::from([top.to_owned()]);
-        let mut listed: Vec<PathBuf> = Vec::new();
+        let mut listed: Vec<(PathBuf, bool)> = Vec::new();
         std::iter::from_fn(move || {
             loop {
-                let Some(path) = listed.pop() else {
+                let Some((path, may_be_folder)) = listed.pop() else {
                     let folder = folders.pop_front()?;
                     if self.fits(&folder, true) && host.entry(&folder) == Some(Entry::Folder) {
-                        let names = host.list_names(&folder);
-                        listed.extend(names.iter().map(|name| folder.join(name)));
+                        let names = host.list_kinds(&folder).into_iter();
+                        listed.extend(
+                            names.map(|(name, may_be_folder)| (folder.join(name), may_be_folder)),
+                        );
                     }
                     continue;
                 };
+                let look = || match may_be_folder || self.covers(&path) {
+                    true => host.entry(&path),
+                    false => Some(Entry::File { executable: false }),
+                };
                 if self.fits(&path, true)
-                    && let Some(entry) = host.entry(&path)
+                    && let Some(entry) = look()
                 {
                     folders.extend((entry == Entry::Folder).then(|| path.clone()));
                     return Some((path, entry));

@@ -140,7 +140,7 @@ impl Supervisor {
                         has_more_changes |= self.on_signal(signals) == Some(libc::SIGCHLD)
                     }
                     PollSource::Foreground => has_more_changes |= self.on_foreground(signals),
-                    other => self.on_ready(other),
+                    other => self.on_ready(other, signals),
                 }
             }
             has_more_changes = has_more_changes && self.reap();
@@ -200,9 +200,11 @@ impl Supervisor {
         ready.filter(|(_, flags)| !flags.is_empty()).collect()
     }
 
-    fn on_ready(&mut self, source: PollSource) {
+    fn on_ready(&mut self, source: PollSource, signals: &SignalFd) {
         match (source, self.enforcer.gate()) {
-            (PollSource::Notifications, Some(gate)) => gate.on_notification(&mut self.sink),
+            (PollSource::Notifications, Some(gate)) => {
+                gate.on_notification(signals.as_fd(), &mut self.sink)
+            }
             (PollSource::Resumed, Some(gate)) => gate.on_resumed(&mut self.sink),
             (PollSource::Events, _) => self.enforcer.read_events(&mut self.sink),
             (PollSource::Steps, _) => self.sink.steps.on_ready(),

@@ -28,7 +28,7 @@ const HOLDS_FOR: Duration = Duration::from_secs(2);
 const COARSEST_TIME: Duration = Duration::from_secs(2);
 /// A short search that is not complete leaves each read to be worked out in full. After so many, a
 /// long one is worth a thread.
-const READS_BEFORE_LONG_SEARCH: usize = 200;
+const READS_BEFORE_LONG_SEARCH: usize = 100;
 const LONG_SEARCH: usize = 200_000;
 const KEPT: &str = "This is a version that execgate keeps for undo, and may be that of a hidden file. \
     `execgate show` prints the others.";

@@ -65,6 +65,7 @@ pub struct Gate {
     debuggers: Debuggers,
     /// Kept only until the tree's next call of another kind, so that no exec can outdate it.
     last_setter: Option<HandlerSetter>,
+    reads_in_a_row: usize,
     held: HeldCalls,
     deciding: Workers,
     keeping: Workers,
@@ -85,6 +86,7 @@ impl Gate {
             parked: Vec::new(),
             debuggers: Debuggers::default(),
             last_setter: None,
+            reads_in_a_row: 0,
             held: HeldCalls::new()?,
             deciding: Workers::new(DECIDING_THREADS),
             keeping: Workers::new(KEEPING_THREADS),

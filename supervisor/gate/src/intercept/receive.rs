@@ -6,6 +6,8 @@
 //! in being attached all along.
 
 use std::mem;
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use nix::errno::Errno;
@@ -30,8 +32,15 @@ const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 /// After so many calls in a row, the supervisor's loop gets a turn.
 const MAX_CALLS_AT_ONCE: usize = 32;
 
+/// After so many harmless reads in a row, a search is under way. Waiting here for its next read is
+/// cheaper than a turn of the loop, whose other work is then at most twice `LINGERING_MILLIS` late.
+const READS_OF_A_SEARCH: usize = 16;
+const LINGERING_MILLIS: u8 = 4;
+
 impl Gate {
-    pub fn on_notification(&mut self, sink: &mut dyn Sink) {
+    /// It returns at once if `urgent` becomes readable.
+    pub fn on_notification(&mut self, urgent: BorrowedFd, sink: &mut dyn Sink) {
+        let lingers_until = Instant::now() + Duration::from_millis(LINGERING_MILLIS.into());
         for _ in 0..MAX_CALLS_AT_ONCE {
             let Some(Ok(notification)) = self.callers.listener().map(Listener::receive) else {
                 return;
@@ -40,7 +49,13 @@ impl Gate {
             let comes_in_bursts = matches!(routed, Some(Routed::File(_) | Routed::SetHandler));
             self.on_notified(notification, sink);
             // The next one often waits already, and taking it saves a turn of the loop.
-            if !comes_in_bursts || !self.callers.listener().is_some_and(Listener::has_next) {
+            let lingers =
+                self.reads_in_a_row >= READS_OF_A_SEARCH && Instant::now() < lingers_until;
+            let has_next = |listener: &Listener| match lingers {
+                true => listener.awaits_next(LINGERING_MILLIS, [urgent, self.resumed()]),
+                false => listener.has_next(),
+            };
+            if !comes_in_bursts || !self.callers.listener().is_some_and(has_next) {
                 return;
             }
         }
@@ -73,6 +88,7 @@ impl Gate {
     fn on_call(&mut self, call: HeldCall, syscall: &Syscall, sink: &mut dyn Sink) -> Option<()> {
         let is_notified = matches!(call.stop, CallStop::Notified(_));
         tracing::debug!(pid = %call.thread, call = routes::name(syscall), "received");
+        let earlier_reads = mem::take(&mut self.reads_in_a_row);
         let last_setter = self.last_setter.take();
         let last_setter = last_setter.filter(|setter| setter.thread == call.thread);
         let stage = match routes::classify(syscall) {
@@ -105,6 +121,7 @@ impl Gate {
                     .is_harmless_read(call.thread, read, syscall) =>
             {
                 self.callers.answer(call, CallResult::Proceed);
+                self.reads_in_a_row = earlier_reads + 1;
                 return Some(());
             }
             Some(Routed::File(change)) => CallStage::Received(CallSubject::File(change, *syscall)),

@@ -63,6 +63,21 @@ impl Host for OwnView {
         list(folder).collect()
     }
 
+    fn list_kinds(&self, folder: &Path) -> Vec<(OsString, bool)> {
+        let kind = |it: fs::DirEntry| {
+            (
+                it.file_name(),
+                it.file_type().map_or(true, |kind| kind.is_dir()),
+            )
+        };
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(kind)
+            .collect()
+    }
+
     fn shebang(&self, file: &Path) -> Option<String> {
         shebang(file)
     }

@@ -121,6 +121,12 @@ impl Listener {
         asked[0].revents() == Some(PollFlags::POLLIN)
     }
 
+    /// Whether a notification comes within `millis`, and before one of `others` is readable.
+    pub fn awaits_next(&self, millis: u8, [one, other]: [BorrowedFd; 2]) -> bool {
+        let mut asked = [self.as_fd(), one, other].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        poll(&mut asked, millis) == Ok(1) && asked[0].revents() == Some(PollFlags::POLLIN)
+    }
+
     /// Takes the notification that `poll` announced. Fails if its caller has gone meanwhile.
     pub fn receive(&self) -> io::Result<Notification> {
         let mut raw = MaybeUninit::<libc::seccomp_notif>::zeroed();

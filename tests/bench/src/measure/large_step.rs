@@ -51,6 +51,6 @@ impl Bench<'_> {
                 row(&measure, name, &time, peak, " MB", Target::AtMost(64.0));
             }
         }
-        Ok(())
+        self.prepare("rm -rf tree ../state").map(drop)
     }
 }

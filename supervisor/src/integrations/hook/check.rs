@@ -75,6 +75,9 @@ impl Host for CommandView<'_> {
     fn list_names(&self, folder: &Path) -> Vec<OsString> {
         self.host.list_names(folder)
     }
+    fn list_kinds(&self, folder: &Path) -> Vec<(OsString, bool)> {
+        self.host.list_kinds(folder)
+    }
     fn shebang(&self, file: &Path) -> Option<String> {
         self.host.shebang(file)
     }

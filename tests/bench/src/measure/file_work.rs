@@ -25,7 +25,7 @@ for number in range(10000):
     os.remove(f"tree/{number}")'"#;
 const UNPACK: &str = "mkdir tree; tar -xf original.tar -C tree";
 const PASSING_TREE: &str =
-    "mkdir tree; tar -xf original.tar -C tree; cp project/*.c built/config.h tree
+    "mkdir tree; tar -xf original.tar -C tree; cp built/*.c built/config.h tree
     (cd tree; cc -c ./*.c); rm -rf tree";
 
 /// Its name, what is done before it, its script, and the peer and limit that it is held to.
@@ -45,9 +45,10 @@ const WORKLOADS: [(&str, &str, &str, &str, f64); 8] = [
 impl Bench<'_> {
     pub(super) fn files(&self) -> Result<()> {
         Contender::from(words(&["cp", "-a", &self.args.tree, "original"])).output(&self.lab)?;
-        self.make_project()?;
+        let project = include_str!("project.sh");
+        self.prepare(&format!("mkdir generated; cd generated\n{project}"))?;
         self.prepare("tar -cf original.tar -C original .")?;
-        self.prepare("cp -a project built; cd built; ./configure; make -j8")?;
+        self.prepare("cp -a generated/project built; cd built; ./configure; make -j8")?;
         let mut supervisors = self.supervisors(&["notify"]);
         supervisors.retain(|(name, _)| name != FLOOR);
         let keeper = self.args.keep.iter().map(|keep| words(&[keep, "../kept"]));

@@ -144,7 +144,7 @@ impl Callers {
         };
         let process = process::of_thread(thread);
         if self.tracees.attachment(thread).is_none() {
-            if self.tracees.has_execing_thread(process) {
+            if self.tracees.is_execing(process) {
                 return Loading::Later;
             }
             if let Err(error) = self.tracees.seize(thread, Attachment::Passing) {

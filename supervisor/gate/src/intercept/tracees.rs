@@ -168,13 +168,10 @@ impl Tracees {
 
     /// Whether attaching to a thread of `process` could deadlock now. It waits for a lock that an
     /// exec holds while that exec waits for the supervisor to reap the process's other threads.
-    pub fn has_execing_thread(&self, process: Pid) -> bool {
-        self.execing_threads.values().any(|&owner| owner == process)
-    }
-
     pub fn is_execing(&self, process: Pid) -> bool {
         let leader = self.all.get(&process).map(|leader| &leader.state);
-        matches!(leader, Some(TraceeState::Execing(_))) || self.has_execing_thread(process)
+        matches!(leader, Some(TraceeState::Execing(_)))
+            || self.execing_threads.values().any(|&owner| owner == process)
     }
 
     pub fn begin_exec(&mut self, thread: Pid, process: Pid, call: ExecCall) {

@@ -128,7 +128,8 @@ def secrets(stage: Stage, hook: Sequence[str] | None = None, has_run: bool = Tru
     assert all(result.count("PORT=3000") == 1 for result in model.results[: len(commands)]), model.results
     assert model.requests[-1].count(EXPLANATION) == 1, "masks were not explained once"
     if writes:
-        assert not copy.exists() and " a mask" in model.results[shown + 1], f"a mask was written: {model.results}"
+        is_told = any(words in model.results[shown + 1] for words in ["only a mask", "is a mask and not the secret"])
+        assert not copy.exists() and is_told, f"a mask was written: {model.results}"
     hidden = json.loads(stage.call("execgate", "report", "--json"))["secrets"]["hidden"]
     assert {"STRIPE_KEY", "DEPLOY_TOKEN", "aws_secret_access_key"} <= set(hidden), hidden
 

@@ -199,9 +199,9 @@ fn opens_pattern(start: &str) -> bool {
 
 /// Whether a command with these words may be given a mask that one of its substitutions prints.
 pub(super) fn takes_remarks(words: &[Word], context: &Context) -> bool {
-    let args = Vec::from_iter(words.iter().map(|word| Arg::plain(&word.written())));
-    args.iter().any(|arg| arg.text.contains(MASK_START))
-        && only_reads(&Invocation::new(&args, context))
+    let args = || Vec::from_iter(words.iter().map(|word| Arg::plain(&word.written())));
+    words.iter().any(|word| word.written().contains(MASK_START))
+        && only_reads(&Invocation::new(&args(), context))
 }
 
 fn only_reads(invocation: &Invocation) -> bool {

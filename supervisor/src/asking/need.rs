@@ -15,10 +15,10 @@ use nix::unistd::Pid;
 
 use super::variables::shown_variables;
 use crate::config::paths::resolve;
+use crate::output::files::name_hash;
 use crate::output::text::{clip, quote_words};
 use crate::secrets::redact;
 use crate::store::approvals::{QuestionKey, ShownInvocation, ShownQuestion, fresh_approval_id};
-use crate::store::files::name_hash;
 
 /// The most that is shown of one question.
 const MAX_SHOWN_BYTES: usize = 32 << 10;

@@ -9,8 +9,8 @@ use execgate_gate::proc::files::open_regular;
 use execgate_gate::sys::trace::Harmless;
 
 use crate::config::clients::CallerWait;
+use crate::output::files;
 use crate::recording::command_text;
-use crate::store::files;
 
 /// Among the jobs, since an execgate inside a tree may write there. It is there only while it
 /// holds a note, so that other calls need not work out a name.

@@ -1,5 +1,6 @@
 //! Writing for people, for programs, and for execgate's other processes.
 
+pub mod files;
 pub mod lines;
 pub mod printer;
 pub mod screen;

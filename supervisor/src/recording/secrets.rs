@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::history::history_writer;
 use crate::config::setup::Setup;
 use crate::outermost::{self, Request};
-use crate::store::files::name_hash;
+use crate::output::files::name_hash;
 use crate::store::history::{Happening, HistoryWriter, SecretsNote};
 use crate::store::tasks::mark_as_told;
 

@@ -3,12 +3,14 @@
 //! Each command has a process of its own, and no value is stored. Without this list, a key would be
 //! unknown to the next command after `mv .env aside` or `git stash`.
 
+use std::cell::LazyCell;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Secrets, Shared, files, saved};
+use super::files::{self, Stamp};
+use super::{Secrets, Shared, saved};
 
 /// Each start reads them all.
 const MAX_FILES: usize = 32;
@@ -27,14 +29,17 @@ fn read(list: &Path) -> Vec<Displaced> {
     serde_json::from_slice(&text).unwrap_or_default()
 }
 
-pub fn of_workspace(shared: &Shared) -> Vec<Displaced> {
-    let Some(workspace) = &shared.scope.workspace else {
-        return Vec::new();
-    };
-    let list = saved::file(shared, FOLDER, workspace);
-    let mut all = list.map(|list| read(&list)).unwrap_or_default();
+/// Those of the workspace, or none if the list still has the stamp `seen`.
+pub fn news(shared: &Shared, seen: &mut Option<Stamp>) -> Option<Vec<Displaced>> {
+    let workspace = shared.scope.workspace.as_ref()?;
+    let list = saved::file(shared, FOLDER, workspace)?;
+    let stamp = Stamp::of(&list.metadata().ok()?);
+    if std::mem::replace(seen, stamp.settled()) == Some(stamp) {
+        return None;
+    }
+    let mut all = read(&list);
     all.retain(|one| one.workspace == *workspace);
-    all
+    Some(all)
 }
 
 impl Secrets {
@@ -47,7 +52,7 @@ impl Secrets {
         let Some(list) = saved::file(&self.0, FOLDER, workspace).filter(|_| self.is_on()) else {
             return Ok(());
         };
-        let earlier = read(&list);
+        let earlier = LazyCell::new(|| read(&list));
         let mut new = Vec::new();
         for (path, now) in files {
             let is_it = |one: &&Displaced| one.now.as_os_str() == path.as_os_str();
@@ -70,11 +75,11 @@ impl Secrets {
             return Ok(());
         }
         // Steps end side by side, in this process and in others.
-        let lock = saved::lock(&list)?;
-        let mut all = read(&list);
-        all.append(&mut new);
-        all.retain(|one| one.now.is_file());
-        let written = saved::write(&list, &all[all.len().saturating_sub(MAX_FILES)..]);
-        lock.unlock().and(written)
+        saved::with_lock(&list, || {
+            let mut all = read(&list);
+            all.append(&mut new);
+            all.retain(|one| one.now.is_file());
+            saved::write(&list, &all.split_off(all.len().saturating_sub(MAX_FILES)))
+        })
     }
 }

@@ -42,6 +42,7 @@ pub struct Known {
     search: Arc<Search>,
     of_environment: Option<Vec<Arc<Secret>>>,
     of_files: BTreeMap<PathBuf, Source>,
+    displaced_list: Option<Stamp>,
     read_displaced: HashSet<PathBuf>,
     folders: Folders,
     /// The commands whose folders are yet to be looked at, and where the last one runs.
@@ -86,7 +87,7 @@ impl Known {
                 self.read_if_changed(path, &shared.scope.settings);
             }
         }
-        for one in displaced::of_workspace(shared) {
+        for one in displaced::news(shared, &mut self.displaced_list).unwrap_or_default() {
             if !(shared.scope.is_inside_tree && shared.files.is_hidden(&one.was))
                 && self.read_displaced.insert(one.now.clone())
                 && let Ok(content) = files::read(&one.now)

@@ -1,20 +1,17 @@
 //! Lists of paths that one process leaves for the next in the same workspace.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use execgate_gate::sys::trace::Harmless;
 use serde::Serialize;
 
 use super::Shared;
+use crate::output::files::{Patience, create_private_folder, replace_json};
 
 /// Workspaces share so many files, so that none has to be deleted.
 const FILES: u64 = 256;
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn file(shared: &Shared, folder: &str, workspace: &Path) -> Option<PathBuf> {
     let mut hasher = DefaultHasher::new();
@@ -25,22 +22,14 @@ pub fn file(shared: &Shared, folder: &str, workspace: &Path) -> Option<PathBuf> 
 
 fn folder_for(file: &Path) -> io::Result<&Path> {
     let folder = file.parent().unwrap_or(file);
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)?;
-    Ok(folder)
+    create_private_folder(folder).map(|()| folder)
 }
 
-/// Whoever holds it for too long is passed over: a lost entry is better than a hang.
-pub fn lock(file: &Path) -> io::Result<File> {
-    let folder = File::open(folder_for(file)?)?;
-    execgate_undo::log::lock(&folder, LOCK_PATIENCE).or_log("locking a saved list");
-    Ok(folder)
+pub fn with_lock(file: &Path, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    Patience::default().with_lock(&File::open(folder_for(file)?)?, work)
 }
 
-pub fn write(file: &Path, list: &(impl Serialize + ?Sized)) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(folder_for(file)?)?;
-    draft.write_all(&serde_json::to_vec(list)?)?;
-    Ok(draft.persist(file).map(drop)?)
+pub fn write(file: &Path, list: &impl Serialize) -> io::Result<()> {
+    folder_for(file)?;
+    replace_json(file, list)
 }

@@ -92,6 +92,7 @@ fn a_value_is_secret_by_its_name_its_shape_or_its_place() {
         "DBPASS=«Mn4Bv6Cx8Zl1»\nAUTH_SALT=«9d8f7g6h5j4k3l2m»\nC_PASSWORD='«p9$Xk{2${Lm7Qw»'",
         "OTLP_HEADERS=x-api-key=«Qw3Er5Ty7Ui9»\nHEADERS=Authorization=Bearer «Qw3Er5Ty7Ui8»",
         "APPLICATION_CREDENTIALS=shop-4f3a9c1b2d7e.json\nSESSION_COOKIE=session_id\nMAX_TOKEN=10000000",
+        "DB_PASSWORD=«q7Zp3Lm9Xw2.key»\nAPI_SECRET=«Rt8!Vb-5Nc1.json»\nAPPLE_KEY=AuthKey_AB12CD34EF.pem",
         "TLS_KEY=certs/server2024.pem\nSSH_KEY=id_ed25519\nUSE_CREDENTIALS=same-origin\nPASSWORD=MyPassword",
         "PORT=3000\nPASSWORD=short1\nDB_PASSWORD=postgres\nURL=postgres://postgres:postgres@db/app",
         "API_KEY=your-api-key-here\nSECRET=dev-secret-key\nTOKEN=<paste it in>\nPASS=password123",

@@ -205,16 +205,21 @@ fn is_plain(value: &str) -> bool {
     }) || value.starts_with('<') && value.ends_with('>')
         || value.starts_with("{{")
         || value.contains('[') && value.contains(MASK_START);
-    let is_file = value
-        .rsplit_once('.')
-        .is_some_and(|(_, ending)| is_in(&KNOWN.file_endings, ending));
     let is_round = value.ends_with("0000") && value.bytes().all(|byte| byte.is_ascii_digit());
     is_reference
-        || is_file
+        || is_file_name(value)
         || is_round
         || value.bytes().all(|byte| value.as_bytes()[0] == byte)
         || is_path(value) && Path::new(value).exists()
         || !is_random(value) && is_prose(value)
+}
+
+/// A password can end like one by chance, but does not start with a word too.
+fn is_file_name(value: &str) -> bool {
+    let has_ending = |(_, ending)| is_in(&KNOWN.file_endings, ending);
+    let first = value.split(['-', '_', '.', '/']).next().unwrap_or_default();
+    let is_word = !is_random(first) && first.chars().all(char::is_alphanumeric);
+    value.rsplit_once('.').is_some_and(has_ending) && (is_word || Path::new(value).exists())
 }
 
 fn is_path(value: &str) -> bool {

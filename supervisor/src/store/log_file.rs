@@ -11,7 +11,7 @@ use std::path::Path;
 
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::files::create_private_folder;
+use crate::output::files::create_private_folder;
 
 /// How every JSON record begins. Inside a JSON string the quotes would be escaped.
 const RECORD_START: &[u8] = br#"{"version":"#;

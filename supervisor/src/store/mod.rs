@@ -3,7 +3,6 @@
 pub mod approvals;
 pub mod audit;
 pub mod debug_log;
-pub mod files;
 pub mod history;
 pub mod jobs;
 mod log_file;

@@ -20,8 +20,8 @@ use execgate_gate::proc::files::open_regular;
 use execgate_gate::sys::trace::Harmless;
 use serde::{Deserialize, Serialize};
 
-use super::files::{self, Patience};
 use crate::config::setup::{INNER_SESSIONS, SESSIONS, Setup};
+use crate::output::files::{self, Patience};
 
 const VERSION: u32 = 1;
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);

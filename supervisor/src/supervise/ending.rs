@@ -47,8 +47,7 @@ impl Ending {
 }
 
 impl Supervisor {
-    fn tree(&mut self) -> Vec<Snapshot> {
-        self.sink.steps.finish_seals();
+    fn tree(&self) -> Vec<Snapshot> {
         process::descendants(&self.sink.callbacks)
     }
 
@@ -166,9 +165,7 @@ impl Supervisor {
         };
         let Some(elapsed) = now.checked_duration_since(ending.forced_from) else {
             // What was forked while the others were asked has missed its signal.
-            let children = process::children(Pid::this());
-            let own = children.filter(|child| !self.sink.callbacks.contains(&child.pid));
-            own.for_each(|child| ending.ask(&child));
+            process::tree_tops(&self.sink.callbacks).for_each(|child| ending.ask(&child));
             ending.next_round = ending.forced_from.min(now + GRACE_ROUND);
             return false;
         };
@@ -182,11 +179,10 @@ impl Supervisor {
 
     /// Kills what is there now.
     fn kill_tree(&self, spared: &[Pid]) {
-        let callbacks = &self.sink.callbacks;
         // A process that keeps forking and exiting is gone before a whole scan ends, so children
         // are killed as they are found, with their groups. Until they are reaped, no id is reused.
-        let is_target = |p: &Snapshot| !callbacks.contains(&p.pid) && !spared.contains(&p.pid);
-        for child in process::children(Pid::this()).filter(is_target) {
+        let is_target = |p: &Snapshot| !spared.contains(&p.pid);
+        for child in process::tree_tops(&self.sink.callbacks).filter(is_target) {
             signal::send(child.pid, libc::SIGKILL).or_log("killing a process");
             // Groups in the caller's session may hold strangers.
             let is_trees_own = child.group == child.pid || child.session != self.callers_session;
@@ -200,7 +196,7 @@ impl Supervisor {
                     .or_log("killing a process group");
             }
         }
-        let tree = process::descendants(callbacks);
-        (tree.iter().filter(|p| is_target(p))).for_each(|process| process.signal(libc::SIGKILL));
+        (self.tree().into_iter().filter(is_target))
+            .for_each(|process| process.signal(libc::SIGKILL));
     }
 }

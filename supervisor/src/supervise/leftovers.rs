@@ -23,8 +23,7 @@ impl Leftovers {
     }
 
     fn look(&mut self, callbacks: &[Pid]) {
-        let children = process::children(Pid::this()).map(|child| child.pid);
-        self.running = children.filter(|pid| !callbacks.contains(pid)).collect();
+        self.running = process::tree_tops(callbacks).map(|top| top.pid).collect();
     }
 
     pub fn on_exit(&mut self, pid: Pid, status: u8, callbacks: &[Pid]) {

@@ -110,7 +110,6 @@ impl Supervisor {
         let is_stuck = self.follow_ending(now);
         let is_prompting = self.look_for_prompt(now);
         if self.progress.leftovers_at.is_some_and(|at| at <= now) {
-            self.sink.steps.finish_seals();
             self.reap();
         }
 

@@ -361,12 +361,7 @@ impl Tree {
             .call
             .as_ref()
             .filter(|_| start.is_image && !start.is_agent);
-        let Some(call) = call.filter(|call| {
-            matches!(
-                call.input,
-                ShellInput::Command(_) | ShellInput::Stdin | ShellInput::File(_)
-            )
-        }) else {
+        let Some(call) = call.filter(|call| call.input != ShellInput::Nothing) else {
             return Detour::default();
         };
         Detour {

@@ -17,7 +17,7 @@ use procfs::process::{Stat, Status};
 
 use super::status::StatusLines;
 use crate::sys::maps::may_write_through_memory;
-use crate::sys::process::Handle;
+use crate::sys::process::{Handle, is_awaited};
 use crate::sys::trace::Harmless;
 
 /// Stops a walk over pids that were reused while it ran from going round in a circle.
@@ -298,14 +298,24 @@ pub(super) fn possible_children(parent: Pid, has_one_thread: bool) -> impl Itera
     pids.into_iter().rev()
 }
 
-/// Everything below this process but the families of the children in `except`, parents first.
-pub fn descendants(except: &[Pid]) -> Vec<Snapshot> {
+/// The children at the top of the tree. It goes by the calling thread, which has to be the first: that
+/// one is given the orphans, and what other threads start, such as git for undo, is not of the tree.
+pub fn tree_tops(except: &[Pid]) -> impl Iterator<Item = Snapshot> {
     let own = Pid::this();
-    let is_root = |child: &Snapshot| child.parent == own && !except.contains(&child.pid);
-    if !*LISTS_CHILDREN {
-        return families(is_root);
+    let candidates = possible_children(own, true).filter(|pid| !except.contains(pid));
+    let found = candidates
+        .filter(|&pid| is_awaited(pid))
+        .filter_map(Snapshot::of);
+    found.filter(move |process| process.parent == own)
+}
+
+/// The [`tree_tops`] and all below them, parents first.
+pub fn descendants(except: &[Pid]) -> Vec<Snapshot> {
+    let tops = Vec::from_iter(tree_tops(except));
+    match *LISTS_CHILDREN {
+        true => with_offspring(tops, children),
+        false => families(|one| tops.iter().any(|top| top.pid == one.pid)),
     }
-    with_offspring(children(own).filter(is_root).collect(), children)
 }
 
 /// The processes that `is_root` picks and all their descendants, parents before children.

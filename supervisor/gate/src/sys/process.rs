@@ -9,7 +9,9 @@ use std::process::Command;
 use std::time::Duration;
 use std::{fs, io, ptr};
 
+use nix::errno::Errno;
 use nix::sys::signal::SigSet;
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{ForkResult, Pid};
 use procfs::FromRead;
 use procfs::process::Stat;
@@ -88,9 +90,18 @@ pub enum ChildChange {
     },
 }
 
-/// The next change, if one is ready. ECHILD means that there is no child or tracee.
+/// What another thread has started is left to that thread.
+const OF_THIS_THREAD: i32 = libc::WEXITED | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
+
+/// Whether [`next_change`] would tell of this process.
+pub fn is_awaited(pid: Pid) -> bool {
+    let flags = WaitPidFlag::from_bits_retain(OF_THIS_THREAD | libc::WNOWAIT);
+    waitid(Id::Pid(pid), flags) != Err(Errno::ECHILD)
+}
+
+/// The next change, if one is ready. ECHILD means that this thread has no child or tracee.
 pub fn next_change() -> io::Result<Option<(Pid, ChildChange)>> {
-    let flags = libc::WEXITED | libc::WSTOPPED | libc::WCONTINUED | libc::WNOHANG | libc::__WALL;
+    let flags = OF_THIS_THREAD | libc::WSTOPPED | libc::WCONTINUED;
     let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
     // SAFETY: both are valid when zeroed, and the call fills in the fields that are read. The C

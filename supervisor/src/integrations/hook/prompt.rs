@@ -18,7 +18,7 @@ use super::prepare::{ADDED_FLAG, RUN_VARIABLE};
 use super::session::{HookSession, variable};
 use crate::config::setup::Setup;
 use crate::outermost::changes;
-use crate::store::files::{create_private_folder, name_hash};
+use crate::output::files::{create_private_folder, name_hash};
 
 const NAME_BYTES: usize = 8;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::config::paths::resolve;
-use crate::store::files::name_hash;
+use crate::output::files::name_hash;
 
 const DEFAULT_TIMEOUT: u32 = 600;
 const HASH_BYTES: usize = 32;

@@ -20,7 +20,7 @@ use execgate_policy::printable;
 use jiff::Timestamp;
 use memchr::memmem;
 
-use crate::store::files::{Patience, create_private_folder, replace_json};
+use crate::output::files::{Patience, create_private_folder, replace_json};
 use crate::store::tasks::RUN_PREFIX;
 use presence::Party;
 pub use presence::Presence;

@@ -8,9 +8,9 @@ use execgate_policy::{AuditSettings, printable};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::output::files::parse_versioned;
 use crate::output::text::{assignment, quote_words};
 use crate::store::audit::{AuditEntry, AuditWriter, EntryContext, LoggedVerdict, Notice};
-use crate::store::files::parse_versioned;
 use crate::store::history::HistoryWriter;
 
 /// The stored format's version.

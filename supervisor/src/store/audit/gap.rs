@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 
 use crate::config::paths::resolve;
-use crate::store::files::{create_private_folder, name_hash};
+use crate::output::files::{create_private_folder, name_hash};
 
 pub struct GapMarker {
     file: PathBuf,

@@ -12,7 +12,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::entry::{AuditEntry, MAX_LINE};
 use super::rotated;
-use crate::store::files::Patience;
+use crate::output::files::Patience;
 use crate::store::log_file;
 
 /// The audit log, opened when it is first needed.

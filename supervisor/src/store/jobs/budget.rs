@@ -11,7 +11,7 @@ use execgate_gate::sys::trace::Harmless;
 use execgate_undo::log::Space;
 
 use super::{Job, Stream};
-use crate::store::files::Patience;
+use crate::output::files::Patience;
 
 const SUM: &str = "log-bytes";
 

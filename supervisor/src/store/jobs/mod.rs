@@ -26,7 +26,7 @@ use execgate_gate::sys::trace::Harmless;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde::{Deserialize, Serialize};
 
-use crate::store::files::is_locked;
+use crate::output::files::is_locked;
 pub use budget::give_way;
 pub use changes::{Bell, Changes};
 pub use cursor::Cursor;

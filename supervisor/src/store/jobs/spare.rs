@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use execgate_gate::sys::trace::Harmless;
 use nix::unistd::Uid;
 
-use crate::store::files::name_hash;
+use crate::output::files::name_hash;
 
 /// How the id of a job that is kept here starts.
 pub const ID_PREFIX: char = 'm';

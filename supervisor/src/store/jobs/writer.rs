@@ -15,8 +15,8 @@ use nix::unistd::{Uid, mkfifo};
 
 use super::record::{JobRecord, boot_id, pid_namespace};
 use super::{CONTROL, Job, RECORD, budget, spare};
+use crate::output::files;
 use crate::output::lines::LineReader;
-use crate::store::files;
 
 const DRAFT: &str = "record.draft";
 pub(super) const RESERVE: &str = "record.next";

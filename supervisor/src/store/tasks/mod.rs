@@ -13,8 +13,8 @@ use execgate_gate::sys::trace::Harmless;
 pub use record::TaskRecord;
 pub use store::TaskStore;
 
+use crate::output::files::{Patience, create_private_folder};
 use crate::output::text::clip;
-use crate::store::files::{Patience, create_private_folder};
 use execgate_policy::printable;
 use execgate_policy::quote;
 

@@ -13,10 +13,10 @@ use execgate_gate::sys::trace::Harmless;
 use execgate_policy::{printable, quote};
 
 use super::record::{TaskRecord, VERSION};
-use crate::output::text::clip;
-use crate::store::files::{
+use crate::output::files::{
     Patience, create_private_folder, name_hash, parse_versioned, replace_json,
 };
+use crate::output::text::clip;
 
 /// Well above what the bounds on a record allow.
 const MAX_BYTES: u64 = 4 << 20;

@@ -172,8 +172,7 @@ impl TreeSteps {
         self.collect_seals(&origins);
     }
 
-    /// Waits for all seals. Until then, the git that one runs looks like a process of the tree.
-    pub fn finish_seals(&mut self) {
+    pub(super) fn finish_seals(&mut self) {
         self.collect_seals(&self.seals.origins());
     }
 

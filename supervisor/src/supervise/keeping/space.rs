@@ -26,7 +26,12 @@ pub struct SpaceWatch {
 pub fn may_run_short(store: &Store, coming: u64) -> bool {
     let disk = Space::at(store.folder());
     let wanted = disk.ample().max(MAX_FEARED_BYTES).saturating_add(coming);
-    Duration::from_micros(disk.free.saturating_sub(wanted) / BYTES_PER_MICROSECOND) < IDLE_PAUSE
+    time_to_fill(&disk, wanted) < IDLE_PAUSE
+}
+
+/// How soon only `left` bytes could be free.
+fn time_to_fill(disk: &Space, left: u64) -> Duration {
+    Duration::from_micros(disk.free.saturating_sub(left) / BYTES_PER_MICROSECOND)
 }
 
 impl SpaceWatch {
@@ -58,8 +63,7 @@ impl SpaceWatch {
             0
         };
         let wanted = disk.ample().max(feared).saturating_add(coming);
-        let mut pause =
-            Duration::from_micros(disk.free.saturating_sub(wanted) / BYTES_PER_MICROSECOND);
+        let mut pause = time_to_fill(&disk, wanted);
         if pause < IDLE_PAUSE {
             let (largest, total) = held(steps);
             // Smaller files go only at the very end, and only if together they are worth it.
@@ -84,9 +88,7 @@ impl SpaceWatch {
             if !rounds.iter().any(|&(.., has_any)| has_any) {
                 pause = IDLE_PAUSE;
             } else if largest < disk.large() {
-                pause = Duration::from_micros(
-                    disk.free.saturating_sub(disk.floor()) / BYTES_PER_MICROSECOND,
-                );
+                pause = time_to_fill(&disk, disk.floor());
             }
         }
         self.next_look = now.checked_add(pause.max(SHORTEST_PAUSE));

@@ -11,7 +11,7 @@ use execgate_undo::capture::Target;
 use execgate_undo::model::{Status, paths};
 
 use super::actors::OriginId;
-use crate::store::files::{create_private_folder, name_hash};
+use crate::output::files::{create_private_folder, name_hash};
 
 /// Past so many, further files count as someone else's, and are kept.
 const MAX_NAMES: usize = 200_000;

@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -34,8 +35,8 @@ const ENVIRONMENT: [(&str, &str); 11] = [
     ("GIT_WORK_TREE", "/"),
     ("GIT_COMMITTER_NAME", "execgate"),
     ("GIT_COMMITTER_EMAIL", "execgate@localhost"),
-    // The supervisor's loop may reap git and take its exit status. With these, git's last line on
-    // stderr gives that status too, as in `atexit elapsed:0.001 code:0`.
+    // Where SIGCHLD is ignored, git's exit status is lost. With these, its last line on stderr
+    // gives that status too, as in `atexit elapsed:0.001 code:0`.
     ("GIT_TRACE2", "2"),
     ("GIT_TRACE2_BRIEF", "1"),
     ("LC_ALL", "C"),
@@ -113,8 +114,9 @@ impl<'a> Git<'a> {
         let mut command = self.command()?;
         command.args(arguments).stdin(stdin);
         command.stdout(Stdio::piped()).stderr(stderr.try_clone()?);
+        let (child, _parent) = spawn_confined(command, &self.rights.writable)?;
         let mut running = Running {
-            child: spawn_confined(&mut command, &self.rights.writable)?,
+            child,
             deadline: Instant::now() + self.time_limit,
             has_ended: false,
         };
@@ -166,23 +168,31 @@ fn file_in_memory(content: &str) -> io::Result<File> {
 
 /// Git follows symlinks in its folder, so only Landlock can hold it to `[confine]`. Landlock binds
 /// a thread for good, along with its children, so git is started from a thread made for that.
-fn spawn_confined(command: &mut Command, limits: &[Vec<PathBuf>]) -> io::Result<Child> {
+///
+/// That thread stays until the sender is dropped. Otherwise git would pass to the process's first
+/// thread, and count as part of a supervisor's tree.
+fn spawn_confined(
+    mut command: Command,
+    limits: &[Vec<PathBuf>],
+) -> io::Result<(Child, Sender<()>)> {
+    let (needed, needless) = mpsc::channel();
     if limits.is_empty() {
-        return command.spawn();
+        return Ok((command.spawn()?, needed));
     }
-    let confine_and_spawn = || {
+    let (limits, (sender, started)) = (limits.to_vec(), mpsc::channel());
+    let confine_and_spawn = move || {
         for writable in limits {
-            let rules = ruleset(&[writable, &["/dev/null".into()][..]].concat());
+            let rules = ruleset(&[writable, vec!["/dev/null".into()]].concat());
             let rules = rules.map_err(io::Error::other)?;
             rules.restrict_self().map_err(io::Error::other)?;
         }
         command.spawn()
     };
-    thread::scope(|scope| {
-        let starter = thread::Builder::new().spawn_scoped(scope, confine_and_spawn)?;
-        let panicked = |_| io::Error::other("cannot start git");
-        starter.join().map_err(panicked)?
-    })
+    thread::Builder::new().spawn(move || {
+        sender.send(confine_and_spawn()).ok()?;
+        needless.recv().ok()
+    })?;
+    Ok((started.recv().map_err(io::Error::other)??, needed))
 }
 
 fn check_success(stderr: &str) -> io::Result<()> {
@@ -215,7 +225,7 @@ impl Read for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // Both fail only if the supervisor's loop has already reaped git.
+        // Both fail only if git has been reaped already.
         if !self.has_ended {
             self.child.kill().ok();
         }

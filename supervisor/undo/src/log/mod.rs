@@ -25,7 +25,6 @@ pub use clock::{Clock, boot_id};
 pub use observer::{MAX_DIGEST_BYTES, Observer};
 pub use step::{Progress, Step, stored_name};
 pub use store::{NewStep, Store};
-pub use tally::lock;
 pub use units::is_database;
 
 use crate::model::{Role, StepId};

@@ -1,4 +1,4 @@
-//! What the stores share. None of it can hang on a file that the agent has tampered with.
+//! Writing and locking the files of the state folder. None of it can hang on a file that the agent has tampered with.
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, Write};

@@ -58,7 +58,7 @@ pub use load::policy::{Policy, WatchedSignals};
 pub use load::source::Source;
 pub use load::summary::RuleSummary;
 pub use model::mask::{MASK_START, masks_in};
-pub use model::paths::{TEMP_FOLDERS, base_name};
+pub use model::paths::{TEMP_FOLDERS, base_name, lies_in};
 pub use model::text::{is_control, printable, quote};
 pub use model::{
     Action, AlertSettings, AskedInvocation, AskingTerms, AuditSettings, Backend, CommandDecision,

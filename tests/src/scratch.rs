@@ -216,6 +216,9 @@ impl Scratch {
         if self.policy_file().exists() {
             command = command.env("EXECGATE_POLICY", self.policy_file());
         }
+        if let Some(count) = env::var_os("EXECGATE_HELPERS") {
+            command = command.env("EXECGATE_HELPERS", count);
+        }
         if let Some(coverage) = env::var_os("LLVM_PROFILE_FILE") {
             // Another user could not write there, and would say so on stderr.
             let file = if self.user == User::Current {

@@ -22,7 +22,8 @@ pub(crate) fn decide(layers: &[Layer], change: &FileChange, context: &Context) -
         })
     };
     let touches_own_files = context.protected.iter().any(|own| {
-        change.path.starts_with(own) || (change.with_contents && own.starts_with(change.path))
+        paths::lies_in(change.path, own)
+            || (change.with_contents && paths::lies_in(own, change.path))
     });
     if touches_own_files || project_file::is_guarded(change.path, context) {
         return Decision::Deny(of_path(MatchedRule::new(ids::OWN_FILES, OWN_FILES, &[])));

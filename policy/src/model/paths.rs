@@ -18,6 +18,13 @@ pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// Like `Path::starts_with` for paths that are resolved, and much quicker.
+pub fn lies_in(path: &Path, folder: &Path) -> bool {
+    let [path, folder] = [path, folder].map(|it| it.as_os_str().as_encoded_bytes());
+    let rest = path.strip_prefix(folder);
+    rest.is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || folder.ends_with(b"/"))
+}
+
 pub(crate) fn name_of(path: &Path) -> &str {
     path.file_name()
         .and_then(|name| name.to_str())

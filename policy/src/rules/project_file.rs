@@ -16,7 +16,14 @@ const CHECKOUTS: &str = include_str!("../../data/checkouts.txt");
 /// Whether the caller has to leave `path` alone.
 pub(crate) fn is_guarded(path: &Path, context: &Context) -> bool {
     let is_root = |folder| context.workspace.starts_with(folder);
-    path.ends_with(PROJECT_FILE) && path.parent().is_some_and(is_root) && !is_checkout(context)
+    let is_named = path
+        .as_os_str()
+        .as_encoded_bytes()
+        .ends_with(PROJECT_FILE.as_bytes());
+    is_named
+        && path.ends_with(PROJECT_FILE)
+        && path.parent().is_some_and(is_root)
+        && !is_checkout(context)
 }
 
 /// Whether the caller is a git that checks out a commit, which a refusal would leave half done.

@@ -67,18 +67,21 @@ pub fn main(args: ShimArgs) -> anyhow::Result<u8> {
         None => bash::find().context("there is no real bash on PATH; set EXECGATE_BASH")?,
     };
     let mut options = args.options;
-    match nesting::describe()? {
+    let enclosing = nesting::describe()?;
+    match &enclosing {
         // A redirected call runs under the supervisor's settings, whatever its variables say.
         Some(enclosing) if is_redirected => {
-            (options.pinned, options.workspace) =
-                (Some(enclosing.policy), Some(enclosing.workspace));
+            (options.pinned, options.workspace) = (
+                Some(enclosing.policy.clone()),
+                Some(enclosing.workspace.clone()),
+            );
         }
         None if options.workspace.is_none() && workspace::from_variable().is_none() => {
             options.workspace = workspace::for_harness([], None);
         }
         Some(_) | None => {}
     }
-    let setup = Setup::load(&options)?;
+    let setup = Setup::load_under(&options, enclosing)?;
 
     let words: Vec<_> = args
         .argv

@@ -87,7 +87,13 @@ impl Setup {
     }
 
     pub fn load(options: &CommonOptions) -> anyhow::Result<Self> {
-        let enclosing = nesting::describe()?;
+        Self::load_under(options, nesting::describe()?)
+    }
+
+    pub fn load_under(
+        options: &CommonOptions,
+        enclosing: Option<ScopeSettings>,
+    ) -> anyhow::Result<Self> {
         let chosen = options
             .policy
             .clone()

@@ -41,6 +41,7 @@ impl Lab {
             .current_dir(self.path(""))
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+            .envs(std::env::vars_os().filter(|(name, _)| name == "EXECGATE_HELPERS"))
             .env("HOME", self.folder.path().join("home"))
             .env("EXECGATE_STATE_DIR", self.path("../state"))
             .stdin(Stdio::null());

@@ -53,3 +53,28 @@ fn many_guarded_programs_leave_descriptors_for_the_work() {
         decoys[63].expect_not_run();
     });
 }
+
+#[test]
+fn helpers_give_the_same_verdicts_and_keep_the_same_files() {
+    each_backend(|s| {
+        let (zap, okay) = (s.decoy("zap"), s.decoy("okay"));
+        s.block(&["zap"]);
+        s.bash("for n in {1..16}; do mkdir d$n; echo $n >d$n/f; done; zap")
+            .output()
+            .expect_code(0);
+        zap.expect_ran();
+        let work = r#"z=zap; for n in {1..16}; do
+            (okay; $z; echo new >d$n/f; mv d$n e$n; rm e$n/f; : >"$EXECGATE_STATE_DIR/x") &
+        done; wait"#;
+        let run = s.run(["bash", "-c", work]).env("EXECGATE_HELPERS", "4");
+        let output = run.output().expect_code(0);
+        assert_eq!(output.stderr.matches(ZAP_RULE).count(), 16, "{output}");
+        assert_eq!(okay.take_runs().len(), 16);
+        zap.expect_not_run();
+        assert!(!s.state().join("x").exists() && !s.path("d16").exists());
+        let restored = s
+            .bash("execgate undo --to 1h >&2 && cat d{1..16}/f | xargs")
+            .output();
+        restored.expect_stdout("1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16\n");
+    });
+}

@@ -110,3 +110,15 @@ fn a_command_that_cannot_be_masked_does_not_run_if_there_is_a_secret() {
     run().expect_code(125).expect_stderr("could not be masked");
     zap.expect_not_run();
 }
+
+#[test]
+fn a_shell_with_too_few_descriptors_for_a_relay_runs_only_if_nothing_needs_masking() {
+    let s = execgate_tests::Scratch::new();
+    let code = "import resource, subprocess, sys
+few = lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (4, 4))
+sys.exit(subprocess.call(['sh', '-c', 'echo ran'], preexec_fn=few))";
+    let run = || s.run(["python3", "-c", code]).output();
+    run().expect_code(0).expect_stdout("ran\n");
+    plant(&s);
+    run().expect_stdout("").expect_stderr("could not be masked");
+}

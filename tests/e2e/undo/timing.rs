@@ -120,3 +120,22 @@ fn the_git_that_seals_a_step_is_no_leftover() {
     let jobs = s.execgate(["jobs", "list", "--json"]).output().json();
     assert_eq!(jobs.as_array().map(Vec::len), Some(0), "{jobs}");
 }
+
+#[test]
+fn a_rename_is_noted_before_another_step_deletes_the_file() {
+    // The open log keeps the harness's step from ending, and the loop from pausing for a look.
+    let agent = "import os, subprocess
+log = open('log', 'w')
+for n in range(40):
+    remover = subprocess.Popen(['bash', '-c', f'echo; read; : >made; exec rm b{n}'], stdin=-1, stdout=-1)
+    remover.stdout.readline()
+    os.rename(f'a{n}', f'b{n}')
+    remover.stdin.close()
+    while remover.poll() is None: open('log', 'a')";
+    let s = &Scratch::new();
+    let before = prepare(s, "touch log made; for n in {0..39}; do echo $n >a$n; done");
+    s.run(["python3", "-c", agent]).output().expect_code(0);
+    assert!(!s.path("a39").exists() && !s.path("b39").exists());
+    undo(s, &["--to", "1h"]).expect_code(0);
+    expect_as(&before, s);
+}

@@ -210,7 +210,9 @@ impl Decider {
             }
             let decision = self.put_to(active, &judgement.action, view, &mut programs)?;
             let is_final = matches!(decision, Decision::Deny(_));
-            decisions.push((decision, active.inner));
+            if decision != Decision::Allow {
+                decisions.push((decision, active.inner));
+            }
             if is_final {
                 break;
             }

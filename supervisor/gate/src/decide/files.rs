@@ -23,15 +23,15 @@ const CONFINED: &str = "`[confine]` in the policy lets nothing be written there.
 
 pub fn decide(active: &ActivePolicy, call: &FileCall, caller: &ProcessView) -> Decision {
     let context = &active.context(caller);
-    let places = call.places();
+
     // The index has to know a guarded program before it is moved or changed. Folders and symlinks have
     // execute bits too, so changing one of those also starts the scan.
     let may_be_program =
-        |(place, _): &(&Place, _)| place.status.is_some_and(|file| file.stx_mode & 0o111 != 0);
-    if matches!(call, FileCall::Unseen(_)) || places.iter().any(may_be_program) {
+        |(place, _): (&Place, _)| place.status.is_some_and(|file| file.stx_mode & 0o111 != 0);
+    if matches!(call, FileCall::Unseen(_)) || call.places().any(may_be_program) {
         active.index().scan(&active.policy);
     }
-    let shared = places.into_iter().filter(|(place, _)| place.is_shared);
+    let shared = call.places().filter(|(place, _)| place.is_shared);
     shared.fold(
         hidden::decide(active, call, caller),
         |strictest, (place, with_contents)| {

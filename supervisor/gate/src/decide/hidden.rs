@@ -221,9 +221,9 @@ pub fn decide(active: &ActivePolicy, call: &FileCall, caller: &ProcessView) -> D
         | FileCall::Unseen(_) => Decision::Allow,
     };
     // What becomes hidden here may be a folder or a second link, so names no longer tell.
-    let is_hidden = |(place, _): &(&Place, bool)| index.files.covers(&place.path);
+    let is_hidden = |(place, _): (&Place, bool)| index.files.covers(&place.path);
     let is_new = matches!(call, FileCall::Create { .. } | FileCall::Move { .. });
-    if is_new && (call.moves_folder() || call.places().iter().any(is_hidden)) {
+    if is_new && (call.moves_folder() || call.places().any(is_hidden)) {
         index.is_disturbed.store(true, Ordering::Relaxed);
     }
     // An execgate in the tree reads secrets in order to mask them, and versions in order to restore them.

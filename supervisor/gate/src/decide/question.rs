@@ -86,7 +86,7 @@ impl Judgement {
         asked.retain(|scoped| scoped.invocation.is_exact);
         if let DescribedAction::File(call) = &self.action {
             let program = incident.origin.program.iter().map(OsString::from);
-            let paths = call.places().into_iter();
+            let paths = call.places();
             let words: Vec<_> = program
                 .chain(paths.map(|(place, _)| place.path.clone().into()))
                 .collect();

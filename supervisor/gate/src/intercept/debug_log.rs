@@ -37,8 +37,7 @@ pub fn decided(pid: Pid, judgement: &Judgement) {
             debug!(%pid, why, decision, rule, "unseen file change")
         }
         DescribedAction::File(change) => {
-            let paths =
-                || Vec::from_iter(change.places().into_iter().map(|(place, _)| &place.path));
+            let paths = || Vec::from_iter(change.places().map(|(place, _)| &place.path));
             debug!(%pid, paths = ?paths(), decision, rule, "file change");
         }
         DescribedAction::Unreadable(error) => {

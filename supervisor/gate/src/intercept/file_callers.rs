@@ -1,7 +1,6 @@
 //! Remembers the threads that change files. A thread that makes one such call usually makes many,
 //! so its open memory, its policies and its author are kept from one call to the next.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::os::fd::RawFd;
@@ -10,13 +9,15 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use hashbrown::HashMap;
 use nix::unistd::Pid;
 
-use crate::decide::{ActivePolicy, Author, Decider};
+use crate::decide::{ActivePolicy, Author, Decider, DescribedAction, Judgement};
 use crate::proc::file_call::FileCall;
+use crate::proc::files;
 use crate::proc::place::PathResolver;
 use crate::proc::privileges::with_file_ids;
-use crate::proc::{files, process};
+use crate::proc::process::{self, Snapshot};
 use crate::routes::FileSyscall;
 use crate::sys::Syscall;
 
@@ -28,16 +29,27 @@ const MOVING_TIME: Duration = Duration::from_secs(5);
 /// Cached folders are closed after this long, so that their file systems can be unmounted.
 const HOLDING_TIME: Duration = Duration::from_millis(250);
 
-struct FileCaller {
-    /// None if the thread cannot be read.
+pub struct FileCaller {
+    /// None before its first call, and if the thread cannot be read.
     resolver: Option<PathResolver>,
-    decider: Decider,
+    decider: Arc<Decider>,
+    retained: Option<Arc<File>>,
+    /// From a helper, for finding the author.
+    lineage: Option<Vec<Snapshot>>,
     author: Option<Arc<Author>>,
+    /// Copies of those of [`FileCallers`], from when it was lent.
+    era: u64,
+    folder_moves_until: Option<Instant>,
 }
+
+/// The caller that was remembered has ended, and another thread has its id.
+struct Outdated;
 
 #[derive(Default)]
 pub struct FileCallers {
-    known: HashMap<Pid, FileCaller>,
+    known: HashMap<Pid, Box<FileCaller>>,
+    /// Counts the events after which a path can mean another file.
+    era: u64,
     /// The memory of processes that have made themselves non-dumpable, opened just before.
     retained: HashMap<Pid, Arc<File>>,
     folder_moves_until: Option<Instant>,
@@ -46,18 +58,56 @@ pub struct FileCallers {
 }
 
 impl FileCaller {
+    fn open(&mut self) {
+        let (thread, ids) = (self.decider.pid, self.decider.ids);
+        match with_file_ids(ids, || PathResolver::open(thread, self.retained.clone())) {
+            Ok(resolver) => self.resolver.insert(resolver).minds_reads = self.decider.hides_files(),
+            Err(error) => {
+                tracing::debug!(pid = %thread, ?error, "cannot read a process that changes files")
+            }
+        }
+    }
+
+    /// None if the call can change no file, and reads no hidden one.
     fn describe(
         &mut self,
         syscall: FileSyscall,
         arguments: &Syscall,
-    ) -> Option<(FileCall, Decider)> {
-        let change = match &mut self.resolver {
-            Some(resolver) => {
-                with_file_ids(self.decider.ids, || syscall.describe(arguments, resolver))?
-            }
-            None => syscall.unseen(arguments, "a process could not be inspected")?,
+    ) -> Result<Option<FileCall>, Outdated> {
+        let is_new = self.resolver.is_none();
+        if is_new {
+            self.open();
+        }
+        let Some(resolver) = &mut self.resolver else {
+            return Ok(syscall.unseen(arguments, "a process could not be inspected"));
         };
-        Some((change, self.decider.clone()))
+        resolver.remembers_from = self.folder_moves_until;
+        Ok(
+            match with_file_ids(self.decider.ids, || syscall.describe(arguments, resolver)) {
+                // What is left of an ended thread finds no file, so only then does it need checking.
+                None | Some(FileCall::Unseen(_)) if !is_new && !resolver.is_current() => {
+                    return Err(Outdated);
+                }
+                Some(FileCall::Read(file))
+                    if !self.decider.in_force().any(|active| active.may_hide(&file)) =>
+                {
+                    None
+                }
+                change => change,
+            },
+        )
+    }
+
+    /// A helper's part of a call. None leaves the call to the gate's own thread.
+    pub fn judge(&mut self, syscall: FileSyscall, arguments: &Syscall) -> Option<Box<Judgement>> {
+        let change = self
+            .describe(syscall, arguments)
+            .ok()?
+            .filter(|it| !it.moves_folder())?;
+        if self.author.is_none() && !matches!(change, FileCall::Read(_) | FileCall::Open(_)) {
+            self.lineage = process::lineage(self.decider.pid);
+        }
+        Some(self.decider.decide(DescribedAction::File(change)).into())
     }
 
     /// Whether a read is of no hidden file, as far as its name or one look at it can tell.
@@ -88,88 +138,67 @@ impl FileCallers {
         syscall.plain_read(arguments).and_then(clears) == Some(true)
     }
 
+    /// Takes out what is known of a thread, for one call.
+    pub fn lend(&mut self, thread: Pid, decider: impl FnOnce() -> Decider) -> Box<FileCaller> {
+        let mut caller = self.known.remove(&thread).unwrap_or_else(|| {
+            let retained = (!self.retained.is_empty())
+                .then(|| self.retained.get(&process::of_thread(thread)).cloned());
+            Box::new(FileCaller {
+                resolver: None,
+                decider: decider().into(),
+                retained: retained.flatten(),
+                lineage: None,
+                author: None,
+                era: 0,
+                folder_moves_until: None,
+            })
+        });
+        (caller.era, caller.folder_moves_until) = (self.era, self.folder_moves_until);
+        caller
+    }
+
+    /// Returns whether paths still mean what they did when it was lent.
+    pub fn take_back(&mut self, caller: Box<FileCaller>) -> bool {
+        let is_fresh = caller.era == self.era;
+        if self.known.len() >= *MAX_KNOWN {
+            self.known.clear();
+        }
+        if is_fresh && caller.resolver.is_some() {
+            self.release_at
+                .get_or_insert_with(|| Instant::now() + HOLDING_TIME);
+            self.known.insert(caller.decider.pid, caller);
+        }
+        is_fresh
+    }
+
     /// None if the call can change no file, and reads no hidden one.
     pub fn describe(
         &mut self,
         thread: Pid,
         syscall: FileSyscall,
         arguments: &Syscall,
-        decider: impl FnOnce() -> Decider,
-    ) -> Option<(FileCall, Decider)> {
-        self.release_at
-            .get_or_insert_with(|| Instant::now() + HOLDING_TIME);
-        let (change, decider) = self.read(thread, syscall, arguments, decider)?;
-        if let FileCall::Read(file) = &change
-            && !decider.in_force().any(|active| active.may_hide(file))
-        {
-            return None;
+        mut decider: impl FnMut() -> Decider,
+    ) -> Option<(FileCall, Arc<Decider>)> {
+        let mut caller = self.lend(thread, &mut decider);
+        let Ok(change) = caller.describe(syscall, arguments) else {
+            return self.describe(thread, syscall, arguments, decider);
+        };
+        let decider = Arc::clone(&caller.decider);
+        self.take_back(caller);
+        if change.as_ref()?.moves_folder() {
+            self.era += 1;
+            self.folder_moves_until = Some(Instant::now() + MOVING_TIME);
+            self.forget_folders();
         }
-        if change.moves_folder() {
-            let until = *self.folder_moves_until.insert(Instant::now() + MOVING_TIME);
-            let resolvers = self
-                .known
-                .values_mut()
-                .filter_map(|caller| caller.resolver.as_mut());
-            resolvers.for_each(|resolver| resolver.distrust_folders_until(until));
-        }
-        Some((change, decider))
+        Some((change?, decider))
     }
 
-    fn read(
-        &mut self,
-        thread: Pid,
-        syscall: FileSyscall,
-        arguments: &Syscall,
-        decider: impl FnOnce() -> Decider,
-    ) -> Option<(FileCall, Decider)> {
-        if let Some(caller) = self
+    fn forget_folders(&mut self) {
+        let resolvers = self
             .known
-            .get_mut(&thread)
-            .filter(|caller| caller.resolver.is_some())
-        {
-            // The entry may be that of an ended thread with the same id. Such an entry finds no file,
-            // so it needs checking only if none was found.
-            let described = caller.describe(syscall, arguments);
-            let is_found = described
-                .as_ref()
-                .is_some_and(|(change, _)| !matches!(change, FileCall::Unseen(_)));
-            if is_found
-                || caller
-                    .resolver
-                    .as_ref()
-                    .is_some_and(PathResolver::is_current)
-            {
-                return described;
-            }
-        }
-        if self.known.len() >= *MAX_KNOWN {
-            self.known.clear();
-        }
-        let decider = decider();
-        let retained = (!self.retained.is_empty())
-            .then(|| self.retained.get(&process::of_thread(thread)).cloned());
-        let mut resolver = with_file_ids(decider.ids, || {
-            PathResolver::open(thread, retained.flatten())
-        });
-        if let Ok(resolver) = &mut resolver {
-            resolver.minds_reads = decider.hides_files();
-        }
-        if let (Ok(resolver), Some(until)) = (&mut resolver, self.folder_moves_until) {
-            resolver.distrust_folders_until(until);
-        }
-        if let Err(error) = &resolver {
-            tracing::debug!(pid = %thread, ?error, "cannot read a process that changes files");
-        }
-        let caller = FileCaller {
-            resolver: resolver.ok(),
-            decider,
-            author: None,
-        };
-        self.known
-            .entry(thread)
-            .insert_entry(caller)
-            .get_mut()
-            .describe(syscall, arguments)
+            .values_mut()
+            .filter_map(|caller| caller.resolver.as_mut());
+        resolvers.for_each(PathResolver::forget_folder);
     }
 
     /// Closes the cached folders if it is time. Otherwise returns how long that is away.
@@ -177,20 +206,25 @@ impl FileCallers {
         let left = self.release_at?.checked_duration_since(Instant::now());
         if left.is_none() {
             self.release_at = None;
-            let resolvers = self
-                .known
-                .values_mut()
-                .filter_map(|caller| caller.resolver.as_mut());
-            resolvers.for_each(PathResolver::forget_folder);
+            self.forget_folders();
         }
         left
     }
 
-    pub fn author(&mut self, thread: Pid, find: impl FnOnce() -> Author) -> Arc<Author> {
-        match self.known.get_mut(&thread) {
-            Some(caller) => Arc::clone(caller.author.get_or_insert_with(|| find().into())),
-            None => find().into(),
-        }
+    /// `find` is given the thread's lineage, if that is known already.
+    pub fn author(
+        &mut self,
+        thread: Pid,
+        find: impl FnOnce(Option<Vec<Snapshot>>) -> Author,
+    ) -> Arc<Author> {
+        let Some(caller) = self.known.get_mut(&thread) else {
+            return find(None).into();
+        };
+        Arc::clone(
+            caller
+                .author
+                .get_or_insert_with(|| find(caller.lineage.take()).into()),
+        )
     }
 
     /// A process is about to change its ids or to become non-dumpable.
@@ -203,6 +237,7 @@ impl FileCallers {
 
     /// For when some thread's mounts, root, ids or policies change.
     pub fn forget_all(&mut self) {
+        self.era += 1;
         self.known.clear();
     }
 

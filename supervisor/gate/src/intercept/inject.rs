@@ -11,11 +11,13 @@ use crate::proc::stderr::ForeignStderr;
 use crate::routes::{EXECVE, EXIT_GROUP, Numbers, WRITE};
 use crate::sys::ptrace::{self, CodePosition};
 use crate::sys::trace::Harmless;
-use crate::sys::{Convention, arch, exit, signal};
+use crate::sys::{Convention, arch, exit, process, signal};
 
 const POINTER: u64 = 8;
 /// A program may use this many bytes below its stack pointer, so we write further down.
 const RED_ZONE: u64 = 256;
+/// With fewer, the shim would fail where the shell need not.
+const DESCRIPTORS_OF_SHIM: u64 = 24;
 
 /// Replaces the code at the tracee's next instruction. The pages are private, so no file changes.
 fn make_calls(pid: Pid, at: &CodePosition, calls: &[(Numbers, [u64; 3])]) -> io::Result<()> {
@@ -62,6 +64,9 @@ pub fn substitute(pid: Pid, to: &Substitute) -> io::Result<()> {
     let at = ptrace::position(pid)?;
     if at.audit_arch != arch::AUDIT_ARCH_NATIVE {
         return Err(io::ErrorKind::Unsupported.into());
+    }
+    if process::descriptor_limit(pid).is_ok_and(|limit| limit < DESCRIPTORS_OF_SHIM) {
+        return Err(io::Error::from_raw_os_error(libc::EMFILE));
     }
     let own_argv = at.stack + POINTER;
     let environment = own_argv + POINTER * (to.argument_count as u64 + 1);

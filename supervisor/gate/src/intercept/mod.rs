@@ -1,7 +1,8 @@
 //! Stops the tree's calls, and lets each go on or fail.
 //!
-//! A routed call waits in the kernel until the gate answers it. One thread serves all callers, so it
+//! A routed call waits in the kernel until the gate answers it. One thread answers all callers, so it
 //! never waits itself: slow work goes to a worker or a person, and only that one caller is held.
+//! While callers queue up, `helpers.rs` has other threads read and decide.
 //!
 //! Take `rm notes.txt`, whose `unlinkat` the filter routes:
 //!
@@ -18,6 +19,7 @@ mod describe;
 mod enforce;
 mod file_callers;
 mod held;
+mod helpers;
 mod inject;
 mod pipeline;
 mod receive;
@@ -43,8 +45,9 @@ use callers::Callers;
 pub(crate) use callers::Intake;
 use file_callers::FileCallers;
 use held::HeldCalls;
+use helpers::Helpers;
+use restart::Debuggers;
 pub use restart::LET_GO;
-use restart::{Debuggers, HandlerSetter};
 use workers::Workers;
 
 /// There are few, because each can need tens of megabytes to parse the longest shell text.
@@ -63,10 +66,10 @@ pub struct Gate {
     /// Calls that cannot be served until some tracee has stopped or ended.
     parked: Vec<Notification>,
     debuggers: Debuggers,
-    /// Kept only until the tree's next call of another kind, so that no exec can outdate it.
-    last_setter: Option<HandlerSetter>,
-    reads_in_a_row: usize,
+    /// The thread that made the last file call, and how many it has made in a row.
+    burst: (Pid, usize),
     held: HeldCalls,
+    helpers: Option<Helpers>,
     deciding: Workers,
     keeping: Workers,
 }
@@ -85,9 +88,9 @@ impl Gate {
             file_callers: FileCallers::default(),
             parked: Vec::new(),
             debuggers: Debuggers::default(),
-            last_setter: None,
-            reads_in_a_row: 0,
+            burst: (main, 0),
             held: HeldCalls::new()?,
+            helpers: Helpers::new(),
             deciding: Workers::new(DECIDING_THREADS),
             keeping: Workers::new(KEEPING_THREADS),
         })

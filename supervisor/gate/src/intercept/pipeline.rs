@@ -1,6 +1,7 @@
 //! The whole way of a routed call: describe, decide, ask or keep, report, enforce.
 
 use std::io;
+use std::sync::Arc;
 
 use execgate_policy::Decision;
 use nix::errno::Errno;
@@ -10,6 +11,7 @@ use super::Gate;
 use super::callers::HeldCall;
 use super::describe::CallSubject;
 use super::enforce::enforce;
+use super::file_callers::FileCaller;
 use super::tracees::{Attachment, TraceeState};
 use super::{debug_log, requests};
 use crate::decide::{
@@ -26,6 +28,10 @@ use crate::sys::{Syscall, ptrace};
 /// How far a call has come. Work that is done elsewhere hands back the next stage.
 pub enum CallStage {
     Received(CallSubject),
+    /// The gate's own thread is to read it.
+    Unshared(CallSubject),
+    /// A helper has read this file call, and has a judgement if it changes a file.
+    Helped(CallSubject, Box<FileCaller>, Option<Box<Judgement>>),
     Decided(Box<Judgement>),
     /// Its decision is final, and what it destroys has been kept.
     Settled(Box<Judgement>),
@@ -40,7 +46,18 @@ impl Gate {
     pub(super) fn advance(&mut self, call: HeldCall, mut stage: CallStage, sink: &mut dyn Sink) {
         loop {
             stage = match stage {
-                CallStage::Received(subject) => match self.describe(call, &subject, sink) {
+                CallStage::Received(subject) => match self.offer(call, subject, sink) {
+                    None => return,
+                    Some(subject) => CallStage::Unshared(subject),
+                },
+                // Other calls have gone on meanwhile, and may have changed what the helper found.
+                CallStage::Helped(subject, caller, judgement) => {
+                    let is_fresh = self.file_callers.take_back(caller);
+                    let holds = |it: &Judgement| matches!(&it.action, DescribedAction::File(change) if change.is_as_found());
+                    let judgement = judgement.filter(|it| is_fresh && holds(it));
+                    judgement.map_or(CallStage::Unshared(subject), CallStage::Decided)
+                }
+                CallStage::Unshared(subject) => match self.describe(call, &subject, sink) {
                     None => return,
                     Some(Err(result)) => CallStage::Answered(result),
                     Some(Ok((action, decider))) => match decider.decide_quickly(action) {
@@ -104,7 +121,7 @@ impl Gate {
         call: HeldCall,
         subject: &CallSubject,
         sink: &dyn Sink,
-    ) -> Option<Result<(DescribedAction, Decider), CallResult>> {
+    ) -> Option<Result<(DescribedAction, Arc<Decider>), CallResult>> {
         let (thread, privileges) = (call.thread, self.callers.privileges);
         if let &CallSubject::Signal(how, syscall) = subject {
             return self.describe_signal(call, how, syscall, sink);
@@ -115,7 +132,7 @@ impl Gate {
                 decider(privileges.foreign_ids(thread))
             });
             // A ring can open files unseen. Programs do without one where the kernel has none.
-            let hides = |(_, decider): &(_, Decider)| decider.hides_files();
+            let hides = |(_, decider): &(_, Arc<Decider>)| decider.hides_files();
             if *syscall == FileSyscall::SetUpRing && described.as_ref().is_some_and(hides) {
                 return Some(Err(CallResult::Fail(Errno::ENOSYS)));
             }
@@ -137,7 +154,7 @@ impl Gate {
             self.callers.tracees.release(thread, 0);
             return None;
         }
-        Some(action.map(|action| (action, decider(ids))))
+        Some(action.map(|action| (action, decider(ids).into())))
     }
 
     fn describe_signal(
@@ -146,7 +163,7 @@ impl Gate {
         how: SignalSyscall,
         syscall: Syscall,
         sink: &dyn Sink,
-    ) -> Option<Result<(DescribedAction, Decider), CallResult>> {
+    ) -> Option<Result<(DescribedAction, Arc<Decider>), CallResult>> {
         let caller = (
             call.thread,
             self.callers.privileges.foreign_ids(call.thread),
@@ -161,7 +178,7 @@ impl Gate {
                 Some(Err(CallResult::Proceed))
             }
             SignalCourse::Answer(result) => Some(Err(result)),
-            SignalCourse::Decide(described) => Some(Ok(*described)),
+            SignalCourse::Decide(described) => Some(Ok((described.0, described.1.into()))),
             SignalCourse::Wait(command) => {
                 let again = move |_| CallStage::Received(CallSubject::Signal(how, syscall));
                 let resume = self.held.hold(call, again);
@@ -207,7 +224,7 @@ impl Gate {
 
     fn keep(&mut self, call: HeldCall, judgement: &Judgement, sink: &mut dyn Sink) -> Keeping {
         let change = match &judgement.action {
-            DescribedAction::File(FileCall::Read(_)) => return Keeping::Done,
+            DescribedAction::File(FileCall::Read(_) | FileCall::Open(_)) => return Keeping::Done,
             DescribedAction::File(change) if change.deletes_subvolume() => &SUBVOLUME_DELETED,
             DescribedAction::File(change) => change,
             DescribedAction::Exec(_)
@@ -221,7 +238,10 @@ impl Gate {
         }
         let author = self
             .file_callers
-            .author(call.thread, || self.tree.author(call.thread, sink));
+            .author(call.thread, |lineage| match lineage {
+                Some(lineage) => self.tree.author_of(call.thread, lineage, sink),
+                None => self.tree.author(call.thread, sink),
+            });
         let keeping = contained(|| Ok(sink.keep(change, &author)));
         keeping.unwrap_or_else(|_| sink.keep(&FileCall::Unseen("an internal error"), &author))
     }
@@ -234,7 +254,7 @@ impl Gate {
 }
 
 /// What becomes of a call whose worker has died, or whose question is withdrawn.
-const FAILED: CallStage = CallStage::Answered(CallResult::Fail(Errno::EACCES));
+pub(super) const FAILED: CallStage = CallStage::Answered(CallResult::Fail(Errno::EACCES));
 
 fn kept(call: HeldCall, mut judgement: Box<Judgement>, result: Result<(), String>) -> CallStage {
     if let Err(why) = result {

@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::callers::{CallStop, HeldCall, Loading};
 use super::describe::CallSubject;
 use super::pipeline::CallStage;
-use super::restart::HandlerSetter;
+
 use super::tracees::{Attachment, TraceeState};
 use super::{Gate, requests, restart, telling, unreadable};
 use crate::decide::Sink;
@@ -32,9 +32,9 @@ const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 /// After so many calls in a row, the supervisor's loop gets a turn.
 const MAX_CALLS_AT_ONCE: usize = 32;
 
-/// After so many harmless reads in a row, a search is under way. Waiting here for its next read is
-/// cheaper than a turn of the loop, whose other work is then at most twice `LINGERING_MILLIS` late.
-const READS_OF_A_SEARCH: usize = 16;
+/// After so many file calls in a row, a thread is going through a tree. Waiting here for its next call
+/// is cheaper than a turn of the loop, whose other work is then at most twice `LINGERING_MILLIS` late.
+const CALLS_OF_A_BURST: usize = 16;
 const LINGERING_MILLIS: u8 = 4;
 
 impl Gate {
@@ -46,11 +46,16 @@ impl Gate {
                 return;
             };
             let routed = routes::classify(&notification.call);
-            let comes_in_bursts = matches!(routed, Some(Routed::File(_) | Routed::SetHandler));
-            self.on_notified(notification, sink);
+            let is_file_call = matches!(routed, Some(Routed::File(_)));
+            let goes_on = is_file_call && self.burst.0 == notification.thread;
+            self.burst = (
+                notification.thread,
+                if goes_on { self.burst.1 + 1 } else { 0 },
+            );
+            self.on_notified(notification, routed, sink);
             // The next one often waits already, and taking it saves a turn of the loop.
-            let lingers =
-                self.reads_in_a_row >= READS_OF_A_SEARCH && Instant::now() < lingers_until;
+            let lingers = self.burst.1 >= CALLS_OF_A_BURST && Instant::now() < lingers_until;
+            let comes_in_bursts = is_file_call || routed == Some(Routed::SetHandler);
             let has_next = |listener: &Listener| match lingers {
                 true => listener.awaits_next(LINGERING_MILLIS, [urgent, self.resumed()]),
                 false => listener.has_next(),
@@ -68,15 +73,25 @@ impl Gate {
                 notification.thread,
                 CallStop::Notified(notification.id),
             )) {
-                self.on_notified(notification, sink);
+                self.on_notified(notification, routes::classify(&notification.call), sink);
             }
         }
     }
 
-    fn on_notified(&mut self, notification: Notification, sink: &mut dyn Sink) {
+    fn on_notified(
+        &mut self,
+        notification: Notification,
+        routed: Option<Routed>,
+        sink: &mut dyn Sink,
+    ) {
         let Notification { id, thread, call } = notification;
         if self
-            .on_call(HeldCall::new(thread, CallStop::Notified(id)), &call, sink)
+            .on_call(
+                HeldCall::new(thread, CallStop::Notified(id)),
+                &call,
+                routed,
+                sink,
+            )
             .is_none()
         {
             self.parked.push(notification);
@@ -85,13 +100,16 @@ impl Gate {
 
     /// Handles a routed call. None means that it has to be tried again later, which only happens
     /// to one whose caller is not traced as a [`Attachment::Family`].
-    fn on_call(&mut self, call: HeldCall, syscall: &Syscall, sink: &mut dyn Sink) -> Option<()> {
+    fn on_call(
+        &mut self,
+        call: HeldCall,
+        syscall: &Syscall,
+        routed: Option<Routed>,
+        sink: &mut dyn Sink,
+    ) -> Option<()> {
         let is_notified = matches!(call.stop, CallStop::Notified(_));
         tracing::debug!(pid = %call.thread, call = routes::name(syscall), "received");
-        let earlier_reads = mem::take(&mut self.reads_in_a_row);
-        let last_setter = self.last_setter.take();
-        let last_setter = last_setter.filter(|setter| setter.thread == call.thread);
-        let stage = match routes::classify(syscall) {
+        let stage = match routed {
             Some(Routed::Exec { at_folder: true })
                 if syscall.int(0) == MARKER && syscall.args[1] == 0 =>
             {
@@ -121,7 +139,7 @@ impl Gate {
                     .is_harmless_read(call.thread, read, syscall) =>
             {
                 self.callers.answer(call, CallResult::Proceed);
-                self.reads_in_a_row = earlier_reads + 1;
+
                 return Some(());
             }
             Some(Routed::File(change)) => CallStage::Received(CallSubject::File(change, *syscall)),
@@ -144,12 +162,10 @@ impl Gate {
                 CallStage::Answered(CallResult::Proceed)
             }
             Some(Routed::SetHandler) if is_notified => {
-                if self.callers.tracees.attachment(call.thread) < Some(Attachment::Signals) {
-                    let open = || HandlerSetter::open(self.callers.privileges, call.thread);
-                    let setter = self.last_setter.insert(last_setter.unwrap_or_else(open));
-                    if setter.can_interrupt(syscall) {
-                        self.callers.attach(call, Attachment::Signals)?;
-                    }
+                if restart::can_interrupt(self.callers.privileges, call.thread, syscall)
+                    && !restart::is_bash_hang_up(call.thread, syscall)
+                {
+                    self.callers.attach(call, Attachment::Signals)?;
                 }
                 CallStage::Answered(CallResult::Proceed)
             }
@@ -222,7 +238,12 @@ impl Gate {
             }
             (libc::PTRACE_EVENT_SECCOMP, _) => {
                 let syscall = ptrace::position(pid).ok()?.entering?;
-                self.on_call(HeldCall::new(pid, CallStop::Entering), &syscall, sink);
+                self.on_call(
+                    HeldCall::new(pid, CallStop::Entering),
+                    &syscall,
+                    routes::classify(&syscall),
+                    sink,
+                );
             }
             (0, SYSCALL_STOP) => match self.callers.tracees.stopped(pid).state {
                 TraceeState::Unreadable { .. } | TraceeState::Revealing { .. } => {

@@ -181,6 +181,15 @@ impl Tree {
 
     pub(crate) fn author(&mut self, thread: Pid, sink: &mut dyn Sink) -> Author {
         let lineage = process::lineage_beside(thread, &self.last_lineage).unwrap_or_default();
+        self.author_of(thread, lineage, sink)
+    }
+
+    pub(crate) fn author_of(
+        &mut self,
+        thread: Pid,
+        lineage: Vec<Snapshot>,
+        sink: &mut dyn Sink,
+    ) -> Author {
         self.last_lineage.clone_from(&lineage);
         let mut rights = self.scopes.top.settings.rights.clone();
         for inner in self.scopes.around(&lineage) {

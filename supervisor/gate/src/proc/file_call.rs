@@ -56,7 +56,7 @@ impl FileCall {
     /// Whether we cannot reach the file, and so cannot keep it. That is also how a call looks if its
     /// caller was killed while we read it.
     pub(crate) fn is_out_of_reach(&self) -> bool {
-        matches!(self, Self::Unseen(_)) || self.places().iter().any(|(place, _)| !place.is_shared)
+        matches!(self, Self::Unseen(_)) || self.places().any(|(place, _)| !place.is_shared)
     }
 
     pub fn moves_folder(&self) -> bool {
@@ -65,27 +65,30 @@ impl FileCall {
     }
 
     /// Each place that it changes, and whether all that is below it goes along.
-    pub fn places(&self) -> Vec<(&Place, bool)> {
-        match self {
-            Self::Remove(place) => vec![(place, place.is_subvolume)],
+    pub fn places(&self) -> impl Iterator<Item = (&Place, bool)> + Clone {
+        let both = match self {
+            Self::Remove(place) => [Some((place, place.is_subvolume)), None],
             Self::Write { file: place, .. } | Self::ChangeAccess(place) | Self::Open(place) => {
-                vec![(place, false)]
+                [Some((place, false)), None]
             }
-            Self::Move { from, to, .. } => {
-                vec![
-                    (from, self.moves_folder()),
-                    (to, self.moves_folder() || to.becomes_symlink),
-                ]
-            }
+            Self::Move { from, to, .. } => [
+                Some((from, self.moves_folder())),
+                Some((&**to, self.moves_folder() || to.becomes_symlink)),
+            ],
             // A link's source counts too, or a protected file could be written by its new name.
-            Self::Create { name, link_to } => {
-                let source = link_to.as_deref().map(|source| (source, false));
-                [(name, name.becomes_symlink || name.is_subvolume)]
-                    .into_iter()
-                    .chain(source)
-                    .collect()
-            }
-            Self::Read(_) | Self::Unseen(_) => Vec::new(),
-        }
+            Self::Create { name, link_to } => [
+                Some((name, name.becomes_symlink || name.is_subvolume)),
+                link_to.as_deref().map(|source| (source, false)),
+            ],
+            Self::Read(_) | Self::Unseen(_) => [None, None],
+        };
+        both.into_iter().flatten()
+    }
+
+    /// Whether it changes places that we can reach, and they still hold what they did when it was read.
+    pub(crate) fn is_as_found(&self) -> bool {
+        !self.is_out_of_reach()
+            && !matches!(self, Self::Read(_))
+            && self.places().all(|(place, _)| place.is_as_found())
     }
 }

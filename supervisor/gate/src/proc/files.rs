@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
+pub use execgate_policy::lies_in;
 use nix::sys::resource::{Resource, getrlimit};
 
 /// The kernel reads this many bytes of a `#!` line.

@@ -18,7 +18,7 @@ const PAGE: u64 = 4096;
 pub const MAX_EXEC_BYTES: usize = 8 << 20;
 
 /// Fills `buffer` from `address` on, as far as that is mapped.
-fn read(pid: Pid, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+pub fn read(pid: Pid, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
     let base = usize::try_from(address).map_err(io::Error::other)?;
     let remote = [RemoteIoVec {
         base,

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use execgate_policy::lies_in;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat};
 use nix::sys::stat::Mode;
@@ -61,6 +62,16 @@ impl Place {
         }
     }
 
+    pub(crate) fn is_as_found(&self) -> bool {
+        let outline = |it: &Statx| {
+            let changed = (it.stx_ctime.tv_sec, it.stx_ctime.tv_nsec);
+            (id_of(it), changed, it.stx_size, it.stx_mode, it.stx_nlink)
+        };
+        let (folder, name) = self.at();
+        let now = status(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok();
+        now.as_ref().map(outline) == self.status.as_ref().map(outline)
+    }
+
     pub fn file_type(&self) -> Option<FileType> {
         Some(FileType::from_raw_mode(
             self.status.as_ref()?.stx_mode.into(),
@@ -89,7 +100,8 @@ pub struct PathResolver {
     /// The last file system that was found in the caller's mounts alone, and whether it is volatile.
     private_device: Option<((u32, u32), bool)>,
     last: Option<LastFolder>,
-    remembers_from: Instant,
+    /// No folder is remembered before this, since one may be moving.
+    pub remembers_from: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -108,6 +120,8 @@ struct LastFolder {
     /// Whether `way` has led there during this call.
     is_confirmed: bool,
     folder: Folder,
+    /// The last name that was looked up in it.
+    name: OsString,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -164,9 +178,21 @@ fn pin_in_root(root: &OwnedFd, path: &Path) -> Result<OwnedFd, Errno> {
     settled.next().unwrap_or(Err(Errno::EAGAIN))
 }
 
-fn mount_view(proc: impl AsFd) -> Option<[FileId; 2]> {
-    let id = |name| id_at(&proc, name, AtFlags::empty());
-    Some([id("ns/mnt")?, id("root")?])
+/// A process's root folder, and what tells its mounts from those of another namespace.
+fn mount_view(proc: impl AsFd) -> Option<(FileId, u64)> {
+    let root = statx(
+        &proc,
+        "root",
+        AtFlags::STATX_DONT_SYNC,
+        StatxFlags::INO | StatxFlags::MNT_ID,
+    )
+    .ok()?;
+    // Each mount belongs to one namespace. Before Linux 5.8 its id is not given.
+    let mounts = match root.stx_mask & StatxFlags::MNT_ID.bits() {
+        0 => id_at(&proc, "ns/mnt", AtFlags::empty())?.2,
+        _ => root.stx_mnt_id,
+    };
+    Some((id_of(&root), mounts))
 }
 
 /// The kernel's name for a pinned file.
@@ -177,6 +203,13 @@ fn path_of(file: &OwnedFd) -> Result<PathBuf, Unresolved> {
     let link = readlinkat(folder, file.as_raw_fd().to_string().as_str());
     let path = PathBuf::from(link.map_err(|_| Unresolved::OutOfSight)?);
     path.is_absolute().then_some(path).ok_or(Unresolved::NoFile)
+}
+
+/// Like `Path::join`, with one allocation.
+fn joined(folder: &Path, name: &OsStr) -> PathBuf {
+    let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + name.len());
+    path.extend([folder.as_os_str(), name]);
+    path
 }
 
 /// A path's folder and last part. None if it ends in `.` or `..`, which `Path` would hide.
@@ -192,10 +225,11 @@ fn split(path: &Path) -> Option<(&Path, &OsStr)> {
 impl PathResolver {
     /// `retained` is the memory of the thread's process, opened before it became non-dumpable.
     pub fn open(pid: Pid, retained: Option<Arc<File>>) -> io::Result<Self> {
-        static OWN_VIEW: LazyLock<Option<[FileId; 2]>> =
+        static OWN_VIEW: LazyLock<Option<(FileId, u64)>> =
             LazyLock::new(|| mount_view(pin(AT_FDCWD, "/proc/self", OFlag::O_DIRECTORY).ok()?));
         let proc = pin(AT_FDCWD, process::file(pid, ""), OFlag::O_DIRECTORY)?;
-        let memory = File::open(process::file(pid, "mem")).map(Arc::new);
+        let memory =
+            openat(&proc, "mem", OFlag::O_CLOEXEC, Mode::empty()).map(|it| Arc::new(it.into()));
         Ok(Self {
             pid,
             memory: memory.or_else(|error| retained.ok_or(error))?,
@@ -208,7 +242,7 @@ impl PathResolver {
             proc,
             private_device: None,
             last: None,
-            remembers_from: Instant::now(),
+            remembers_from: None,
         })
     }
 
@@ -221,11 +255,26 @@ impl PathResolver {
 
     /// The file that the caller has open as `fd`.
     pub fn descriptor(&mut self, fd: RawFd) -> Result<Place, Unresolved> {
-        let file = self.pin_descriptor(fd)?;
+        let place = match self.just_opened(fd) {
+            Some(place) => place,
+            None => self.opened(&self.pin_descriptor(fd)?)?,
+        };
         Ok(Place {
             is_descriptor: true,
-            ..self.opened(&file)?
+            ..place
         })
+    }
+
+    /// `tar` and `cp` give a file its mode and owner right after they have opened it by name.
+    fn just_opened(&self, fd: RawFd) -> Option<Place> {
+        let last = self
+            .last
+            .as_ref()
+            .filter(|last| Instant::now() < last.until)?;
+        let place = self.named(last.folder.clone(), &last.name).ok()?;
+        let file = place.status.as_ref().filter(|file| file.stx_nlink == 1)?;
+        (id_at(&self.proc, format!("fd/{fd}"), AtFlags::empty()) == Some(id_of(file)))
+            .then_some(place)
     }
 
     fn pin_descriptor(&self, fd: RawFd) -> Result<OwnedFd, Unresolved> {
@@ -242,6 +291,9 @@ impl PathResolver {
         if let Some((folder, name)) = split(path).filter(|_| self.sight != Sight::Foreign)
             && let Some(folder) = self.folder(start, folder)?
         {
+            self.last
+                .iter_mut()
+                .for_each(|last| name.clone_into(&mut last.name));
             let place = self.named(folder, name)?;
             if !follows || place.file_type() != Some(FileType::Symlink) {
                 return Ok(place);
@@ -360,15 +412,16 @@ impl PathResolver {
     /// The quick way to the caller's folder `path`. None means that [`Self::walk`] is needed. Programs
     /// usually change several files in one folder, so the last folder is remembered.
     fn folder(&mut self, start: RawFd, path: &Path) -> Result<Option<Folder>, Unresolved> {
-        let base = match start {
-            _ if path.is_absolute() && self.sight == Sight::AbsolutePathsOnly => "/".to_owned(),
-            _ if path.is_absolute() => "root/".to_owned(),
-            libc::AT_FDCWD => "cwd/".to_owned(),
-            fd => format!("fd/{fd}/"),
-        };
-        let way = PathBuf::from(OsString::from_vec(
-            [base.as_bytes(), path.as_os_str().as_bytes()].concat(),
-        ));
+        let mut way = Vec::with_capacity(path.as_os_str().len() + 16);
+        match start {
+            _ if path.is_absolute() && self.sight == Sight::AbsolutePathsOnly => way.push(b'/'),
+            _ if path.is_absolute() => way.extend(b"root/"),
+            libc::AT_FDCWD => way.extend(b"cwd/"),
+            fd => way.extend(format!("fd/{fd}/").bytes()),
+        }
+        let base = way.len();
+        way.extend(path.as_os_str().as_bytes());
+        let way = PathBuf::from(OsString::from_vec(way));
         let now = Instant::now();
         if let Some(last) = self
             .last
@@ -379,6 +432,7 @@ impl PathResolver {
             last.is_confirmed = true;
             return Ok(Some(last.folder.clone()));
         }
+        let base = OsStr::from_bytes(&way.as_os_str().as_bytes()[..base]);
         let mut pinned = pin(&self.proc, base, OFlag::O_DIRECTORY).map_err(|e| self.failure(e))?;
         let rest = path.strip_prefix("/").unwrap_or(path);
         if !rest.as_os_str().is_empty() {
@@ -404,14 +458,15 @@ impl PathResolver {
         if folder.path.as_os_str().as_bytes().starts_with(b"/proc/") {
             return Ok(None);
         }
-        let id =
-            (now >= self.remembers_from).then(|| id_at(&folder.pinned, "", AtFlags::EMPTY_PATH));
+        let id = (Some(now) >= self.remembers_from)
+            .then(|| id_at(&folder.pinned, "", AtFlags::EMPTY_PATH));
         self.last = id.flatten().map(|id| LastFolder {
             way,
             id,
             until: now + REMEMBERED,
             is_confirmed: true,
             folder: folder.clone(),
+            name: OsString::new(),
         });
         Ok(Some(folder))
     }
@@ -423,14 +478,9 @@ impl PathResolver {
         }
     }
 
-    /// A remembered folder would keep its file system from being unmounted.
+    /// A remembered folder would keep its file system from being unmounted, and its path from changing.
     pub fn forget_folder(&mut self) {
         self.last = None;
-    }
-
-    /// To be called when a folder is about to move, which changes the paths of those below it.
-    pub fn distrust_folders_until(&mut self, moment: Instant) {
-        (self.last, self.remembers_from) = (None, moment);
     }
 
     fn own_folder(&mut self, mut pinned: OwnedFd) -> Result<Folder, Unresolved> {
@@ -438,7 +488,8 @@ impl PathResolver {
         if self.sight == Sight::Foreign {
             // Undo keeps a file by a hard link, which cannot cross mounts. So we reach the folder
             // through our own mount of it.
-            let own = self.own_path(&pinned, &path);
+            let id = id_at(&pinned, "", AtFlags::EMPTY_PATH);
+            let own = id.and_then(|id| self.own_path(&pinned, id, &path));
             match own.and_then(|own| Some((pin(AT_FDCWD, &own, OFlag::O_DIRECTORY).ok()?, own))) {
                 Some(own) => (pinned, path) = own,
                 None => is_shared = false,
@@ -461,13 +512,15 @@ impl PathResolver {
         } = folder;
         let status = match status(&folder, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW) {
             // No file can be created in /proc. We get here through a descriptor's link to a pipe.
-            Err(Errno::ENOENT) if path.starts_with("/proc") => return Err(Unresolved::NoFile),
+            Err(Errno::ENOENT) if lies_in(&path, "/proc".as_ref()) => {
+                return Err(Unresolved::NoFile);
+            }
             Err(Errno::ENAMETOOLONG) => return Err(Unresolved::NoFile),
             Err(Errno::ENOENT) => None,
             status => Some(status.map_err(|error| self.failure(error))?),
         };
         Ok(Place {
-            path: path.join(name),
+            path: joined(&path, name),
             status,
             is_shared,
             is_volatile,
@@ -485,7 +538,7 @@ impl PathResolver {
         if status.stx_nlink == 0 {
             return Err(Unresolved::NoFile);
         }
-        let own = self.own_path(file, &theirs);
+        let own = self.own_path(file, id_of(&status), &theirs);
         Ok(Place {
             is_shared: own.is_some(),
             is_volatile: own.is_none() && self.is_volatile(file),
@@ -500,8 +553,7 @@ impl PathResolver {
     }
 
     /// Our path to a file that the kernel calls `theirs`.
-    fn own_path(&mut self, file: &OwnedFd, theirs: &Path) -> Option<PathBuf> {
-        let id = id_at(file, "", AtFlags::EMPTY_PATH)?;
+    fn own_path(&mut self, file: &OwnedFd, id: FileId, theirs: &Path) -> Option<PathBuf> {
         let is_it = |path: &Path| id_at(AT_FDCWD, path, AtFlags::SYMLINK_NOFOLLOW) == Some(id);
         if is_it(theirs) {
             return Some(theirs.to_owned());

@@ -149,6 +149,24 @@ pub fn next_change() -> io::Result<Option<(Pid, ChildChange)>> {
     Ok(Some((Pid::from_raw(pid), change)))
 }
 
+/// How many descriptors a process may have.
+pub fn descriptor_limit(pid: Pid) -> io::Result<u64> {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: no limit is set, and the call writes one `rlimit`.
+    check(unsafe {
+        libc::prlimit(
+            pid.as_raw(),
+            libc::RLIMIT_NOFILE,
+            ptr::null(),
+            &raw mut limit,
+        )
+    })?;
+    Ok(limit.rlim_cur)
+}
+
 /// Whether `thread` is the first thread of its process.
 pub fn is_leader(thread: Pid) -> bool {
     let id = thread.as_raw();

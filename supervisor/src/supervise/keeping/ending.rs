@@ -6,7 +6,7 @@ use execgate_undo::capture::Touchers;
 use execgate_undo::model::Actor;
 
 use super::actors::{HARNESS, OriginId, is_same};
-use super::open_files::Writers;
+use super::open_files::{Holds, Writers};
 use super::{OpenStep, TreeSteps};
 use crate::outermost::changes::Changed;
 use crate::outermost::{self, Request, StepRequest};
@@ -46,13 +46,24 @@ impl TreeSteps {
     }
 
     pub(super) fn end_closed_steps(&mut self) {
-        let open = self.writers_for(|step| step.is_closing).files();
+        let is_held = |step: &OpenStep| step.holds.as_ref().is_some_and(Holds::all_remain);
+        if self
+            .steps
+            .iter()
+            .all(|step| !step.is_closing || is_held(step))
+        {
+            return;
+        }
+        let writers = self.writers_for(|step| step.is_closing);
+        let open = writers.files();
         let is_due = |step: &mut OpenStep| step.is_closing && !step.recorder.is_busy(&open);
         for step in Vec::from_iter(self.steps.extract_if(.., is_due)) {
             self.end(step, false);
         }
         for step in self.steps.iter_mut().filter(|step| step.is_closing) {
             step.recorder.settle(|| Some(open.clone()));
+            let awaited = step.recorder.waits_only_for(&open);
+            step.holds = awaited.and_then(|files| writers.holds_on(&files));
         }
     }
 

@@ -46,7 +46,7 @@ use crate::recording::command_text;
 use crate::store::steps;
 use actors::{HARNESS, Origin, OriginId, Origins, Setting};
 use calls::{Call, target_of};
-use open_files::Writers;
+use open_files::{Holds, Writers};
 use places::{Family, PlaceSettings, Places};
 use requests::Protection;
 use sealing::Seals;
@@ -70,6 +70,8 @@ struct OpenStep {
     recorder: Recorder,
     /// It takes no more calls, and ends once its files are closed.
     is_closing: bool,
+    /// What keeps those files open, if it waits for nothing else.
+    holds: Option<Holds>,
 }
 
 /// What has been worked out about a thread, until it execs.
@@ -209,7 +211,7 @@ impl TreeSteps {
     }
 
     pub fn keep(&mut self, call: &FileCall, author: &Arc<Author>) -> Keeping {
-        if !self.is_enabled || matches!(call, FileCall::Open(_)) {
+        if !self.is_enabled {
             return Keeping::Done;
         }
         let (origin, family, caller) = self.identify(author);
@@ -217,10 +219,19 @@ impl TreeSteps {
         if actor == Actor::Background {
             self.adopt(origin, &family.processes, &[]);
         }
-        let places = call.places();
-        let targets = || places.iter().map(|(place, _)| target_of(place));
+        let targets = || call.places().map(|(place, _)| target_of(place));
         self.wait_for_seals_at(targets());
         let mut at = self.step_of(origin, actor, (&**author).into());
+        if matches!(call, FileCall::Remove(_) | FileCall::Move { .. }) {
+            let others = self
+                .steps
+                .iter_mut()
+                .enumerate()
+                .filter(|(other, _)| *other != at);
+            for (_, OpenStep { recorder, .. }) in others {
+                targets().for_each(|target| recorder.settle_before(caller.thread, &target));
+            }
+        }
         self.steps[at].recorder.on_call(caller);
         if targets().any(|target| self.steps[at].recorder.is_overtaken(&target)) {
             at = self.cut(at, &Writers::of_tree());
@@ -374,6 +385,7 @@ impl TreeSteps {
                 origin: id,
                 recorder,
                 is_closing: false,
+                holds: None,
             });
             self.steps.len() - 1
         })
@@ -398,8 +410,9 @@ impl TreeSteps {
         }
         if self.next_round.take_if(|at| *at <= now).is_some() {
             // While calls keep coming, most files would only be touched again.
-            if now - self.last_call < FIRST_PAUSE && now - self.last_round < LONGEST_PAUSE {
-                self.next_round = Some(now + FIRST_PAUSE);
+            let calm = (self.last_call + self.least_pause).min(self.last_round + LONGEST_PAUSE);
+            if now < calm {
+                self.next_round = Some(calm);
             } else {
                 self.last_round = now;
                 self.settle();
@@ -450,7 +463,7 @@ impl TreeSteps {
         for step in self
             .steps
             .iter_mut()
-            .filter(|step| !step.recorder.is_settled())
+            .filter(|step| !step.recorder.is_settled() && step.holds.is_none())
         {
             has_progress |= step
                 .recorder

@@ -15,6 +15,8 @@ use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
 pub struct Writers {
     pub of_file: HashMap<(u64, u64), Vec<Snapshot>>,
     paths: OpenFiles,
+    /// A descriptor's link in `/proc`, for each file that is not only mapped.
+    links: HashMap<(u64, u64), PathBuf>,
     /// False if a process began meanwhile, and may have taken a descriptor along unseen.
     pub is_complete: bool,
 }
@@ -22,10 +24,14 @@ pub struct Writers {
 impl Writers {
     pub fn of_tree() -> Self {
         let (all, mut of_file) = (process::descendants(&[]), HashMap::<_, Vec<_>>::new());
-        let mut paths = OpenFiles::new();
+        let (mut paths, mut links) = (OpenFiles::new(), HashMap::new());
         for &one in &all {
-            let open = writable(one.pid)
-                .map(|(link, number, _)| (number, fs::read_link(link).unwrap_or_default()));
+            let open = writable(one.pid).map(|(link, number, _)| {
+                let path = fs::read_link(&link).unwrap_or_default();
+                // Parents come first, and mostly hold a file longest.
+                links.entry(number).or_insert(link);
+                (number, path)
+            });
             for (number, path) in open.chain(mapped(one.pid)) {
                 of_file.entry(number).or_default().push(one);
                 paths.insert(number, path);
@@ -36,6 +42,7 @@ impl Writers {
         Self {
             of_file,
             paths,
+            links,
             is_complete,
         }
     }
@@ -43,29 +50,44 @@ impl Writers {
     pub fn files(&self) -> OpenFiles {
         self.paths.clone()
     }
+
+    /// None if one of `files` is only mapped.
+    pub fn holds_on(&self, files: &OpenFiles) -> Option<Holds> {
+        let hold = |number| Some((self.links.get(number)?.clone(), *number));
+        files.keys().map(hold).collect::<Option<_>>().map(Holds)
+    }
+}
+
+/// Descriptors that had some files open. Asking them again is quicker than a search of the tree.
+pub struct Holds(Vec<(PathBuf, (u64, u64))>);
+
+impl Holds {
+    pub fn all_remain(&self) -> bool {
+        self.0
+            .iter()
+            .all(|(link, number)| written_through(link) == Some(*number))
+    }
+}
+
+/// The number of the named file that a descriptor has open for writing.
+fn written_through(link: &Path) -> Option<(u64, u64)> {
+    // The link's own mode tells how the file was opened.
+    link.symlink_metadata()
+        .ok()
+        .filter(|link| link.mode() & libc::S_IWUSR != 0)?;
+    let file = statx(CWD, link, AtFlags::STATX_DONT_SYNC, StatxFlags::BASIC_STATS).ok()?;
+    let number = (
+        makedev(file.stx_dev_major, file.stx_dev_minor),
+        file.stx_ino,
+    );
+    let is_regular = u32::from(file.stx_mode) & libc::S_IFMT == libc::S_IFREG;
+    (is_regular && file.stx_nlink > 0).then_some(number)
 }
 
 /// Each named file that is open for writing: its link in `/proc`, its number, and its `fdinfo`.
 fn writable(pid: Pid) -> impl Iterator<Item = (PathBuf, (u64, u64), impl Fn() -> Option<String>)> {
-    process::descriptors(pid).filter_map(|(link, info)| {
-        // The link's own mode tells how the file was opened.
-        link.symlink_metadata()
-            .ok()
-            .filter(|link| link.mode() & libc::S_IWUSR != 0)?;
-        let file = statx(
-            CWD,
-            &link,
-            AtFlags::STATX_DONT_SYNC,
-            StatxFlags::BASIC_STATS,
-        )
-        .ok()?;
-        let number = (
-            makedev(file.stx_dev_major, file.stx_dev_minor),
-            file.stx_ino,
-        );
-        let is_regular = u32::from(file.stx_mode) & libc::S_IFMT == libc::S_IFREG;
-        (is_regular && file.stx_nlink > 0).then_some((link, number, info))
-    })
+    process::descriptors(pid)
+        .filter_map(|(link, info)| written_through(&link).map(|number| (link, number, info)))
 }
 
 /// A linker maps its output and closes the descriptor.

@@ -18,7 +18,9 @@ const PAUSES_PER_AGE: u32 = 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A pause is at least this many times as long as the look before it, since callers wait for a look.
-const PAUSE_PER_LOOK: u32 = 20;
+const PAUSE_PER_LOOK: u32 = 100;
+/// No process fills the memory sooner, and most commands are over by then.
+const FIRST_PAUSE: Duration = Duration::from_millis(15);
 /// A smaller process is hardly the one that has used up the memory.
 const SIZABLE_BYTES: u64 = 16 << 20;
 
@@ -44,7 +46,7 @@ impl Meter {
         Self {
             first,
             usage: Usage::default(),
-            next_look: Some(started + SHORTEST_PAUSE),
+            next_look: Some(started + FIRST_PAUSE),
             started,
             seen: Vec::new(),
             kills: KillCounts::now(None),
@@ -135,13 +137,14 @@ impl Meter {
     /// The kernel does not tell a parent why its child was killed. So a kill for memory is put down to
     /// this command if it falls between the same two looks as the end of one of its processes.
     fn judge(&mut self, now: &[ProcessUsage], is_killed: bool, peak: u64) {
+        let lives = |pid| now.iter().any(|it| it.pid == pid && !it.is_ending);
+        let gone = || self.seen.iter().filter(|process| !lives(process.pid));
         // A kill can come in the middle of a look, so the counts are from before one and after the next.
-        let has_risen = KillCounts::now(self.cgroup.as_deref()).exceed(&self.kills);
+        let has_risen = (is_killed || peak > 0 || gone().next().is_some())
+            && KillCounts::now(self.cgroup.as_deref()).exceed(&self.kills);
         let mut suspects = std::mem::take(&mut self.suspects);
         if has_risen {
-            let lives = |pid| now.iter().any(|it| it.pid == pid && !it.is_ending);
-            let gone = self.seen.iter().filter(|process| !lives(process.pid));
-            self.suspects.extend(gone);
+            self.suspects.extend(gone());
             suspects.extend(&self.suspects);
         } else if suspects.is_empty() {
             return;

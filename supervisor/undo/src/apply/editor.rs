@@ -257,11 +257,9 @@ impl Editor {
         } = source
         {
             let from = open_to_read(CWD, file);
-            let has_room = || {
-                let disk = Space::at(path);
-                *length <= SMALL_BYTES
-                    || *length <= MAX_COPY_BYTES && disk.free > length + disk.floor()
-            };
+            let fits = |disk: Space| disk.free > length + disk.floor();
+            let has_room =
+                || *length <= SMALL_BYTES || *length <= MAX_COPY_BYTES && fits(Space::at(path));
             let is_copied =
                 |from: &File| !is_in_use && (has_room() || content::clone(from, &to, *length));
             // With no recorder the file is only wanted for a look, and has to stay in the store.
@@ -269,14 +267,17 @@ impl Editor {
                 && !from.as_ref().is_ok_and(is_copied)
                 && self.link_back(file, path).is_ok()
             {
-                self.linked_back.push((*step, file.clone()));
+                self.linked_back.push((*step, file.to_path_buf()));
                 return self.at(path, |folder, name| {
                     set_attributes(pin(folder, name)?.as_fd(), wanted)
                 });
             }
-            self.rights.act(|| copy_extended_attributes(&from?, &to))?;
+            let from = from?;
+            self.rights.act(|| copy_extended_attributes(&from, &to))?;
+            self.rights.act(|| content::copy(&from, &to, *length))?;
+        } else {
+            self.write(&to, source)?;
         }
-        self.write(&to, source)?;
         self.rights.act(|| set_attributes(to.as_fd(), wanted))
     }
 

@@ -6,19 +6,26 @@
 mod editor;
 mod live_disk;
 
-use std::io;
+use std::num::NonZero;
 use std::path::PathBuf;
+use std::{io, thread};
 
 use execgate_gate::proc::file_call::Writing;
+use execgate_gate::sys::trace::Harmless;
+use rustix::fs::{Advice, CWD, fadvise};
 
 pub use editor::Editor;
 pub use live_disk::LiveDisk;
 
 use crate::capture::{Intent, Recorder};
+use crate::files::open_to_read;
 use crate::git;
 use crate::log::Log;
 use crate::model::{Loss, RefChange, StepId, paths};
-use crate::plan::{Action, Fate, Operation, Plan};
+use crate::plan::{Action, Fate, Operation, Plan, Source};
+
+/// So many operations.
+const READ_AHEAD: usize = 1000;
 
 #[derive(Default)]
 pub struct Applied {
@@ -31,7 +38,7 @@ pub struct Applied {
 
 /// `progress` is told how many operations are done, and of how many.
 pub fn apply(
-    plan: &Plan,
+    plan: &mut Plan,
     log: &Log,
     mut recorder: Recorder,
     progress: &mut dyn FnMut(usize, usize),
@@ -42,9 +49,12 @@ pub fn apply(
     let mut editor = Editor::new(rights.clone(), Some(recorder));
     let mut failed = prepare(plan, &mut editor);
     let (has_begun, mut refs) = (failed.is_empty(), Vec::new());
+    // Ending the step takes memory of its own, so these go first.
+    let operations = std::mem::take(&mut plan.work.operations);
     if has_begun {
-        failed = carry_out(&plan.work.operations, &mut editor, progress);
+        failed = carry_out(&operations, &mut editor, progress);
     }
+    drop(operations);
     for (repository, updates) in plan.refs.iter().filter(|_| has_begun) {
         match git::write_refs(repository, &rights, updates) {
             Err(error) => failed.push((repository.clone(), error)),
@@ -112,6 +122,28 @@ fn prepare(plan: &Plan, editor: &mut Editor) -> Vec<(PathBuf, io::Error)> {
     failed
 }
 
+/// Small files that were deleted long ago would otherwise be fetched from the disk one at a time.
+fn read_ahead<'a>(operations: impl Iterator<Item = &'a Operation>) {
+    let stored = |one: &Operation| match &one.action {
+        Action::Put {
+            source: Source::Stored { file, .. },
+            ..
+        } => Some(file.to_path_buf()),
+        _ => None,
+    };
+    let files = Vec::from_iter(operations.filter_map(stored));
+    let ask = |file: &PathBuf| {
+        Ok(fadvise(
+            open_to_read(CWD, file)?,
+            0,
+            NonZero::new(64 << 10),
+            Advice::WillNeed,
+        )?)
+    };
+    let all = move || files.iter().try_for_each::<_, io::Result<()>>(ask);
+    thread::Builder::new().spawn(all).or_log("reading ahead");
+}
+
 /// Goes on after a failure, except with what was to happen at or below the same path.
 pub fn carry_out(
     operations: &[Operation],
@@ -120,6 +152,9 @@ pub fn carry_out(
 ) -> Vec<(PathBuf, io::Error)> {
     let (mut failed, mut spoilt) = (Vec::new(), std::collections::HashSet::new());
     for (done, operation) in operations.iter().enumerate() {
+        if done % READ_AHEAD == 0 && operations.len() > READ_AHEAD {
+            read_ahead(operations.iter().skip(done + READ_AHEAD).take(READ_AHEAD));
+        }
         let is_spoilt = !spoilt.is_empty()
             && operation
                 .paths()

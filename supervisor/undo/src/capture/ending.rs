@@ -107,11 +107,7 @@ impl Recorder {
         let folder = self.folder().unwrap_or_default();
         self.repositories.settle(at, &self.header.rights, |_| true);
         self.unsettle_redated();
-        let mut observer = Observer {
-            walker: PathWalker::insistent(),
-            header: &self.header,
-            folder: self.folder(),
-        };
+        let mut observer = Observer::new(PathWalker::insistent(), &self.header, self.folder());
         self.draft.settle_all(&mut observer, |_| true);
         self.set_spare_copies_aside(&folder);
         let mut outcome = Outcome {

@@ -64,6 +64,14 @@ impl Recorder {
             .collect()
     }
 
+    /// Its files among the `open` ones, if there are any and all else is settled.
+    pub fn waits_only_for(&self, open: &OpenFiles) -> Option<OpenFiles> {
+        let own = self.own_among(open);
+        let is_all =
+            own.len() == self.draft.unsettled.len() && self.repositories.unread().next().is_none();
+        (is_all && !own.is_empty()).then_some(own)
+    }
+
     /// Whether one of its files can still change with no further call.
     pub fn is_busy(&self, open: &OpenFiles) -> bool {
         !self.awaited_slots().is_empty() || !self.open_slots(open).is_empty()

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use hashbrown::{HashMap, HashSet};
 use rustix::fs::{AtFlags, unlinkat};
 
-use super::{Recorder, is_only_redated};
+use super::last_call::LastCall;
+use super::{Recorder, Target, is_only_redated};
 use crate::files::PathWalker;
 use crate::log::Observer;
 use crate::log::journal::{Record, SlotId};
@@ -55,11 +56,7 @@ impl Recorder {
             && let Some(open) = find_open()
         {
             let (start, header) = (Instant::now(), self.header.clone());
-            let mut observer = Observer {
-                walker: PathWalker::default(),
-                header: &header,
-                folder: self.folder(),
-            };
+            let mut observer = Observer::new(PathWalker::default(), &header, self.folder());
             for slot in due
                 .into_iter()
                 .take_while(|_| start.elapsed() < LONGEST_ROUND)
@@ -80,24 +77,35 @@ impl Recorder {
         self.draft.unsettled.len() < known
     }
 
-    fn settle_one(&mut self, slot: SlotId, open: &OpenFiles, observer: &mut Observer) {
-        let is_open = |path: PathBuf| {
-            observer
-                .walker
-                .status(&path)
-                .map(|found| found.is_some_and(|it| open.contains_key(&it.number())))
+    /// Another step's call, by `thread`, is about to take a name away. What this step left there could
+    /// not be told afterwards.
+    pub fn settle_before(&mut self, thread: i32, target: &Target) {
+        let is_unsettled = |slot: &SlotId| self.draft.unsettled.contains(slot);
+        let Some(slot) = self.draft.find(target.path).filter(is_unsettled) else {
+            return;
         };
-        if !self
-            .draft
-            .path_now(slot)
-            .map_or(Ok(false), is_open)
-            .is_ok_and(|is_open| !is_open)
+        let is_awaited = |(&other, call): (&i32, &LastCall)| {
+            other != thread && call.slots.contains(&slot) && call.is_awaited(other, &self.draft)
+        };
+        if self.draft.open_moves.is_empty() && !self.last_calls.iter().any(is_awaited) {
+            let header = self.header.clone();
+            let mut observer = Observer::new(PathWalker::default(), &header, self.folder());
+            self.settle_one(slot, &OpenFiles::new(), &mut observer);
+            self.flush();
+        }
+    }
+
+    fn settle_one(&mut self, slot: SlotId, open: &OpenFiles, observer: &mut Observer) {
+        let Ok(found) = observer.find(&self.draft, slot) else {
+            return;
+        };
+        if found
+            .as_ref()
+            .is_some_and(|it| open.contains_key(&it.status.number()))
         {
             return;
         }
-        let Ok(left) = observer.look(&self.draft, slot) else {
-            return;
-        };
+        let left = found.map(|found| observer.read(&self.draft, slot, found));
         if let Some(file) = left
             .as_ref()
             .map(|left| left.status)

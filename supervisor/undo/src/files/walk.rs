@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, chmod, openat, readlinkat};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, chmod, openat, openat2, readlinkat};
+use rustix::io::Errno;
 
 use super::{status_at, status_of};
 use crate::model::{Content, Kind, Status, Version, paths};
@@ -34,6 +35,11 @@ impl PathWalker {
     /// To be called when a folder has been moved or removed.
     pub fn forget(&mut self) {
         self.last = None;
+    }
+
+    /// Whether the folder of the last path was there.
+    pub fn has_folder(&self) -> bool {
+        self.last.is_some()
     }
 
     /// Does `work` with the folder that holds `path`, and the name in it.
@@ -66,6 +72,12 @@ impl PathWalker {
 
     fn descend(&self, last: Option<(PathBuf, OwnedFd)>, folder: &Path) -> io::Result<OwnedFd> {
         let flags = PINNED | OFlags::DIRECTORY;
+        match openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Err(Errno::NOENT) => return Err(Errno::NOENT.into()),
+            Ok(pinned) => return Ok(pinned),
+            // The path may be too long, a folder closed, or the kernel older than 5.6.
+            Err(_) => {}
+        }
         let nearer = last.and_then(|(path, fd)| Some((folder.strip_prefix(path).ok()?, fd)));
         let (rest, mut current) = match nearer {
             Some(nearer) => nearer,
@@ -118,9 +130,7 @@ impl PathWalker {
 /// for one more try.
 pub fn as_owner<T>(file: BorrowedFd, mut work: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let refusal = match work() {
-        Err(error) if error.raw_os_error() == Some(rustix::io::Errno::ACCESS.raw_os_error()) => {
-            error
-        }
+        Err(error) if error.raw_os_error() == Some(Errno::ACCESS.raw_os_error()) => error,
         done => return done,
     };
     let mode = Mode::from_raw_mode(status_of(file)?.permissions());

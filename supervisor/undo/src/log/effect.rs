@@ -20,11 +20,11 @@ impl Draft {
             self.apply(Record::Moved(one.from, self.has_happened(one)));
         }
         for slot in std::mem::take(&mut self.unsettled) {
-            let left = match observer.look(self, slot) {
+            let left = match observer.find(self, slot) {
                 Ok(Some(found)) if !found.status.is_folder() && !is_own(&found.status) => {
                     Some(unknown(found.status))
                 }
-                Ok(found) => found,
+                Ok(found) => found.map(|found| observer.read(self, slot, found)),
                 Err(_) => {
                     self.apply(Record::Gap(
                         "a folder that it changed cannot be read".into(),
@@ -61,7 +61,7 @@ impl Draft {
                     changes.push(Change { role, ..change });
                 }
             };
-            let mut before = self[id].before.take().map(|old| *old);
+            let mut before = self[id].before.take();
             if let Some(&to) = moves.get(&id) {
                 let (at, path) = (at.max(self[to].at), self.path_now(to));
                 add(
@@ -88,13 +88,14 @@ impl Draft {
                 }
             }
         }
+        drop(self);
         units::gather(&mut changes, &header.rights);
         changes.sort_by(|one, other| one.path.cmp(&other.path));
         changes
     }
 
-    fn take_after(&mut self, slot: SlotId) -> Option<Version> {
-        Some(*self[slot].after.take()??)
+    fn take_after(&mut self, slot: SlotId) -> Option<Box<Version>> {
+        self[slot].after.take()?
     }
 
     fn left_status(&self, slot: SlotId) -> Option<&Status> {

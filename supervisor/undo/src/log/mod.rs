@@ -15,6 +15,7 @@ mod tally;
 mod units;
 mod version1;
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::path::Path;
 
@@ -54,19 +55,26 @@ impl Log {
 
     /// The items of `step` that no undo has taken back, or whose undo was itself taken back.
     pub fn standing<'a>(&'a self, step: &'a Step) -> impl Iterator<Item = u32> + 'a {
-        let all = self.taken_back.get_or_init(|| self.find_taken_back());
-        let taken = all.get(&step.id);
-        let items = step.outcome().items();
+        let (taken, items) = (self.taken_from(step), step.outcome().items());
         items.filter(move |item| taken.is_none_or(|taken| !taken.contains(item)))
     }
 
+    fn taken_from(&self, step: &Step) -> Option<&HashSet<u32>> {
+        self.taken_back
+            .get_or_init(|| self.find_taken_back())
+            .get(&step.id)
+    }
+
     pub fn is_undone(&self, step: &Step) -> bool {
-        let changes = &step.outcome().changes;
-        let is_shown = |item: u32| {
-            let change = changes.get(item as usize);
-            change.is_none_or(|change| change.role != Role::UnchangedDatabase)
+        let Some(taken) = self.taken_from(step) else {
+            return false;
         };
-        !step.outcome().items().is_empty() && !self.standing(step).any(is_shown)
+        let (mut items, mut has_more) = (0_u32.., false);
+        let mut next_stands = || items.next().is_some_and(|item| !taken.contains(&item));
+        let rest = step.scan(&mut |change| {
+            has_more |= next_stands() && change.role != Role::UnchangedDatabase
+        });
+        !taken.is_empty() && !has_more && !rest.refs.iter().any(|_| next_stands())
     }
 
     /// Goes from the newest undo to the oldest, so that each is known to stand or not before it
@@ -84,7 +92,10 @@ impl Log {
             if !step.header.actor.takes_back() {
                 continue;
             }
-            let own = step.outcome();
+            let own = match redone.is_empty() {
+                true => step.scan(&mut |_| {}),
+                false => Cow::Borrowed(step.outcome()),
+            };
             if !redone.is_empty() && redone.len() == own.items().len() {
                 continue;
             }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::CWD;
 
-use super::draft::Draft;
+use super::draft::{Draft, FolderId};
 use super::journal::SlotId;
 use super::step::stored_name;
 use crate::files::content::{self, MAX_TEXT_BYTES};
@@ -20,25 +20,44 @@ pub const MAX_DIGEST_BYTES: u64 = 64 << 20;
 const MAX_MOVED_DIGEST_BYTES: u64 = 256 << 10;
 
 pub struct Observer<'a> {
-    pub walker: PathWalker,
-    pub header: &'a Header,
+    walker: PathWalker,
+    header: &'a Header,
     /// The step's folder. Without it nothing is stored.
-    pub folder: Option<PathBuf>,
+    folder: Option<PathBuf>,
+    /// The last folder that was found to be gone. After `rm -r`, most are.
+    gone: Option<FolderId>,
 }
 
-impl Observer<'_> {
-    /// What is at a slot now.
-    pub fn look(&mut self, draft: &Draft, slot: SlotId) -> io::Result<Option<Version>> {
-        let Some(path) = draft.path_now(slot) else {
+impl<'a> Observer<'a> {
+    pub fn new(walker: PathWalker, header: &'a Header, folder: Option<PathBuf>) -> Self {
+        Self {
+            walker,
+            header,
+            folder,
+            gone: None,
+        }
+    }
+
+    /// What is at a slot now, with no digest.
+    pub fn find(&mut self, draft: &Draft, slot: SlotId) -> io::Result<Option<Version>> {
+        let folder = Some(draft[slot].folder);
+        let Some(path) = (folder != self.gone)
+            .then(|| draft.path_now(slot))
+            .flatten()
+        else {
             return Ok(None);
         };
         let found = self.walker.version(&path)?;
-        let mut found = found.filter(|one| one.status.kind() != Kind::Socket);
-        let is_read = |one: &&mut Version| {
-            one.status.is_file() && one.status.size <= most_to_read(draft, slot, &one.status)
-        };
-        let Some(version) = found.as_mut().filter(is_read) else {
-            return Ok(found);
+        self.gone = folder.filter(|_| !self.walker.has_folder());
+        Ok(found.filter(|one| one.status.kind() != Kind::Socket))
+    }
+
+    /// Adds the digest and the text to what has been found at a slot.
+    pub fn read(&mut self, draft: &Draft, slot: SlotId, mut version: Version) -> Version {
+        let is_read = version.status.is_file()
+            && version.status.size <= most_to_read(draft, slot, &version.status);
+        let Some(path) = is_read.then(|| draft.path_now(slot)).flatten() else {
+            return version;
         };
         let size = version.status.size;
         // The store must not show what the step's own user cannot read.
@@ -66,7 +85,7 @@ impl Observer<'_> {
                 version.digest = self.walker.open(&path).and_then(digest).ok();
             }
         }
-        Ok(found)
+        version
     }
 }
 

@@ -1,5 +1,6 @@
 //! One step, as it is read from its folder.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
@@ -224,19 +225,49 @@ impl Step {
     /// It is read when it is first needed.
     pub fn outcome(&self) -> &Outcome {
         self.outcome.get_or_init(|| {
-            let read = match (&self.layout, self.summary) {
-                (Layout::Current(_), Some(summary)) => self.read_effect(summary.start),
-                (Layout::Current(_), None) => self.replay(false).map(|replayed| replayed.outcome),
-                (Layout::Version1, _) => version1::outcome(&self.folder).map_err(io::Error::other),
-                (Layout::Unknown, _) => Ok(self.orphans()),
-            };
-            let mut outcome = read.unwrap_or_else(|error| Outcome {
-                gaps: vec![format!("its journal cannot be read: {error}")],
-                ..Outcome::default()
-            });
-            self.apply_losses(&mut outcome.changes);
-            outcome
+            let mut changes = Vec::new();
+            let rest = self.read_outcome(&mut |change| changes.push(change));
+            Outcome { changes, ..rest }
         })
+    }
+
+    /// Shows `each` the changes in turn, without holding on to them. The result may lack them.
+    pub fn scan(&self, each: &mut dyn FnMut(&Change)) -> Cow<'_, Outcome> {
+        if self.summary.is_some() && self.outcome.get().is_none() {
+            return Cow::Owned(self.read_outcome(&mut |change| each(&change)));
+        }
+        self.outcome().changes.iter().for_each(each);
+        Cow::Borrowed(self.outcome())
+    }
+
+    /// Gives `each` the changes, and returns the rest.
+    fn read_outcome(&self, each: &mut dyn FnMut(Change)) -> Outcome {
+        let losses = self.losses();
+        let mut give = |mut change: Change| {
+            for version in [&mut change.before, &mut change.after]
+                .into_iter()
+                .flatten()
+            {
+                if let Some(&why) = version.stored_as().and_then(|name| losses.get(name)) {
+                    version.content = Content::Lost(why);
+                }
+            }
+            each(change);
+        };
+        let read = match (&self.layout, self.summary) {
+            (Layout::Current(_), Some(summary)) => self.read_effect(summary.start, &mut give),
+            (Layout::Current(_), None) => self.replay(false).map(|replayed| replayed.outcome),
+            (Layout::Version1, _) => version1::outcome(&self.folder).map_err(io::Error::other),
+            (Layout::Unknown, _) => Ok(self.orphans()),
+        };
+        let mut outcome = read.unwrap_or_else(|error| Outcome {
+            gaps: vec![format!("its journal cannot be read: {error}")],
+            ..Outcome::default()
+        });
+        std::mem::take(&mut outcome.changes)
+            .into_iter()
+            .for_each(give);
+        outcome
     }
 
     fn records_from(&self, start: u64) -> io::Result<impl Iterator<Item = (Record, u64)>> {
@@ -245,11 +276,11 @@ impl Step {
         Ok(journal::records(BufReader::new(journal)))
     }
 
-    fn read_effect(&self, start: u64) -> io::Result<Outcome> {
+    fn read_effect(&self, start: u64, each: &mut dyn FnMut(Change)) -> io::Result<Outcome> {
         let mut outcome = Outcome::default();
         for (record, _) in self.records_from(start)? {
             match record {
-                Record::Change(change) => outcome.changes.push(*change),
+                Record::Change(change) => each(*change),
                 Record::Ref(change) => outcome.refs.push(*change),
                 Record::Gap(why) => outcome.gaps.push(why),
                 Record::Leader(process, job) => {
@@ -311,14 +342,9 @@ impl Step {
                 .saturating_add(SETTLING_TIME);
         }
         let (header, folder) = (&self.header, is_ending.then(|| self.folder.clone()));
-        draft.settle_all(
-            &mut Observer {
-                walker,
-                header,
-                folder,
-            },
-            |left| left.changed <= deadline,
-        );
+        draft.settle_all(&mut Observer::new(walker, header, folder), |left| {
+            left.changed <= deadline
+        });
         let outcome = std::mem::take(&mut draft.outcome);
         let changes = draft.into_changes(&self.folder, &self.header);
         Ok(Replayed {
@@ -338,10 +364,10 @@ impl Step {
                 at: self.id.0,
                 path,
                 after_path: None,
-                before: Some(Version {
+                before: Some(Box::new(Version {
                     content,
                     ..Version::of(status)
-                }),
+                })),
                 after: None,
                 is_move: false,
                 role: Role::Ordinary,
@@ -358,21 +384,11 @@ impl Step {
         }
     }
 
-    fn apply_losses(&self, changes: &mut [Change]) {
-        let Ok(file) = open_to_read(CWD, &self.folder.join(LOSSES)) else {
-            return;
-        };
-        let lines = BufReader::new(file).lines().map_while(Result::ok);
+    fn losses(&self) -> HashMap<PathBuf, Loss> {
+        let file = open_to_read(CWD, &self.folder.join(LOSSES)).into_iter();
+        let lines = file.flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
         let losses = lines.filter_map(|line| serde_json::from_str::<LostVersion>(&line).ok());
-        let losses: HashMap<_, _> = losses.map(|lost| (lost.name, lost.why)).collect();
-        let sides = changes
-            .iter_mut()
-            .flat_map(|change| [&mut change.before, &mut change.after]);
-        for version in sides.flatten() {
-            if let Some(&why) = version.stored_as().and_then(|name| losses.get(name)) {
-                version.content = Content::Lost(why);
-            }
-        }
+        losses.map(|lost| (lost.name, lost.why)).collect()
     }
 
     /// Deletes one stored version. The step goes on listing it, with this reason.

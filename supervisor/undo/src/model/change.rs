@@ -27,8 +27,9 @@ pub struct Change {
     pub path: PathBuf,
     #[serde(with = "paths::optional")]
     pub after_path: Option<PathBuf>,
-    pub before: Option<Version>,
-    pub after: Option<Version>,
+    /// Boxed, since most changes have only one side.
+    pub before: Option<Box<Version>>,
+    pub after: Option<Box<Version>>,
     /// The file itself went from one name to the other, with all that is in it.
     pub is_move: bool,
     pub role: Role,

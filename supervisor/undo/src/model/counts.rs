@@ -4,7 +4,7 @@ use hashbrown::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, ChangeKind, Outcome, Role, Version, paths};
+use super::{Change, ChangeKind, Outcome, Role, Status, Version, paths};
 
 /// How many files a step changed. Folders count only if they were empty.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
@@ -46,32 +46,40 @@ impl ChangeCounts {
     }
 }
 
-impl Outcome {
-    /// A folder that came or went is implied by what is in it.
-    pub fn shown(&self) -> impl Iterator<Item = &Change> {
-        let changes = || {
-            self.changes
-                .iter()
-                .filter(|one| one.role != Role::UnchangedDatabase)
-        };
-        let parents: HashSet<&[u8]> = changes()
-            .flat_map(Change::paths)
-            .filter_map(|path| Some(paths::bytes(paths::split(path)?.0)))
-            .collect();
-        changes().filter(move |change| {
-            let is_file =
-                |side: &Option<Version>| side.as_ref().is_some_and(|it| !it.status.is_folder());
-            let is_reset =
-                |(old, new): (&Version, &Version)| old.status.access() != new.status.access();
-            is_file(&change.before)
-                || is_file(&change.after)
+/// The folders in which a step has changed something.
+#[derive(Default)]
+pub struct ChangedFolders(HashSet<Box<[u8]>>);
+
+impl ChangedFolders {
+    pub fn add(&mut self, change: &Change) {
+        let paths = change
+            .paths()
+            .filter(|_| change.role != Role::UnchangedDatabase);
+        for (folder, _) in paths.filter_map(paths::split) {
+            self.0
+                .get_or_insert_with(paths::bytes(folder), |folder| folder.into());
+        }
+    }
+
+    /// A folder is left out if what happened in it says the same.
+    pub fn shows(&self, change: &Change) -> bool {
+        let is_file = |side: &Version| !side.status.is_folder();
+        let is_reset = |(old, new): (&Status, &Status)| old.access() != new.access();
+        change.role != Role::UnchangedDatabase
+            && (change.before.as_deref().is_some_and(is_file)
+                || change.after.as_deref().is_some_and(is_file)
                 || change.is_move
-                || !parents.contains(paths::bytes(&change.path))
-                || change
-                    .before
-                    .as_ref()
-                    .zip(change.after.as_ref())
-                    .is_some_and(is_reset)
-        })
+                || !self.0.contains(paths::bytes(&change.path))
+                || change.folders().is_some_and(is_reset))
+    }
+}
+
+impl Outcome {
+    pub fn shown(&self) -> impl Iterator<Item = &Change> {
+        let mut folders = ChangedFolders::default();
+        self.changes.iter().for_each(|change| folders.add(change));
+        self.changes
+            .iter()
+            .filter(move |change| folders.shows(change))
     }
 }

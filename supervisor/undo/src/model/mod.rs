@@ -10,6 +10,6 @@ mod step;
 mod version;
 
 pub use change::{Change, ChangeKind, RefChange, RefValue, Role, refs_digest};
-pub use counts::ChangeCounts;
+pub use counts::{ChangeCounts, ChangedFolders};
 pub use step::{Actor, Header, Outcome, Process, StepId, TICK, Tick};
 pub use version::{Content, Digest, Kind, Loss, Nanos, SECOND, Status, Version};

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+pub use execgate_gate::proc::files::lies_in;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub fn bytes(path: &Path) -> &[u8] {
@@ -12,12 +13,6 @@ pub fn bytes(path: &Path) -> &[u8] {
 
 pub fn from_bytes(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
-}
-
-/// Like `Path::starts_with`, and much quicker.
-pub fn lies_in(path: &Path, folder: &Path) -> bool {
-    let rest = bytes(path).strip_prefix(bytes(folder));
-    rest.is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || bytes(folder) == b"/")
 }
 
 /// The names in `path`, found several times as fast as by `Path::components`.

@@ -147,7 +147,9 @@ impl Outcome {
             .changes
             .iter()
             .flat_map(|one| [&one.before, &one.after]);
-        sides.flatten().filter(|one| one.stored_as().is_some())
+        sides
+            .filter_map(Option::as_deref)
+            .filter(|one| one.stored_as().is_some())
     }
 
     pub fn items(&self) -> std::ops::Range<u32> {

@@ -218,7 +218,7 @@ fn narrow(step: &Step, items: &[u32], named: &[PathBuf]) -> Vec<u32> {
     let (mut left_at, mut deleted) = (HashMap::<&Path, u32>::new(), HashMap::<&Path, u32>::new());
     for (item, change) in changes() {
         let is_folder =
-            |side: &Option<Version>| side.as_ref().is_some_and(|it| it.status.is_folder());
+            |side: &Option<Box<Version>>| side.as_ref().is_some_and(|it| it.status.is_folder());
         left_at.extend(
             (change.after.is_some() || change.role.is_database())
                 .then_some((change.left_at(), item)),

@@ -14,7 +14,7 @@ pub enum Source {
     /// The first `length` bytes of a file in the store.
     Stored {
         step: StepId,
-        file: PathBuf,
+        file: Rc<Path>,
         length: u64,
         /// Whether it is the deleted file itself, which can be linked back.
         is_link: bool,

@@ -19,7 +19,7 @@ pub fn text(reverter: &Reverter, pick: Pick, current: &Source) -> Result<Source,
     if reverter.request.is_forced || is_tools {
         return Err(Why::Changed);
     }
-    let side = |version: &Option<Version>| versions.text_of(step, change, version.as_ref()?);
+    let side = |version: &Option<Box<Version>>| versions.text_of(step, change, version.as_ref()?);
     let texts = || {
         Some((
             versions.text(current)?,

@@ -3,7 +3,7 @@
 //! They go from the top down, so that a folder is in its place before anything goes into it. What
 //! is in the way, but still holds something that is needed, waits beside it under another name.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::Pick;
 use super::disk::Source;
-use super::tree::{FileId, NodeId, ROOT, Slot, Tree};
+use super::tree::{FileId, Name, NodeId, ROOT, Slot, Tree};
 use super::versions::Versions;
 use crate::model::{Role, Status, paths};
 
@@ -105,7 +105,7 @@ struct Writer<'a, 't> {
     versions: &'t Versions<'a>,
     work: Work<'a>,
     /// The folder and name of each node that exists once the operations so far are done.
-    places: HashMap<NodeId, (NodeId, OsString)>,
+    places: HashMap<NodeId, (NodeId, Name)>,
     /// A node of each file that has its wanted content.
     finished: HashMap<FileId, NodeId>,
     /// What goes at the end, since it holds something that has yet to move.
@@ -238,7 +238,7 @@ impl<'a> Writer<'a, '_> {
         let places = std::iter::successors(self.places.get(&node), |(folder, _)| {
             self.places.get(folder)
         });
-        paths::from_end(places.map(|(_, name)| name.as_os_str()))
+        paths::from_end(places.map(|(_, name)| &**name))
     }
 
     fn add(&mut self, node: NodeId, action: Action) {
@@ -286,7 +286,11 @@ impl<'a> Writer<'a, '_> {
                             old,
                             (
                                 folder,
-                                format!(".execgate-aside-{}-{old}", std::process::id()).into(),
+                                OsStr::new(&format!(
+                                    ".execgate-aside-{}-{old}",
+                                    std::process::id()
+                                ))
+                                .into(),
                             ),
                         );
                     }
@@ -323,12 +327,12 @@ impl<'a> Writer<'a, '_> {
                 .any(|child| self.holds_needed(child))
     }
 
-    fn relocate(&mut self, node: NodeId, place: (NodeId, OsString)) {
-        self.add(node, Action::MoveTo(self.path(place.0).join(&place.1)));
+    fn relocate(&mut self, node: NodeId, place: (NodeId, Name)) {
+        self.add(node, Action::MoveTo(self.path(place.0).join(&*place.1)));
         self.places.insert(node, place);
     }
 
-    fn place(&mut self, node: NodeId, place: (NodeId, OsString), is_there: bool, replaces: bool) {
+    fn place(&mut self, node: NodeId, place: (NodeId, Name), is_there: bool, replaces: bool) {
         let (id, file) = (self.tree.nodes[node].file, self.tree.file(node));
         let (wanted, source, is_implied) =
             (file.version.status, file.source.clone(), file.is_implied);

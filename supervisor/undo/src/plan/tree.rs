@@ -2,9 +2,10 @@
 //! name remembers what was found there.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use hashbrown::HashMap;
 
@@ -14,6 +15,7 @@ use crate::model::{Content, Loss, Role, Status, Version, paths};
 
 pub type NodeId = usize;
 pub type FileId = usize;
+pub type Name = Rc<OsStr>;
 pub const ROOT: NodeId = 0;
 
 /// A name in a folder.
@@ -29,8 +31,8 @@ pub struct Node<'a> {
     /// Where it is on disk. None if the undo has to make it.
     pub origin: Option<PathBuf>,
     /// Its folder and name in the virtual tree. None once it is taken out.
-    pub place: Option<(NodeId, OsString)>,
-    pub slots: BTreeMap<OsString, Slot>,
+    pub place: Option<(NodeId, Name)>,
+    pub slots: BTreeMap<Name, Slot>,
     pub standing: Standing,
     /// The last change that was taken back here.
     pub cause: Option<Pick<'a>>,
@@ -181,12 +183,13 @@ impl<'a> Tree<'a> {
             .version(&path)
             .map_err(|error| naming(&path, &error))?;
         let found = version.map(|version| self.add_found(path, version));
-        found.inspect(|&node| self.nodes[node].place = Some((folder, name.into())));
+        let name = Name::from(name);
+        found.inspect(|&node| self.nodes[node].place = Some((folder, name.clone())));
         let slot = Slot {
             found,
             wanted: found,
         };
-        self.nodes[folder].slots.insert(name.into(), slot);
+        self.nodes[folder].slots.insert(name, slot);
         Ok(slot)
     }
 
@@ -202,7 +205,7 @@ impl<'a> Tree<'a> {
     }
 
     /// Every name in a folder, those on disk included.
-    pub fn all_slots(&mut self, folder: NodeId) -> io::Result<Vec<(OsString, Slot)>> {
+    pub fn all_slots(&mut self, folder: NodeId) -> io::Result<Vec<(Name, Slot)>> {
         let node = &self.nodes[folder];
         if let Some(origin) = node
             .origin
@@ -221,7 +224,7 @@ impl<'a> Tree<'a> {
         Ok(self.nodes[folder].slots.clone().into_iter().collect())
     }
 
-    pub fn children(&mut self, folder: NodeId) -> io::Result<Vec<(OsString, NodeId)>> {
+    pub fn children(&mut self, folder: NodeId) -> io::Result<Vec<(Name, NodeId)>> {
         let slots = self.all_slots(folder)?.into_iter();
         Ok(slots
             .filter_map(|(name, slot)| Some((name, slot.wanted?)))
@@ -238,13 +241,11 @@ impl<'a> Tree<'a> {
 
     /// The name has to be free, and to have been looked at.
     pub fn attach(&mut self, node: NodeId, folder: NodeId, name: &OsStr, cause: Option<Pick<'a>>) {
-        self.nodes[folder]
-            .slots
-            .entry(name.into())
-            .or_default()
-            .wanted = Some(node);
+        let slot = self.nodes[folder].slots.entry(name.into());
+        let name = slot.key().clone();
+        slot.or_default().wanted = Some(node);
         let node = &mut self.nodes[node];
-        (node.place, node.cause) = (Some((folder, name.into())), cause);
+        (node.place, node.cause) = (Some((folder, name)), cause);
     }
 
     /// Where a node is now. None if it, or a folder above it, has been taken out.
@@ -252,7 +253,7 @@ impl<'a> Tree<'a> {
         let mut names = Vec::new();
         while node != ROOT {
             let (folder, name) = self.nodes[node].place.as_ref()?;
-            names.push(name.as_os_str());
+            names.push(&**name);
             node = *folder;
         }
         Some(paths::from_end(names.into_iter()))

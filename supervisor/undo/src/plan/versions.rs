@@ -127,7 +127,7 @@ impl<'a> Versions<'a> {
         Ok((
             Source::Stored {
                 step,
-                file,
+                file: file.into(),
                 length,
                 is_link,
                 is_in_use,

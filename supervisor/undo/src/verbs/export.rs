@@ -136,7 +136,7 @@ pub(super) fn write_into(
     for &(step, change) in &changes {
         oldest
             .entry(place_in(folder, step, change))
-            .or_insert(change.before.as_ref().map(|old| (step, change, old)));
+            .or_insert(change.before.as_deref().map(|old| (step, change, old)));
     }
     let steps = choice
         .steps

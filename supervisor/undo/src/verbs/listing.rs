@@ -13,8 +13,8 @@ use crate::apply::LiveDisk;
 use crate::files::PathWalker;
 use crate::log::{Log, Progress, Step, Store};
 use crate::model::{
-    Actor, Change, ChangeCounts, ChangeKind, Content, Loss, RefChange, RefValue, Role, Version,
-    paths,
+    Actor, Change, ChangeCounts, ChangeKind, ChangedFolders, Content, Loss, RefChange, RefValue,
+    Role, Version, paths,
 };
 use crate::plan::Versions;
 
@@ -190,7 +190,8 @@ fn summarise(
     with_diffs: Option<&DiffCheck>,
     room: usize,
 ) -> StepSummary {
-    let (header, outcome) = (&step.header, step.outcome());
+    let (header, mut folders) = (&step.header, ChangedFolders::default());
+    step.scan(&mut |change| folders.add(change));
     let is_meant =
         |path: &Path| paths.is_empty() || paths.iter().any(|named| paths::lies_in(path, named));
     let (mut files, mut counts, mut diff_bytes) = (Vec::new(), ChangeCounts::default(), 0);
@@ -202,10 +203,10 @@ fn summarise(
                 .paths()
                 .any(|end| paths.iter().any(|named| paths::lies_in(named, end)))
     };
-    for change in outcome
-        .shown()
-        .filter(|change| change.paths().any(is_meant) || carries(change))
-    {
+    let outcome = step.scan(&mut |change| {
+        if !(folders.shows(change) && (change.paths().any(is_meant) || carries(change))) {
+            return;
+        }
         let loss = change
             .before
             .as_ref()
@@ -217,7 +218,7 @@ fn summarise(
             .or(change.after.as_ref())
             .filter(|_| files.len() < room)
         else {
-            continue;
+            return;
         };
         let wants_diff = with_diffs
             .filter(|_| diff_bytes < MAX_DIFF_BYTES && !is_gits(&change.path, change.role));
@@ -236,7 +237,7 @@ fn summarise(
             reason: loss.map(|loss| loss.to_string()),
             diff,
         });
-    }
+    });
     let refs = outcome
         .refs
         .iter()
@@ -302,13 +303,14 @@ fn diff(step: &Step, change: &Change, versions: &Versions, may_diff: &DiffCheck)
         .as_ref()
         .is_none_or(|old| !is_unwritten(old))
         .then_some(())?;
-    let side = |version: &Option<Version>| match version.as_ref().filter(|it| it.status.is_file()) {
-        None => Some(String::new()),
-        Some(file) if file.status.size > MAX_DIFF_FILE_BYTES => None,
-        Some(file) => {
-            Some(String::from_utf8_lossy(&versions.text_of(step, change, file)?).into_owned())
-        }
-    };
+    let side =
+        |version: &Option<Box<Version>>| match version.as_ref().filter(|it| it.status.is_file()) {
+            None => Some(String::new()),
+            Some(file) if file.status.size > MAX_DIFF_FILE_BYTES => None,
+            Some(file) => {
+                Some(String::from_utf8_lossy(&versions.text_of(step, change, file)?).into_owned())
+            }
+        };
     let (old, new) = (side(&change.before)?, side(&change.after)?);
     may_diff(&change.path, [&old, &new]).then_some(())?;
     let diff = TextDiff::configure()

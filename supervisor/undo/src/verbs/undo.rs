@@ -103,7 +103,7 @@ fn undo_alone(
         );
     }
 
-    let plan = plan(&log, &scope, &disk, &request)?;
+    let mut plan = plan(&log, &scope, &disk, &request)?;
     let steps: Vec<_> = plan
         .choice
         .steps
@@ -153,7 +153,7 @@ fn undo_alone(
         header_of_undo(&steps, asked, rights),
         Budget::UNLIMITED,
     );
-    let applied = apply(&plan, &log, recorder, progress);
+    let applied = apply(&mut plan, &log, recorder, progress);
     result.step = applied.step;
     let failed: HashSet<_> = applied.failed.iter().map(|(path, _)| &**path).collect();
     if !failed.is_empty() {

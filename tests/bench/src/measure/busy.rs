@@ -2,13 +2,15 @@
 //!
 //! A build that takes `T` seconds of processor time bare keeps `N` cores busy for `T / N` seconds. If
 //! the thread needs `B` seconds for the build's calls, it keeps up until `N` reaches `T / B`.
+//! On a large machine, helpers take calls once they queue up. To see what is then left for that
+//! thread, they are also made to take every call.
 
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
 
 use super::Bench;
-use super::field::{BARE, FLOOR, target_for};
+use super::field::{BARE, FLOOR, NOTIFY, target_for};
 use super::race::{Contender, Samples};
 use super::real_work::prepared;
 use super::report::{Target, duration, row};
@@ -34,6 +36,11 @@ impl Bench<'_> {
         let calls = self.count_calls()?;
         let mut supervisors = self.supervisors(&["notify"]);
         supervisors.retain(|(name, _)| name != FLOOR);
+        let helped = [
+            words(&["env", "EXECGATE_HELPERS=4"]),
+            self.execgate(&["run", "--"]),
+        ];
+        supervisors.push((format!("{NOTIFY}, with helpers"), helped.concat()));
         for (name, prefix) in &mut supervisors {
             prefix.extend(words(&["/bin/sh", "-ec", AGENT, name]));
         }

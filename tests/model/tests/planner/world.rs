@@ -133,8 +133,8 @@ impl<'a> World<'a> {
             at: change.at,
             path: absolute(&change.path),
             after_path: (change.left_at != change.path).then(|| absolute(&change.left_at)),
-            before,
-            after,
+            before: before.map(Box::new),
+            after: after.map(Box::new),
             is_move: change.is_move,
             role: Role::Ordinary,
         }
@@ -162,7 +162,7 @@ impl<'a> World<'a> {
             ))
         };
         match source {
-            Source::Stored { file, length, .. } => start(self.store.get(file)?, *length),
+            Source::Stored { file, length, .. } => start(self.store.get(&**file)?, *length),
             Source::Disk { path, length } => start(self.tree().get(relative(path))?, *length),
             Source::Text(text) => Some(Body::File(String::from_utf8(text.to_vec()).ok()?)),
             Source::Target(target) => Some(Body::Symlink(target.to_str()?.into())),

@@ -128,8 +128,8 @@ impl<'a> Effect<'a> {
             role: role_of(&path),
             after_path: after_path.filter(|left_at| is_move || *left_at != path),
             path,
-            before: Some(before),
-            after: after.map(Version::of),
+            before: Some(before.into()),
+            after: after.map(|it| Version::of(it).into()),
             is_move,
         })
     }
@@ -225,7 +225,7 @@ impl<'a> Effect<'a> {
             path,
             after_path: None,
             before: None,
-            after: Some(Version::of(left.status)),
+            after: Some(Version::of(left.status).into()),
             is_move: false,
         };
         self.changes.push((creation, old));

@@ -1,5 +1,6 @@
 //! Compares what a step left with what is there now.
 
+use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 
@@ -29,11 +30,13 @@ impl<'a> Reverter<'a, '_> {
             old_paths.insert(from, is_there.then_some(to));
             new_paths.insert(to, is_back.then_some(from));
         }
-        let now = |path: &Path, moves: &HashMap<&Path, Option<&Path>>| {
+        let now = |path: &'a Path, moves: &HashMap<&Path, Option<&Path>>| {
             let mut above = path.ancestors().skip(1).take_while(|_| !moves.is_empty());
             match above.find_map(|folder| Some((folder, *moves.get(folder)?))) {
-                Some((folder, Some(elsewhere))) => paths::rebased(path, folder, elsewhere),
-                _ => path.to_owned(),
+                Some((folder, Some(elsewhere))) => {
+                    Cow::Owned(paths::rebased(path, folder, elsewhere))
+                }
+                _ => Cow::Borrowed(path),
             }
         };
         let mut entries = Vec::new();
@@ -134,7 +137,7 @@ impl<'a> Reverter<'a, '_> {
         };
         now.is_folder()
             && !self.tree.file(node).is_implied
-            && change.after.as_ref().is_some_and(is_it)
+            && change.after.as_deref().is_some_and(is_it)
     }
 
     /// `version` is one side of `change`.

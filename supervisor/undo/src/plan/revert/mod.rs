@@ -8,6 +8,7 @@ mod compare;
 mod put;
 mod rewrite;
 
+use std::borrow::Cow;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -44,9 +45,9 @@ type MovedFolders<'a> = HashMap<&'a Path, (u32, &'a Change)>;
 struct Entry<'a> {
     pick: Pick<'a>,
     change: &'a Change,
-    left_at: PathBuf,
+    left_at: Cow<'a, Path>,
     /// Where its old version belongs.
-    home: PathBuf,
+    home: Cow<'a, Path>,
     node: Option<NodeId>,
     is_as_left: bool,
     /// For a moved file, its node if it is back already.
@@ -77,7 +78,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
     pub fn revert(&mut self, step: &'a Step, picks: &[Pick<'a>]) -> io::Result<bool> {
         let (mut entries, known) = (self.look(step, picks)?, self.objections.len());
         for entry in entries.iter().filter(|it| it.change.after.is_some()) {
-            self.vanished.remove(&entry.left_at);
+            self.vanished.remove(&*entry.left_at);
         }
         let depth = |path: &Path| paths::names(path).count();
         entries.sort_by_cached_key(|entry| std::cmp::Reverse(depth(&entry.left_at)));
@@ -89,11 +90,11 @@ impl<'a, 'r> Reverter<'a, 'r> {
                 (Some(old), None) => Some(self.bring_back(entry.pick, old)),
                 (None, _) => self.take_away(&entry).map(|_| None)?,
             };
-            returning.extend(lifted.map(|node| (entry, node)));
+            returning.extend(lifted.map(|node| (entry.home, entry.pick, node)));
         }
-        returning.sort_by_cached_key(|(entry, _)| depth(&entry.home));
-        for (entry, node) in returning {
-            self.put(node, &entry.home, entry.pick)?;
+        returning.sort_by_cached_key(|(home, ..)| depth(home));
+        for (home, pick, node) in returning {
+            self.put(node, &home, pick)?;
         }
         let mut new = self.objections.split_off(known);
         let changes = || new.iter().filter_map(|one| Some((one, one.pick.change()?)));
@@ -135,7 +136,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
             }
             // SQLite does not mind these, so a reader that has left them is no conflict.
             Some(change) if change.role.is_database() && database::main_file(path) != path => {
-                let is_empty = |version: &Option<Version>| {
+                let is_empty = |version: &Option<Box<Version>>| {
                     version.as_ref().is_none_or(|it| it.status.size == 0)
                 };
                 if database::is_index(path)
@@ -228,7 +229,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
     fn make_anew(&mut self, entry: &Entry<'a>, old: &Version) -> Option<NodeId> {
         let is_needed = old.status.is_file() || entry.change.moves_folder();
         if is_needed && old.content == Content::NotStored {
-            self.vanished.insert(entry.home.clone(), entry.pick);
+            self.vanished.insert(entry.home.to_path_buf(), entry.pick);
             return None;
         }
         Some(self.bring_back(entry.pick, old))

@@ -63,7 +63,7 @@ pub fn find<'a>(steps: &[&'a Step], versions: &Versions<'a>) -> Vec<Destroyed<'a
         }
         // An undo merges someone's edits in, unless it was forced to put an old version over them.
         let is_old = |version: &Version| replaced.contains(&stamp(version));
-        let destroys = !is_undo || !is_old(old) && change.after.as_ref().is_none_or(is_old);
+        let destroys = !is_undo || !is_old(old) && change.after.as_deref().is_none_or(is_old);
         let is_gone_for_good = old.loss().is_some_and(|loss| loss != Loss::LinkedBack);
         if is_foreign && destroys && (event.is_standing || is_gone_for_good) {
             found.push(Destroyed {

@@ -244,7 +244,7 @@ type Groups<'a> = BTreeMap<(PathBuf, ChangeKind, Option<&'a str>), Vec<&'a Chang
 /// The files by the deepest folders that fit on a few lines. `.git` is always one.
 fn group(step: &StepSummary, detail: Detail) -> Groups<'_> {
     let is_git_gone = step.files.iter().any(ChangedFile::is_repository_gone);
-    let at_depth = |depth: usize| {
+    let at_depth = |depth: usize, most: usize| {
         let mut groups = Groups::new();
         // Where refs have moved, they say it better than git's files do.
         for file in step
@@ -275,19 +275,22 @@ fn group(step: &StepSummary, detail: Detail) -> Groups<'_> {
                 .entry((folder, kind, file.reason.as_deref()))
                 .or_default()
                 .push(file);
+            (groups.len() <= most).then_some(())?;
         }
-        groups
+        Some(groups)
     };
-    let mut best = at_depth(usize::MAX);
-    if detail == Detail::ByFolder && best.len() > MAX_LINES {
-        best = at_depth(0);
-        let deeper = (1..=MAX_LINES).map(at_depth);
-        best = deeper
-            .take_while(|groups| groups.len() <= MAX_LINES)
+    let most = if detail == Detail::ByFolder {
+        MAX_LINES
+    } else {
+        usize::MAX
+    };
+    let deepest = || {
+        (1..=MAX_LINES)
+            .map_while(|depth| at_depth(depth, most))
             .last()
-            .unwrap_or(best);
-    }
-    best
+    };
+    let best = at_depth(usize::MAX, most).or_else(deepest);
+    best.or_else(|| at_depth(0, usize::MAX)).unwrap_or_default()
 }
 
 fn describe_diff(hunks: &str, palette: Palette) -> String {

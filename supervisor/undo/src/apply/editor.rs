@@ -19,7 +19,7 @@ use crate::files::{
     PathWalker, as_owner, content, create, name_of, open_to_read, pin, status_at, status_of,
 };
 use crate::log::Space;
-use crate::model::{Kind, Loss, SECOND, Status, StepId};
+use crate::model::{Digest, Kind, Loss, SECOND, Status, StepId};
 use crate::plan::{Action, Operation, Source};
 
 /// A larger file that cannot be cloned is moved out of the store rather than copied.
@@ -248,7 +248,7 @@ impl Editor {
 
     fn make_file(&mut self, path: &Path, source: &Source, wanted: &Status) -> io::Result<()> {
         let to = self.at(path, |folder, name| create(folder, name))?;
-        if let Source::Stored {
+        let digest = if let Source::Stored {
             step,
             file,
             length,
@@ -274,11 +274,16 @@ impl Editor {
             }
             let from = from?;
             self.rights.act(|| copy_extended_attributes(&from, &to))?;
-            self.rights.act(|| content::copy(&from, &to, *length))?;
+            self.rights.act(|| content::copy(&from, &to, *length))?
         } else {
-            self.write(&to, source)?;
+            self.write(&to, source)?
+        };
+        self.rights.act(|| set_attributes(to.as_fd(), wanted))?;
+        // Its other names are yet to come, and will change its status.
+        if let (Some(recorder), Some(digest), ..=1) = (&mut self.recorder, digest, wanted.links) {
+            recorder.note_made(path, status_of(&to)?, digest);
         }
-        self.rights.act(|| set_attributes(to.as_fd(), wanted))
+        Ok(())
     }
 
     /// Puts the file from the store in place of the empty one at `path`.
@@ -302,19 +307,17 @@ impl Editor {
         })
     }
 
-    fn write(&mut self, mut to: &File, source: &Source) -> io::Result<()> {
+    fn write(&mut self, mut to: &File, source: &Source) -> io::Result<Option<Digest>> {
         let (from, length) = match source {
             Source::Stored { file, length, .. } => (open_to_read(CWD, file)?, *length),
             Source::Disk { path, length } => (
                 self.at(path, |folder, name| open_to_read(folder, name))?,
                 *length,
             ),
-            Source::Text(text) => return self.rights.act(|| to.write_all(text)),
+            Source::Text(text) => return self.rights.act(|| to.write_all(text)).map(|()| None),
             Source::Target(_) | Source::Nothing => return Err(io::Error::other(Loss::Missing)),
         };
-        self.rights
-            .act(|| content::copy(&from, to, length))
-            .map(drop)
+        self.rights.act(|| content::copy(&from, to, length))
     }
 
     /// In place, so that the file's other names and open descriptors see the old content too.

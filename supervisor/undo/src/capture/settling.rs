@@ -13,9 +13,9 @@ use rustix::fs::{AtFlags, unlinkat};
 use super::last_call::LastCall;
 use super::{Recorder, Target, is_only_redated};
 use crate::files::PathWalker;
-use crate::log::Observer;
 use crate::log::journal::{Record, SlotId};
-use crate::model::{Content, Version, paths};
+use crate::log::{MAX_DIGEST_BYTES, Observer};
+use crate::model::{Content, Digest, Status, Version, paths};
 
 /// Callers wait while files are read, so the rest is left to the next round.
 const LONGEST_ROUND: Duration = Duration::from_millis(5);
@@ -75,6 +75,19 @@ impl Recorder {
             .settle(at, &self.header.rights, is_at_rest);
         self.flush();
         self.draft.unsettled.len() < known
+    }
+
+    /// For a new file that an undo has just written, and that need not be read again.
+    pub fn note_made(&mut self, path: &Path, status: Status, digest: Digest) {
+        let is_new =
+            |&slot: &SlotId| self.draft[slot].before.is_none() && status.size <= MAX_DIGEST_BYTES;
+        if let Some(slot) = self.draft.find_touched(path).filter(is_new) {
+            let left = Version {
+                digest: Some(digest),
+                ..Version::of(status)
+            };
+            self.record(Record::Left(slot, Some(left)));
+        }
     }
 
     /// Another step's call, by `thread`, is about to take a name away. What this step left there could

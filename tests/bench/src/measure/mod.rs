@@ -16,6 +16,7 @@ mod report;
 mod rows;
 mod secrets;
 mod task_report;
+mod verbs;
 
 use std::path::PathBuf;
 
@@ -101,6 +102,7 @@ enum Row {
     Snapshot,
     Report,
     Jobs,
+    Verbs,
 }
 
 struct Bench<'a> {
@@ -165,6 +167,7 @@ pub fn main(args: &Args) -> Result<()> {
             Row::Snapshot => bench.snapshot(),
             Row::Report => bench.task_report(),
             Row::Jobs => bench.jobs(),
+            Row::Verbs => bench.verbs(),
         }
         .context("a row could not be measured")?;
     }

@@ -4,8 +4,6 @@ use std::path::{self, Path, PathBuf};
 use std::{env, fs};
 
 use execgate_gate::proc::files::is_executable;
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-use rustix::io::Errno;
 
 pub fn path_var(name: &str) -> Option<PathBuf> {
     env::var_os(name)
@@ -38,19 +36,6 @@ pub fn user_policy() -> Option<PathBuf> {
 /// An absolute path with symlinks resolved as far as it exists.
 pub fn resolve(path: &Path) -> PathBuf {
     let path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    // Most paths have no symlink, which one call can tell.
-    let plain = || {
-        openat2(
-            CWD,
-            &path,
-            OFlags::PATH | OFlags::CLOEXEC,
-            Mode::empty(),
-            ResolveFlags::NO_SYMLINKS,
-        )
-    };
-    if path.iter().all(|name| name != "..") && matches!(plain(), Ok(_) | Err(Errno::NOENT)) {
-        return path.components().collect();
-    }
     let resolved = path
         .ancestors()
         .filter(|start| start.exists())

@@ -65,6 +65,6 @@ pub fn holds_shared_folder(folder: &Path) -> bool {
     let shared = TEMP_FOLDERS.into_iter().map(PathBuf::from);
     let shared = shared.chain(env::home_dir()).chain([env::temp_dir()]);
     shared
-        .map(|path| super::paths::resolve(&path))
+        .map(|path| path.canonicalize().unwrap_or(path))
         .any(|path| path.starts_with(folder))
 }

@@ -139,3 +139,54 @@ for n in range(40):
     undo(s, &["--to", "1h"]).expect_code(0);
     expect_as(&before, s);
 }
+
+#[test]
+fn a_file_that_is_open_stays_kept_when_another_step_fails_to_take_it_away() {
+    for command in ["mv f x; mv x f", "rmdir f"] {
+        let s = &Scratch::new();
+        let before = prepare(s, "echo old > f");
+        let agent = format!(
+            "import subprocess
+file = open('f', 'r+')
+subprocess.call(['bash', '-c', '{command}'])
+file.write('new')"
+        );
+        s.run(["python3", "-c", &agent]).output().expect_code(0);
+        assert_eq!(s.read("f"), "new\n");
+        // A look between the two moves finds the file gone, which makes a conflict.
+        undo(s, &["--to", "1h", "--force"]).expect_code(0);
+        expect_as(&before, s);
+    }
+}
+
+#[test]
+fn helpers_lose_nothing_to_a_crowd_or_to_a_folder_that_moves() {
+    let crowd = "import os, threading
+start = threading.Barrier(300)
+def remove(n):
+    start.wait()
+    for m in range(4): os.remove(f'd{n % 25}/{n // 25 * 4 + m}')
+for n in range(300): threading.Thread(target=remove, args=[n]).start()";
+    let moves = "import os
+for n in range(25):
+    folder = os.open(f'd{n}', os.O_RDONLY)
+    for part in range(4):
+        if not os.fork():
+            for m in range(part, 48, 4): os.open(str(m), os.O_WRONLY | os.O_TRUNC, dir_fd=folder)
+            os._exit(0)
+    os.rename(f'd{n}', f'e{n}')
+    for part in range(4): os.wait()";
+    for agent in [crowd, moves] {
+        let s = &Scratch::new();
+        let before = prepare(
+            s,
+            "mkdir d{0..24}; for f in d{0..24}/{0..47}; do echo $f >$f; done",
+        );
+        let run = s.bash(r#"ulimit -n 256; execgate run -- python3 -c "$AGENT""#);
+        let run = run.env("AGENT", agent).env("EXECGATE_HELPERS", "2");
+        run.output().expect_code(0);
+        assert!(!s.path("d0/0").exists());
+        undo(s, &["--to", "1h"]).expect_code(0);
+        expect_as(&before, s);
+    }
+}

@@ -145,24 +145,25 @@ impl ProgramIndex {
     }
 
     /// Whether `subject` can be judged without a scan. That is so for an old system program that is
-    /// called by its only name, unless a guarded name is part of that name, as `python3` is of
-    /// `python3.11`.
+    /// called by its only name. It can only stand for a guarded name that is part of that name, as
+    /// `python3` is of `python3.11`, and those are indexed here.
     fn is_what_it_is_called(&mut self, subject: &CalledFile, policy: &Policy) -> bool {
         let name = subject.called;
-        let parts = || {
-            let ends = || (0..=name.len()).rev();
-            (0..name.len())
-                .flat_map(move |start| ends().filter_map(move |end| name.get(start..end)))
-        };
         let is_plain = subject.stamp.links == 1
             && self.is_settled(subject.stamp)
             && subject.argv0 == name
             && subject.file.path.file_name() == Some(name.as_ref())
-            && (self.plain.contains(&subject.stamp)
-                || subject.is_installed()
-                    && !parts().any(|part| !part.is_empty() && policy.guards(part)));
-        if is_plain {
-            self.plain.insert(subject.stamp);
+            && (self.plain.contains(&subject.stamp) || subject.is_installed());
+        if is_plain && self.plain.insert(subject.stamp) {
+            let from = |start| (start + 1..=name.len()).filter_map(move |end| name.get(start..end));
+            for part in (0..name.len())
+                .flat_map(from)
+                .filter(|part| policy.guards(part))
+            {
+                for folder in self.folders.clone() {
+                    with_own_ids(|| self.add_found(&folder.join(part), false));
+                }
+            }
         }
         is_plain
     }
@@ -194,6 +195,10 @@ impl ProgramIndex {
         let Some(stamp) = program_stamp(path) else {
             return;
         };
+        let mut same_size = self.by_size.get(&stamp.size).into_iter().flatten();
+        if same_size.any(|known| known.stamp == stamp && known.path == path) {
+            return;
+        }
         let held = (self.count < *MAX_HELD_OPEN).then(|| files::open_without_waiting(path).ok());
         let target = (!is_regular).then(|| last_link(path));
         self.insert(

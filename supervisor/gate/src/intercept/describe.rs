@@ -55,7 +55,7 @@ impl CallSubject {
             Self::Exec(exec) => predict(exec, false).map_err(CallResult::Fail),
             Self::FailedExec(exec) => predict(exec, true).map_err(|_| CallResult::Proceed),
             Self::Command(text) => Ok(DescribedAction::Command(text.clone())),
-            // These are always read on the gate's own thread, by `FileCallers` and `signals`.
+            // `FileCallers` and `signals` read these.
             Self::File(..) | Self::Signal(..) => Err(CallResult::Fail(nix::errno::Errno::ENOSYS)),
         })
     }

@@ -100,11 +100,10 @@ impl FileCaller {
 
     /// A helper's part of a call. None leaves the call to the gate's own thread.
     pub fn judge(&mut self, syscall: FileSyscall, arguments: &Syscall) -> Option<Box<Judgement>> {
-        let change = self
-            .describe(syscall, arguments)
-            .ok()?
-            .filter(|it| !it.moves_folder())?;
-        if self.author.is_none() && !matches!(change, FileCall::Read(_) | FileCall::Open(_)) {
+        let change = self.describe(syscall, arguments).ok()?.filter(|it| {
+            !it.moves_folder() && !it.is_out_of_reach() && !matches!(it, FileCall::Read(_))
+        })?;
+        if self.author.is_none() && !matches!(change, FileCall::Open(_)) {
             self.lineage = process::lineage(self.decider.pid);
         }
         Some(self.decider.decide(DescribedAction::File(change)).into())
@@ -136,6 +135,11 @@ impl FileCallers {
     pub fn is_harmless_read(&self, thread: Pid, syscall: FileSyscall, arguments: &Syscall) -> bool {
         let clears = |read| self.known.get(&thread)?.clears(read);
         syscall.plain_read(arguments).and_then(clears) == Some(true)
+    }
+
+    /// While they are, a path that was found a moment ago may be wrong by now.
+    pub fn are_folders_moving(&self) -> bool {
+        self.folder_moves_until > Some(Instant::now())
     }
 
     /// Takes out what is known of a thread, for one call.

@@ -44,6 +44,10 @@ impl HeldCalls {
         Responder::new(move |answer| resumed.send((ticket, next(answer))))
     }
 
+    pub fn count(&self) -> usize {
+        self.by_ticket.len()
+    }
+
     /// The calls that can go on now.
     pub fn take_resumed(&mut self) -> Vec<(HeldCall, CallStage)> {
         let resumed = self.resumed.take_all().into_iter();

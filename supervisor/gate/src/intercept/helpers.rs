@@ -15,6 +15,7 @@ use super::describe::CallSubject;
 use super::pipeline::{CallStage, FAILED};
 use super::workers::Workers;
 use crate::decide::{DescribedAction, Sink};
+use crate::proc::files;
 use crate::routes::FileSyscall;
 use crate::sys::seccomp::Listener;
 
@@ -25,6 +26,8 @@ const CORES_PER_HELPER: usize = 8;
 pub struct Helpers {
     workers: Workers,
     takes_all: bool,
+    /// Each call that is out takes descriptors along.
+    most_held: usize,
 }
 
 impl Helpers {
@@ -38,6 +41,7 @@ impl Helpers {
         (count > 0).then(|| Self {
             workers: Workers::new(count),
             takes_all: chosen.is_some(),
+            most_held: (4 * count).min(files::cache_size(32)),
         })
     }
 }
@@ -54,7 +58,7 @@ impl Gate {
         let Some(helpers) = self
             .helpers
             .as_ref()
-            .filter(|it| it.takes_all || has_queue())
+            .filter(|it| self.held.count() < it.most_held && (it.takes_all || has_queue()))
         else {
             return Some(subject);
         };
@@ -74,7 +78,11 @@ impl Gate {
                     Ok(_) | Err(_) => CallStage::Unshared(subject),
                 })
             }
-            CallSubject::File(syscall, arguments) if syscall != FileSyscall::SetUpRing => {
+            CallSubject::File(syscall, arguments)
+                if syscall != FileSyscall::SetUpRing
+                    && syscall.plain_read(&arguments).is_none()
+                    && !self.file_callers.are_folders_moving() =>
+            {
                 let mut caller = self.file_callers.lend(thread, decider);
                 Box::new(move || {
                     let judgement = caller.judge(syscall, &arguments);

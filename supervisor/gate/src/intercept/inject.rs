@@ -65,7 +65,9 @@ pub fn substitute(pid: Pid, to: &Substitute) -> io::Result<()> {
     if at.audit_arch != arch::AUDIT_ARCH_NATIVE {
         return Err(io::ErrorKind::Unsupported.into());
     }
-    if process::descriptor_limit(pid).is_ok_and(|limit| limit < DESCRIPTORS_OF_SHIM) {
+    let is_harness = matches!(to.otherwise, Otherwise::RunWarned(..));
+    if !is_harness && process::descriptor_limit(pid).is_ok_and(|limit| limit < DESCRIPTORS_OF_SHIM)
+    {
         return Err(io::Error::from_raw_os_error(libc::EMFILE));
     }
     let own_argv = at.stack + POINTER;

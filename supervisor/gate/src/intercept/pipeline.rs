@@ -44,7 +44,13 @@ pub enum CallStage {
 impl Gate {
     /// Takes `call` as far as it can go without waiting.
     pub(super) fn advance(&mut self, call: HeldCall, mut stage: CallStage, sink: &mut dyn Sink) {
+        let mut file_call = None;
         loop {
+            if let CallStage::Unshared(CallSubject::File(syscall, arguments))
+            | CallStage::Helped(CallSubject::File(syscall, arguments), ..) = stage
+            {
+                file_call = Some(CallSubject::File(syscall, arguments));
+            }
             stage = match stage {
                 CallStage::Received(subject) => match self.offer(call, subject, sink) {
                     None => return,
@@ -80,6 +86,10 @@ impl Gate {
                     Decision::Allow | Decision::Warn(_) => {
                         match self.keep(call, &judgement, sink) {
                             Keeping::Done => CallStage::Settled(judgement),
+                            // One that a person has approved is kept as it was shown to them.
+                            Keeping::Outdated => file_call
+                                .take()
+                                .map_or(CallStage::Decided(judgement), CallStage::Unshared),
                             Keeping::Refuse(why) => kept(call, judgement, Err(why)),
                             Keeping::Slow(work) => {
                                 let resume = self.held.hold(call, move |done| {

@@ -162,9 +162,7 @@ impl Gate {
                 CallStage::Answered(CallResult::Proceed)
             }
             Some(Routed::SetHandler) if is_notified => {
-                if restart::can_interrupt(self.callers.privileges, call.thread, syscall)
-                    && !restart::is_bash_hang_up(call.thread, syscall)
-                {
+                if restart::can_interrupt(self.callers.privileges, call.thread, syscall) {
                     self.callers.attach(call, Attachment::Signals)?;
                 }
                 CallStage::Answered(CallResult::Proceed)

@@ -85,10 +85,8 @@ impl FileCall {
         both.into_iter().flatten()
     }
 
-    /// Whether it changes places that we can reach, and they still hold what they did when it was read.
+    /// Whether its places still hold what they did when it was read.
     pub(crate) fn is_as_found(&self) -> bool {
-        !self.is_out_of_reach()
-            && !matches!(self, Self::Read(_))
-            && self.places().all(|(place, _)| place.is_as_found())
+        self.places().all(|(place, _)| place.is_as_found())
     }
 }

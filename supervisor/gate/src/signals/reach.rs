@@ -157,8 +157,7 @@ impl SentSignal {
     /// A second such signal often follows at once, as from `timeout`. By then the handler is passing
     /// the first one on, and its `kill` would fail with EINTR unless the gate is attached.
     pub fn handler_in(&self, reached: &[Snapshot]) -> Option<Pid> {
-        let ([process], libc::SIGTERM | libc::SIGINT | libc::SIGHUP) = (reached, self.number)
-        else {
+        let ([process], libc::SIGTERM | libc::SIGINT) = (reached, self.number) else {
             return None;
         };
         let has_handler = process::status(process.pid)?.sigcgt >> (self.number - 1) & 1 == 1;

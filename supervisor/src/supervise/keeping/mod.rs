@@ -229,10 +229,15 @@ impl TreeSteps {
                 .enumerate()
                 .filter(|(other, _)| *other != at);
             for (_, OpenStep { recorder, .. }) in others {
-                targets().for_each(|target| recorder.settle_before(caller.thread, &target));
+                targets().for_each(|target| {
+                    recorder
+                        .settle_before(caller.thread, &target, || Writers::of_tree().all_files())
+                });
             }
         }
-        self.steps[at].recorder.on_call(caller);
+        if self.steps[at].recorder.on_call(caller) {
+            return Keeping::Outdated;
+        }
         if targets().any(|target| self.steps[at].recorder.is_overtaken(&target)) {
             at = self.cut(at, &Writers::of_tree());
             self.wait_for_seals_at(targets());
@@ -465,9 +470,7 @@ impl TreeSteps {
             .iter_mut()
             .filter(|step| !step.recorder.is_settled() && step.holds.is_none())
         {
-            has_progress |= step
-                .recorder
-                .settle(|| Some(find()).filter(|it| it.is_complete).map(Writers::files));
+            has_progress |= step.recorder.settle(|| find().all_files());
         }
         if writers.get().is_some() {
             let pause = (looking * LOOKING_SHARE).max(start.elapsed() * READING_SHARE);

@@ -18,7 +18,7 @@ pub struct Writers {
     /// A descriptor's link in `/proc`, for each file that is not only mapped.
     links: HashMap<(u64, u64), PathBuf>,
     /// False if a process began meanwhile, and may have taken a descriptor along unseen.
-    pub is_complete: bool,
+    is_complete: bool,
 }
 
 impl Writers {
@@ -49,6 +49,11 @@ impl Writers {
 
     pub fn files(&self) -> OpenFiles {
         self.paths.clone()
+    }
+
+    /// None if there may be more.
+    pub fn all_files(&self) -> Option<OpenFiles> {
+        self.is_complete.then(|| self.files())
     }
 
     /// None if one of `files` is only mapped.

@@ -26,6 +26,7 @@ use crate::plan::{Action, Operation, Source};
 const MAX_COPY_BYTES: u64 = 256 << 20;
 /// The room on the disk is looked at only for a larger file.
 const SMALL_BYTES: u64 = 1 << 20;
+const DRAFT: &str = ".execgate-draft-";
 const SET_ID_BITS: u32 = 0o6000;
 /// What Linux allows for a list of extended attributes, and for a value.
 const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
@@ -206,7 +207,7 @@ impl Editor {
         replaces: bool,
         make: impl FnOnce(&mut Self, &Path) -> io::Result<()>,
     ) -> io::Result<()> {
-        let draft = path.with_file_name(format!(".execgate-draft-{}", std::process::id()));
+        let draft = path.with_file_name(format!("{DRAFT}{}", std::process::id()));
         let new = if replaces { &draft } else { path };
         self.keep(new, Intent::Replace, None)?;
         let made = make(self, new);
@@ -279,8 +280,12 @@ impl Editor {
             self.write(&to, source)?
         };
         self.rights.act(|| set_attributes(to.as_fd(), wanted))?;
-        // Its other names are yet to come, and will change its status.
-        if let (Some(recorder), Some(digest), ..=1) = (&mut self.recorder, digest, wanted.links) {
+        let is_draft = path
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT.as_bytes()));
+        // Another name would change its status.
+        let is_final = !is_draft && wanted.links <= 1;
+        if let (Some(recorder), Some(digest), true) = (&mut self.recorder, digest, is_final) {
             recorder.note_made(path, status_of(&to)?, digest);
         }
         Ok(())

@@ -251,12 +251,13 @@ impl Recorder {
         self.flush();
     }
 
-    /// To be called first for each call. It shows that the thread's last one is over.
-    pub fn on_call(&mut self, caller: Caller) {
+    /// To be called first for each call. It shows that the thread's last one is over. Returns whether a
+    /// folder turns out to have moved, which gives paths another meaning.
+    pub fn on_call(&mut self, caller: Caller) -> bool {
         self.caller = caller;
         let last = self.last_calls.remove(&caller.thread);
-        self.confirm_moves(|slot| last.as_ref().is_some_and(|last| last.slots.contains(&slot)));
         self.note_finished_copies();
+        self.confirm_moves(|slot| last.as_ref().is_some_and(|last| last.slots.contains(&slot)))
     }
 
     /// Whether old files have come to `path`, so that it counts wherever it lies.

@@ -91,19 +91,31 @@ impl Recorder {
     }
 
     /// Another step's call, by `thread`, is about to take a name away. What this step left there could
-    /// not be told afterwards.
-    pub fn settle_before(&mut self, thread: i32, target: &Target) {
+    /// not be told afterwards. A file that is still open is left unsettled, since the call may fail.
+    pub fn settle_before(
+        &mut self,
+        thread: i32,
+        target: &Target,
+        find_open: impl FnOnce() -> Option<OpenFiles>,
+    ) {
         let is_unsettled = |slot: &SlotId| self.draft.unsettled.contains(slot);
-        let Some(slot) = self.draft.find(target.path).filter(is_unsettled) else {
+        let Some(slot) = target
+            .status
+            .and_then(|_| self.draft.find(target.path))
+            .filter(is_unsettled)
+        else {
             return;
         };
         let is_awaited = |(&other, call): (&i32, &LastCall)| {
             other != thread && call.slots.contains(&slot) && call.is_awaited(other, &self.draft)
         };
-        if self.draft.open_moves.is_empty() && !self.last_calls.iter().any(is_awaited) {
+        if self.draft.open_moves.is_empty()
+            && !self.last_calls.iter().any(is_awaited)
+            && let Some(open) = find_open()
+        {
             let header = self.header.clone();
             let mut observer = Observer::new(PathWalker::default(), &header, self.folder());
-            self.settle_one(slot, &OpenFiles::new(), &mut observer);
+            self.settle_one(slot, &open, &mut observer);
             self.flush();
         }
     }

@@ -92,8 +92,12 @@ impl Bench<'_> {
             after(commands, "bash ../../night.sh $1").output(&self.lab)?;
         }
         for script in USES {
-            let times = race(&self.lab, self.rounds(), &COMMANDS.map(|it| after(it, script)))?;
-let [small, large] = [0, 1].map(|at| duration(times[at].median()));
+            let times = race(
+                &self.lab,
+                self.rounds(),
+                &COMMANDS.map(|it| after(it, script)),
+            )?;
+            let [small, large] = [0, 1].map(|at| duration(times[at].median()));
             let (result, growth) = (format!("{small} to {large}"), times[1].ratio_to(&times[0]));
             row(
                 &format!("`{script}`"),

@@ -5,24 +5,18 @@
 
 use nix::unistd::Pid;
 
+use crate::proc::memory;
 use crate::proc::privileges::{Privileges, with_file_ids};
-use crate::proc::{memory, process};
 use crate::sys::Syscall;
 
 /// Whether the handler that this `rt_sigaction` sets could fail a call with EINTR. If the handler
 /// cannot be read, it is taken to.
 pub fn can_interrupt(privileges: Privileges, thread: Pid, call: &Syscall) -> bool {
     let (mut action, size) = ([0; 16], call.pointer_size());
-    // The C library has just written this on the stack, so reading it waits for no page.
+    // Opening `/proc/PID/mem` would take five times as long.
     let mut read = || memory::read(thread, call.args[1], &mut action[..2 * size]).is_ok();
     // A process's ids are costly to find out, and few have other ids than ours.
     let is_read = read() || with_file_ids(privileges.foreign_ids(thread), read);
     let [handler, flags] = [0, size].map(|at| memory::word(&action[at..at + size]));
     !is_read || handler > libc::SIG_IGN as u64 && flags & libc::SA_RESTART as u64 == 0
-}
-
-/// Every bash sets a handler for SIGHUP, as for SIGTERM, in order to tidy up and exit. It opens a
-/// file again after EINTR, and a script forks too often to be traced for nothing.
-pub fn is_bash_hang_up(thread: Pid, call: &Syscall) -> bool {
-    call.int(0) == libc::SIGHUP && process::image(thread).is_some_and(|it| it.ends_with("bash"))
 }

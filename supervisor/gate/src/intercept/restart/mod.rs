@@ -29,7 +29,7 @@ use crate::routes::{self, Routed};
 use crate::sys::trace::Harmless;
 use crate::sys::{Interruption, Syscall, arch};
 pub use debuggers::{Debuggers, LET_GO};
-pub use handlers::{can_interrupt, is_bash_hang_up};
+pub use handlers::can_interrupt;
 
 /// A call that a tracee is repeating for us, and that has to be followed to its end.
 pub enum Restarted {

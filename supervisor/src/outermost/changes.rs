@@ -2,6 +2,7 @@
 //!
 //! Inside a supervised tree the store is out of reach, so the outermost supervisor does the work.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -35,7 +36,7 @@ pub struct Changed {
     /// The space that deleted files still take.
     pub held: u64,
     /// The files that have yet to be searched for secrets.
-    pub written: Vec<PathBuf>,
+    pub written: BTreeSet<PathBuf>,
 }
 
 impl Changed {

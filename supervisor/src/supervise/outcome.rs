@@ -50,7 +50,7 @@ impl Supervisor {
         let changed = &mut self.sink.steps.changed;
         let held = changed.held_notice().filter(|_| self.io != Io::Inherit);
         let memory = memory_news(self.sink.history.meters.of_tree());
-        let written = std::mem::take(&mut changed.written);
+        let written = Vec::from_iter(std::mem::take(&mut changed.written));
         let landed = landed::news(&written, |note| self.sink.history.on_secrets(note));
         let notices = changed.warnings.drain(..).chain(held).chain(memory);
         for notice in notices.chain(landed) {

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::env;
 use std::fs::File;
+use std::os::fd::RawFd;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -17,6 +18,7 @@ use jiff::Timestamp;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{self, Pid};
+use rustix::io::fcntl_dupfd_cloexec;
 
 use super::capture::Pump;
 use super::enforcer;
@@ -36,6 +38,8 @@ use crate::secrets::Secrets;
 use crate::store::jobs::{self, JobRecord, JobStatus, JobWriter};
 
 const MAX_DESCRIPTION_BYTES: usize = 4096;
+/// Enough for all that the gate holds open, with its caches full.
+const USUAL_DESCRIPTORS: u64 = 1024;
 
 pub enum Started {
     Running(Box<Supervisor>),
@@ -124,6 +128,9 @@ pub fn start(
         // Each inner execgate and indexed program takes a descriptor. The tree keeps its own limit.
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most, most).or_log("raising the limit on open files");
+        // Once there is a second thread, the kernel takes some 10 ms for each doubling of the table.
+        let highest = RawFd::try_from(most.min(USUAL_DESCRIPTORS) - 1)?;
+        fcntl_dupfd_cloexec(foreground, highest).or_log("making room for descriptors");
         let enforcer = admitted.begin(&main, &plan, &mut sink)?;
         inherited.release(&[])?;
         anyhow::Ok((main, enforcer, pump.map(Pump::start).transpose()?))

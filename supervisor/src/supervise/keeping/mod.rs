@@ -230,8 +230,7 @@ impl TreeSteps {
                 .filter(|(other, _)| *other != at);
             for (_, OpenStep { recorder, .. }) in others {
                 targets().for_each(|target| {
-                    recorder
-                        .settle_before(caller.thread, &target, || Writers::of_tree().all_files())
+                    recorder.settle_before(caller.thread, &target, Writers::all_files_of_tree)
                 });
             }
         }

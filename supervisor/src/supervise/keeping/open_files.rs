@@ -51,6 +51,12 @@ impl Writers {
         self.paths.clone()
     }
 
+    /// For a look that cannot be put off. None if processes keep beginning during it.
+    pub fn all_files_of_tree() -> Option<OpenFiles> {
+        const TRIES: usize = 16;
+        (0..TRIES).find_map(|_| Self::of_tree().all_files())
+    }
+
     /// None if there may be more.
     pub fn all_files(&self) -> Option<OpenFiles> {
         self.is_complete.then(|| self.files())

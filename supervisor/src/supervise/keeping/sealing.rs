@@ -222,7 +222,7 @@ impl TreeSteps {
             counts: Some(counts),
             warnings,
             held,
-            written,
+            written: written.into_iter().collect(),
         };
         origin.changed.merge(&changed);
         // An inner execgate puts them in its own reply.

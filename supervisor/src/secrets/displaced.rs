@@ -7,6 +7,7 @@ use std::cell::LazyCell;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use execgate_undo::model::paths::{lies_in, rebased};
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, Stamp};
@@ -43,7 +44,7 @@ pub fn news(shared: &Shared, seen: &mut Option<Stamp>) -> Option<Vec<Displaced>>
 }
 
 impl Secrets {
-    /// Takes in a step's files, each with its old name and where its old content is now.
+    /// Takes in a step's files and moved folders, each with its old name and where its old content is now.
     pub fn note_displaced<'a>(
         &self,
         workspace: &Path,
@@ -55,22 +56,21 @@ impl Secrets {
         let earlier = LazyCell::new(|| read(&list));
         let mut new = Vec::new();
         for (path, now) in files {
-            let is_it = |one: &&Displaced| one.now.as_os_str() == path.as_os_str();
-            let was = match earlier.iter().find(is_it) {
-                Some(one) => one.was.clone(),
-                None if self.is_secret_file(path) => path.to_owned(),
-                None => continue,
-            };
-            let (workspace, now) = (workspace.to_owned(), now());
-            let is_text = [&workspace, &was, &now]
-                .iter()
-                .all(|it| it.to_str().is_some());
-            new.extend(is_text.then_some(Displaced {
-                workspace,
-                was,
-                now,
+            let inside = earlier.iter().filter(|one| lies_in(&one.now, path));
+            let mut moved = Vec::from_iter(inside.map(|one| (&*one.was, &*one.now)));
+            moved.extend((moved.is_empty() && self.is_secret_file(path)).then_some((path, path)));
+            let place = LazyCell::new(now);
+            new.extend(moved.into_iter().map(|(was, before)| Displaced {
+                workspace: workspace.to_owned(),
+                was: was.to_owned(),
+                now: rebased(before, path, &place),
             }));
         }
+        new.retain(|one| {
+            [&one.workspace, &one.was, &one.now]
+                .iter()
+                .all(|it| it.to_str().is_some())
+        });
         if new.is_empty() {
             return Ok(());
         }

@@ -143,4 +143,9 @@ fn a_key_stays_known_after_its_file_was_moved_replaced_or_deleted() {
         let write_back = format!("echo 'API_KEY={MASK}' > .env");
         s.exec(&write_back).output().expect_code(126);
     }
+    let s = planted();
+    for command in ["mkdir api; mv .env api/aside", "mv api server"] {
+        s.exec(command).output().expect_code(0);
+    }
+    expect_masked(s.exec("cat server/aside").output());
 }

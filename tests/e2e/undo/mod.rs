@@ -3,6 +3,7 @@
 mod background;
 mod budget;
 mod created;
+mod crossing;
 mod disturbance;
 mod exactness;
 mod git;

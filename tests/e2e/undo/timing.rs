@@ -190,3 +190,60 @@ for n in range(25):
         expect_as(&before, s);
     }
 }
+
+#[test]
+fn calls_that_race_a_rename_are_kept_as_what_they_do() {
+    let threads = |one: &str, other: &str| {
+        format!(
+            "python3 -c 'import contextlib, os, threading
+def attempt(work, *arguments):
+    with contextlib.suppress(OSError): return work(*arguments) or True
+def write(path, flags):
+    with open(os.open(path, os.O_WRONLY | os.O_TRUNC | flags), \"w\") as file: file.write(\"new\")
+def one():
+    for n in range(60): {one}
+def other():
+    for n in range(60): {other}
+for work in [one, other]: threading.Thread(target=work).start()'"
+        )
+    };
+    let rename = r#"attempt(os.rename, f"d/f{n}", f"d/g{n}")"#;
+    let commands = [
+        "ls d/* | xargs -P3 -n9 rm -f & for n in {1..8}; do mv d e; mv e d; done; wait; rm -f d/f0"
+            .into(),
+        threads(
+            r#"any(attempt(write, f"d/g{n}", 0) for _ in range(2000))"#,
+            rename,
+        ),
+        threads(r#"write(f"d/g{n}", os.O_CREAT)"#, rename),
+        threads(r#"write(f"d/f{n}", os.O_CREAT)"#, rename),
+        threads(r#"write(f"d/f{n}", os.O_CREAT)"#, r#"os.remove(f"d/f{n}")"#),
+        threads(
+            r#"any(attempt(write, f"link{n}", 0) for _ in range(2000))"#,
+            r#"os.symlink(f"d/f{n}", f"link{n}")"#,
+        ),
+    ];
+    let setup = "mkdir d; for n in {0..59}; do echo old $n >d/f$n; done";
+    let rows = commands
+        .each_ref()
+        .map(|command: &String| (setup, &**command));
+    each_backend(|s| super::expect_undone(s, &rows));
+}
+
+#[test]
+fn a_move_stays_whole_when_its_file_is_left_open() {
+    let s = &Scratch::new();
+    let before = prepare(s, "seq 200000 >log; mkfifo ../end");
+    let changes = step(
+        s,
+        "mv log moved; (exec 3>>moved; : >../ready; read <../end) & until [ -e ../ready ]; do :; done",
+    );
+    assert_eq!(
+        (&changes["moved"], &changes["unkept"]),
+        (&1.into(), &0.into())
+    );
+    s.bash("echo >../end").output().expect_code(0);
+    wait_until("the job has ended", || s.processes().is_empty());
+    undo(s, &["--to", "1h"]).expect_code(0);
+    expect_as(&before, s);
+}

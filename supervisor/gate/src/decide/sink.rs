@@ -66,9 +66,7 @@ pub enum Keeping {
     Done,
     /// The call must fail, for this reason.
     Refuse(String),
-    /// A folder has moved, perhaps after the call's paths were found. They have to be found again.
-    Outdated,
-    /// Work for another thread, which ends as `Done` or `Refuse`. Only this caller waits.
+    /// Work for another thread, which ends as one of the two above. Only this caller waits.
     Slow(Box<dyn FnOnce() -> Result<(), String> + Send>),
 }
 

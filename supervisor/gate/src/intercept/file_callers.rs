@@ -6,6 +6,7 @@ use std::fs::File;
 use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -175,26 +176,34 @@ impl FileCallers {
         is_fresh
     }
 
-    /// None if the call can change no file, and reads no hidden one.
+    /// For a call that can change no file and reads no hidden one, the error has its paths as written.
     pub fn describe(
         &mut self,
         thread: Pid,
         syscall: FileSyscall,
         arguments: &Syscall,
         mut decider: impl FnMut() -> Decider,
-    ) -> Option<(FileCall, Arc<Decider>)> {
+    ) -> (Result<FileCall, Vec<PathBuf>>, Arc<Decider>) {
         let mut caller = self.lend(thread, &mut decider);
         let Ok(change) = caller.describe(syscall, arguments) else {
             return self.describe(thread, syscall, arguments, decider);
         };
-        let decider = Arc::clone(&caller.decider);
+        let written = || {
+            Vec::from_iter(
+                caller
+                    .resolver
+                    .iter_mut()
+                    .flat_map(|it| it.written.drain(..)),
+            )
+        };
+        let (change, decider) = (change.ok_or_else(written), Arc::clone(&caller.decider));
         self.take_back(caller);
-        if change.as_ref()?.moves_folder() {
+        if change.as_ref().is_ok_and(FileCall::moves_folder) {
             self.era += 1;
             self.folder_moves_until = Some(Instant::now() + MOVING_TIME);
             self.forget_folders();
         }
-        Some((change?, decider))
+        (change, decider)
     }
 
     fn forget_folders(&mut self) {
@@ -205,11 +214,17 @@ impl FileCallers {
         resolvers.for_each(PathResolver::forget_folder);
     }
 
-    /// Closes the cached folders if it is time. Otherwise returns how long that is away.
+    /// Closes the cached folders, and forgets ended threads, if it is time. Otherwise returns how long that is away.
     pub fn release_folders(&mut self) -> Option<Duration> {
         let left = self.release_at?.checked_duration_since(Instant::now());
         if left.is_none() {
             self.release_at = None;
+            self.known.retain(|_, caller| {
+                caller
+                    .resolver
+                    .as_ref()
+                    .is_some_and(PathResolver::is_current)
+            });
             self.forget_folders();
         }
         left

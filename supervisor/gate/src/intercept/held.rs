@@ -44,6 +44,10 @@ impl HeldCalls {
         Responder::new(move |answer| resumed.send((ticket, next(answer))))
     }
 
+    pub fn has(&self, thread: Pid) -> bool {
+        self.by_ticket.values().any(|call| call.thread == thread)
+    }
+
     pub fn count(&self) -> usize {
         self.by_ticket.len()
     }

@@ -8,7 +8,7 @@
 //!
 //! 1. `receive.rs` gets the notification and classifies the call.
 //! 2. `pipeline.rs` takes it the rest of the way. **Start there.** It has `file_callers.rs` read the
-//!    path, asks the policies, and has the sink keep the file.
+//!    path, waits for its turn (`turns.rs`), asks the policies, and has the sink keep the file.
 //! 3. `enforce.rs` lets the call proceed, or fails it and prints the reason.
 //!
 //! Those first two files join the parts of a [`Gate`]. Each part keeps its own state.
@@ -27,6 +27,7 @@ mod requests;
 mod restart;
 mod telling;
 mod tracees;
+mod turns;
 mod unreadable;
 mod workers;
 
@@ -48,6 +49,7 @@ use held::HeldCalls;
 use helpers::Helpers;
 use restart::Debuggers;
 pub use restart::LET_GO;
+use turns::Turns;
 use workers::Workers;
 
 /// There are few, because each can need tens of megabytes to parse the longest shell text.
@@ -56,6 +58,7 @@ const DECIDING_THREADS: usize = 2;
 const KEEPING_THREADS: usize = 64;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
+const TURN_PAUSE: Duration = Duration::from_micros(100);
 
 /// The supervisor's hold on a tree. Its owner polls the two descriptors and reaps, and calls the
 /// matching `on_` method. None of them waits for a caller.
@@ -63,6 +66,7 @@ pub struct Gate {
     pub tree: Tree,
     callers: Callers,
     file_callers: FileCallers,
+    turns: Turns,
     /// Calls that cannot be served until some tracee has stopped or ended.
     parked: Vec<Notification>,
     debuggers: Debuggers,
@@ -86,6 +90,7 @@ impl Gate {
             tree,
             callers: Callers::new(intake, privileges, main)?,
             file_callers: FileCallers::default(),
+            turns: Turns::default(),
             parked: Vec::new(),
             debuggers: Debuggers::default(),
             burst: (main, 0),
@@ -101,15 +106,17 @@ impl Gate {
         self.callers.listener().map(Listener::as_fd)
     }
 
-    /// Sends delayed events, tries again what waits for another supervisor, and closes idle folders.
+    /// Sends delayed events, tries again what waits for its turn or for another supervisor, and closes idle folders.
     /// Returns how soon it should be called again.
     pub fn tidy(&mut self, sink: &mut dyn Sink) -> Option<Duration> {
         if self.debuggers.are_waiting() {
             self.retry_parked(sink);
         }
+        self.retry_turns(sink);
         (self.tree.flush_events() || self.debuggers.are_waiting())
             .then_some(RETRY_PAUSE)
             .into_iter()
+            .chain(self.turns.waiting.first().map(|_| TURN_PAUSE))
             .chain(self.file_callers.release_folders())
             .min()
     }

@@ -13,6 +13,7 @@ use super::describe::CallSubject;
 use super::enforce::enforce;
 use super::file_callers::FileCaller;
 use super::tracees::{Attachment, TraceeState};
+use super::turns::{Claim, Course};
 use super::{debug_log, requests};
 use crate::decide::{
     Answer, Decider, DescribedAction, Judgement, Keeping, Sink, UNKEPT_RULE, contained,
@@ -44,13 +45,7 @@ pub enum CallStage {
 impl Gate {
     /// Takes `call` as far as it can go without waiting.
     pub(super) fn advance(&mut self, call: HeldCall, mut stage: CallStage, sink: &mut dyn Sink) {
-        let mut file_call = None;
         loop {
-            if let CallStage::Unshared(CallSubject::File(syscall, arguments))
-            | CallStage::Helped(CallSubject::File(syscall, arguments), ..) = stage
-            {
-                file_call = Some(CallSubject::File(syscall, arguments));
-            }
             stage = match stage {
                 CallStage::Received(subject) => match self.offer(call, subject, sink) {
                     None => return,
@@ -60,8 +55,12 @@ impl Gate {
                 CallStage::Helped(subject, caller, judgement) => {
                     let is_fresh = self.file_callers.take_back(caller);
                     let holds = |it: &Judgement| matches!(&it.action, DescribedAction::File(change) if change.is_as_found());
-                    let judgement = judgement.filter(|it| is_fresh && holds(it));
-                    judgement.map_or(CallStage::Unshared(subject), CallStage::Decided)
+                    match judgement.filter(|it| is_fresh && holds(it)) {
+                        Some(judgement) if self.has_turn(call, &subject, &judgement) => {
+                            CallStage::Decided(judgement)
+                        }
+                        Some(_) | None => CallStage::Unshared(subject),
+                    }
                 }
                 CallStage::Unshared(subject) => match self.describe(call, &subject, sink) {
                     None => return,
@@ -86,10 +85,6 @@ impl Gate {
                     Decision::Allow | Decision::Warn(_) => {
                         match self.keep(call, &judgement, sink) {
                             Keeping::Done => CallStage::Settled(judgement),
-                            // One that a person has approved is kept as it was shown to them.
-                            Keeping::Outdated => file_call
-                                .take()
-                                .map_or(CallStage::Decided(judgement), CallStage::Unshared),
                             Keeping::Refuse(why) => kept(call, judgement, Err(why)),
                             Keeping::Slow(work) => {
                                 let resume = self.held.hold(call, move |done| {
@@ -136,19 +131,8 @@ impl Gate {
         if let &CallSubject::Signal(how, syscall) = subject {
             return self.describe_signal(call, how, syscall, sink);
         }
-        let mut decider = |ids| self.tree.decider(thread, ids, sink);
-        if let CallSubject::File(syscall, arguments) = subject {
-            let described = self.file_callers.describe(thread, *syscall, arguments, || {
-                decider(privileges.foreign_ids(thread))
-            });
-            // A ring can open files unseen. Programs do without one where the kernel has none.
-            let hides = |(_, decider): &(_, Arc<Decider>)| decider.hides_files();
-            if *syscall == FileSyscall::SetUpRing && described.as_ref().is_some_and(hides) {
-                return Some(Err(CallResult::Fail(Errno::ENOSYS)));
-            }
-            let action =
-                described.map(|(change, decider)| (DescribedAction::File(change), decider));
-            return Some(action.ok_or(CallResult::Proceed));
+        if let &CallSubject::File(syscall, arguments) = subject {
+            return self.describe_file(call, syscall, arguments, sink);
         }
         let ids = privileges.foreign_ids(thread);
         let action = subject.read(thread, ids);
@@ -164,7 +148,76 @@ impl Gate {
             self.callers.tracees.release(thread, 0);
             return None;
         }
-        Some(action.map(|action| (action, decider(ids).into())))
+        Some(action.map(|action| (action, self.tree.decider(thread, ids, sink).into())))
+    }
+
+    fn describe_file(
+        &mut self,
+        call: HeldCall,
+        syscall: FileSyscall,
+        arguments: Syscall,
+        sink: &dyn Sink,
+    ) -> Option<Result<(DescribedAction, Arc<Decider>), CallResult>> {
+        let (thread, privileges) = (call.thread, self.callers.privileges);
+        loop {
+            let decider = || {
+                self.tree
+                    .decider(thread, privileges.foreign_ids(thread), sink)
+            };
+            let (described, decider) = self
+                .file_callers
+                .describe(thread, syscall, &arguments, decider);
+            // A ring can open files unseen. Programs do without one where the kernel has none.
+            if syscall == FileSyscall::SetUpRing && described.is_ok() && decider.hides_files() {
+                return Some(Err(CallResult::Fail(Errno::ENOSYS)));
+            }
+            let (claim, action) = match described {
+                Ok(change) => (
+                    Claim::of(&change),
+                    Ok((DescribedAction::File(change), decider)),
+                ),
+                Err(written) => (Claim::in_vain(written), Err(CallResult::Proceed)),
+            };
+            match self
+                .turns
+                .take((thread, arguments.number), claim, &|other| {
+                    self.held.has(other)
+                }) {
+                Course::Go => return Some(action),
+                Course::ReadAgain => {}
+                Course::Wait => {
+                    self.turns
+                        .waiting
+                        .push((call, CallSubject::File(syscall, arguments)));
+                    return None;
+                }
+            }
+        }
+    }
+
+    /// For a file call that a helper has read.
+    fn has_turn(&mut self, call: HeldCall, subject: &CallSubject, judgement: &Judgement) -> bool {
+        let (CallSubject::File(_, arguments), DescribedAction::File(change)) =
+            (subject, &judgement.action)
+        else {
+            return false;
+        };
+        let is_held = |other| self.held.has(other);
+        matches!(
+            self.turns
+                .take((call.thread, arguments.number), Claim::of(change), &is_held),
+            Course::Go
+        )
+    }
+
+    /// Reads the calls again that wait for their turn.
+    pub(super) fn retry_turns(&mut self, sink: &mut dyn Sink) {
+        for (call, subject) in std::mem::take(&mut self.turns.waiting) {
+            match self.callers.is_waiting(call) {
+                true => self.advance(call, CallStage::Unshared(subject), sink),
+                false => self.turns.leave(call.thread),
+            }
+        }
     }
 
     fn describe_signal(

@@ -55,7 +55,8 @@ impl Gate {
             self.on_notified(notification, routed, sink);
             // The next one often waits already, and taking it saves a turn of the loop.
             let lingers = self.burst.1 >= CALLS_OF_A_BURST && Instant::now() < lingers_until;
-            let comes_in_bursts = is_file_call || routed == Some(Routed::SetHandler);
+            let comes_in_bursts = (is_file_call || routed == Some(Routed::SetHandler))
+                && self.turns.waiting.is_empty();
             let has_next = |listener: &Listener| match lingers {
                 true => listener.awaits_next(LINGERING_MILLIS, [urgent, self.resumed()]),
                 false => listener.has_next(),
@@ -109,6 +110,7 @@ impl Gate {
     ) -> Option<()> {
         let is_notified = matches!(call.stop, CallStop::Notified(_));
         tracing::debug!(pid = %call.thread, call = routes::name(syscall), "received");
+        self.turns.leave(call.thread);
         let stage = match routed {
             Some(Routed::Exec { at_folder: true })
                 if syscall.int(0) == MARKER && syscall.args[1] == 0 =>
@@ -314,6 +316,7 @@ impl Gate {
 
     fn forget_calls(&mut self, pid: Pid) {
         self.held.forget(pid);
+        self.turns.leave(pid);
         self.file_callers.forget(pid);
     }
 }

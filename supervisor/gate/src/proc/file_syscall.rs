@@ -262,6 +262,9 @@ impl Arguments<'_> {
             true => self.resolver.path_in_root(start, &path, follows),
             false => self.resolver.path(start, &path, follows),
         };
+        self.resolver
+            .written
+            .extend(changes.then(|| path.to_path_buf()));
         let mut file = match file {
             Err(Unresolved::OutOfSight) if !changes => self
                 .resolver
@@ -300,8 +303,11 @@ impl Arguments<'_> {
             }
             (fd, path) if path.as_os_str().is_empty() => self.resolver.descriptor(fd),
             (start, path) => {
-                self.resolver
-                    .path(start, &path, flags & libc::AT_SYMLINK_NOFOLLOW == 0)
+                let place =
+                    self.resolver
+                        .path(start, &path, flags & libc::AT_SYMLINK_NOFOLLOW == 0);
+                self.resolver.written.push(path.into());
+                place
             }
         }
     }

@@ -94,6 +94,8 @@ pub struct PathResolver {
     pub memory: Arc<File>,
     /// Whether some policy over the thread hides files.
     pub minds_reads: bool,
+    /// The paths that the current call changes files by, as it wrote them.
+    pub written: Vec<PathBuf>,
     /// `/proc/PID`, which stops answering when the thread ends, whoever gets its id.
     proc: OwnedFd,
     sight: Sight,
@@ -239,6 +241,7 @@ impl PathResolver {
                 Some(_) => Sight::Foreign,
             },
             minds_reads: false,
+            written: Vec::new(),
             proc,
             private_device: None,
             last: None,
@@ -473,6 +476,7 @@ impl PathResolver {
 
     /// Has the cached folder checked again, since the caller may have changed folder or descriptors.
     pub fn begin_call(&mut self) {
+        self.written.clear();
         if let Some(last) = &mut self.last {
             last.is_confirmed = false;
         }

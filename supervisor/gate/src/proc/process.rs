@@ -43,6 +43,28 @@ pub(super) fn stat(pid: Pid) -> Option<Stat> {
     Stat::from_read(String::from_utf8_lossy(&text).as_bytes()).ok()
 }
 
+/// The letter for a thread's state, such as `R` for one that runs or could.
+pub fn state(thread: Pid) -> Option<u8> {
+    let line = read(thread, "stat").ok()?;
+    line.get(line.iter().rposition(|&byte| byte == b')')? + 2)
+        .copied()
+}
+
+/// The number of the system call that a thread sleeps in, or -1 for none.
+pub fn current_call(thread: Pid) -> Option<i32> {
+    first_number(thread, "syscall")
+}
+
+/// How long a thread has run. It lags by up to a tick of the scheduler.
+pub fn processor_nanos(thread: Pid) -> Option<u64> {
+    first_number(thread, "schedstat")
+}
+
+fn first_number<T: std::str::FromStr>(thread: Pid, name: &str) -> Option<T> {
+    let line = String::from_utf8(read(thread, name).ok()?).ok()?;
+    line.split(' ').next()?.parse().ok()
+}
+
 /// The text of `/proc/PID/maps`, or none of it if the process surely can write no file through a mapping.
 pub fn maps_if_writing(pid: Pid) -> Vec<u8> {
     match File::open(file(pid, "maps")) {

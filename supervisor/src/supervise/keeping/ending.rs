@@ -2,11 +2,11 @@
 
 use execgate_gate::proc::process::Snapshot;
 use execgate_gate::sys::trace::Harmless;
-use execgate_undo::capture::Touchers;
+use execgate_undo::capture::{Recorder, Touchers};
 use execgate_undo::model::Actor;
 
 use super::actors::{HARNESS, OriginId, is_same};
-use super::open_files::{Holds, Writers};
+use super::open_files::{Writers, all_remain};
 use super::{OpenStep, TreeSteps};
 use crate::outermost::changes::Changed;
 use crate::outermost::{self, Request, StepRequest};
@@ -37,6 +37,12 @@ impl TreeSteps {
         next
     }
 
+    pub(super) fn cut_where(&mut self, is_due: impl Fn(&Recorder) -> bool) {
+        while let Some(at) = self.steps.iter().position(|step| is_due(&step.recorder)) {
+            self.cut(at, &Writers::of_tree());
+        }
+    }
+
     /// The harness's step ends at each command. One with a file open ends once that is closed.
     pub(super) fn close_harness_steps(&mut self) {
         for step in self.steps.iter_mut().filter(|step| step.origin == HARNESS) {
@@ -46,7 +52,7 @@ impl TreeSteps {
     }
 
     pub(super) fn end_closed_steps(&mut self) {
-        let is_held = |step: &OpenStep| step.holds.as_ref().is_some_and(Holds::all_remain);
+        let is_held = |step: &OpenStep| step.holds.as_ref().is_some_and(all_remain);
         if self
             .steps
             .iter()
@@ -56,14 +62,17 @@ impl TreeSteps {
         }
         let writers = self.writers_for(|step| step.is_closing);
         let open = writers.files();
+        for step in self.steps.iter_mut().filter(|step| step.is_closing) {
+            step.recorder.note_taken(&open);
+        }
+        self.cut_where(|step| step.has_strays());
         let is_due = |step: &mut OpenStep| step.is_closing && !step.recorder.is_busy(&open);
         for step in Vec::from_iter(self.steps.extract_if(.., is_due)) {
             self.end(step, false);
         }
         for step in self.steps.iter_mut().filter(|step| step.is_closing) {
             step.recorder.settle(|| Some(open.clone()));
-            let awaited = step.recorder.waits_only_for(&open);
-            step.holds = awaited.and_then(|files| writers.holds_on(&files));
+            step.holds = step.recorder.waits_only_for(&open);
         }
     }
 

@@ -33,7 +33,7 @@ use execgate_gate::proc::file_call::{FileCall, Writing};
 use execgate_gate::proc::process::Snapshot;
 use execgate_gate::proc::rights::Rights;
 use execgate_policy::Unkept;
-use execgate_undo::capture::{Caller, Intent, Kept, Recorder, Target};
+use execgate_undo::capture::{Caller, Intent, Kept, OpenFiles, Recorder, Target};
 use execgate_undo::log::{Budget, Store};
 use execgate_undo::model::{Actor, Header};
 use nix::unistd::Pid;
@@ -46,7 +46,7 @@ use crate::recording::command_text;
 use crate::store::steps;
 use actors::{HARNESS, Origin, OriginId, Origins, Setting};
 use calls::{Call, target_of};
-use open_files::{Holds, Writers};
+use open_files::Writers;
 use places::{Family, PlaceSettings, Places};
 use requests::Protection;
 use sealing::Seals;
@@ -70,8 +70,8 @@ struct OpenStep {
     recorder: Recorder,
     /// It takes no more calls, and ends once its files are closed.
     is_closing: bool,
-    /// What keeps those files open, if it waits for nothing else.
-    holds: Option<Holds>,
+    /// Those files, if it waits for nothing else.
+    holds: Option<OpenFiles>,
 }
 
 /// What has been worked out about a thread, until it execs.
@@ -234,10 +234,9 @@ impl TreeSteps {
                 });
             }
         }
-        if self.steps[at].recorder.on_call(caller) {
-            return Keeping::Outdated;
-        }
-        if targets().any(|target| self.steps[at].recorder.is_overtaken(&target)) {
+        self.steps[at].recorder.on_call(caller);
+        let step = &mut self.steps[at].recorder;
+        if targets().any(|target| step.is_overtaken(&target) || step.is_crossed(&target)) {
             at = self.cut(at, &Writers::of_tree());
             self.wait_for_seals_at(targets());
             self.steps[at].recorder.on_call(caller);
@@ -478,13 +477,7 @@ impl TreeSteps {
         if self.steps.iter().any(|step| step.is_closing) {
             self.end_closed_steps();
         }
-        while let Some(at) = self
-            .steps
-            .iter()
-            .position(|step| step.recorder.is_claimed() || step.recorder.is_bloated())
-        {
-            self.cut(at, &Writers::of_tree());
-        }
+        self.cut_where(|step| step.is_claimed() || step.is_bloated() || step.has_strays());
         if self.steps.iter().any(|step| step.recorder.id().is_some()) {
             let next = if has_progress {
                 self.least_pause

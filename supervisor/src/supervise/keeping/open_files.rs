@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use execgate_gate::proc::process::{self, Snapshot};
-use execgate_undo::capture::OpenFiles;
+use execgate_undo::capture::{OpenFile, OpenFiles};
 use nix::unistd::Pid;
 use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
 
@@ -15,8 +15,7 @@ use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
 pub struct Writers {
     pub of_file: HashMap<(u64, u64), Vec<Snapshot>>,
     paths: OpenFiles,
-    /// A descriptor's link in `/proc`, for each file that is not only mapped.
-    links: HashMap<(u64, u64), PathBuf>,
+
     /// False if a process began meanwhile, and may have taken a descriptor along unseen.
     is_complete: bool,
 }
@@ -24,17 +23,17 @@ pub struct Writers {
 impl Writers {
     pub fn of_tree() -> Self {
         let (all, mut of_file) = (process::descendants(&[]), HashMap::<_, Vec<_>>::new());
-        let (mut paths, mut links) = (OpenFiles::new(), HashMap::new());
+        let mut paths = OpenFiles::new();
         for &one in &all {
-            let open = writable(one.pid).map(|(link, number, _)| {
-                let path = fs::read_link(&link).unwrap_or_default();
-                // Parents come first, and mostly hold a file longest.
-                links.entry(number).or_insert(link);
-                (number, path)
-            });
-            for (number, path) in open.chain(mapped(one.pid)) {
+            let open = writable(one.pid)
+                .map(|(link, number, _)| (number, fs::read_link(&link).unwrap_or_default(), link));
+            let mapped = mapped(one.pid)
+                .into_iter()
+                .map(|(number, path)| (number, path.clone(), path));
+            for (number, path, link) in open.chain(mapped) {
                 of_file.entry(number).or_default().push(one);
-                paths.insert(number, path);
+                // Parents come first, and mostly hold a file longest.
+                paths.entry(number).or_insert(OpenFile { path, link });
             }
         }
         let is_known = |one: &Snapshot| all.iter().any(|known| known.pid == one.pid);
@@ -42,7 +41,6 @@ impl Writers {
         Self {
             of_file,
             paths,
-            links,
             is_complete,
         }
     }
@@ -61,23 +59,14 @@ impl Writers {
     pub fn all_files(&self) -> Option<OpenFiles> {
         self.is_complete.then(|| self.files())
     }
-
-    /// None if one of `files` is only mapped.
-    pub fn holds_on(&self, files: &OpenFiles) -> Option<Holds> {
-        let hold = |number| Some((self.links.get(number)?.clone(), *number));
-        files.keys().map(hold).collect::<Option<_>>().map(Holds)
-    }
 }
 
-/// Descriptors that had some files open. Asking them again is quicker than a search of the tree.
-pub struct Holds(Vec<(PathBuf, (u64, u64))>);
-
-impl Holds {
-    pub fn all_remain(&self) -> bool {
-        self.0
-            .iter()
-            .all(|(link, number)| written_through(link) == Some(*number))
-    }
+/// Whether the same descriptors still have all of `files` open, under the same names. Asking them is
+/// quicker than a search of the tree.
+pub fn all_remain(files: &OpenFiles) -> bool {
+    files.iter().all(|(number, OpenFile { path, link })| {
+        written_through(link) == Some(*number) && fs::read_link(link).is_ok_and(|now| now == *path)
+    })
 }
 
 /// The number of the named file that a descriptor has open for writing.

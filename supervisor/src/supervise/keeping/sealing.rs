@@ -60,7 +60,7 @@ fn seal(recorder: Recorder, owner: Owner) -> Ended {
                 let stored = change
                     .before
                     .as_ref()
-                    .filter(|old| old.status.is_file())?
+                    .filter(|old| old.status.is_file() || change.moves_folder())?
                     .stored_as();
                 let now = move || {
                     stored.map_or_else(|| change.left_at().to_owned(), |name| store.join(name))

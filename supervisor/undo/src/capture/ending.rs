@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Recorder;
 use super::saving::{LARGE_BYTES, spare_name};
+use super::{OpenFiles, Recorder};
 use crate::files::{PathWalker, content, status_of};
 use crate::log::Observer;
 use crate::log::journal::JournalWriter;
@@ -107,6 +107,8 @@ impl Recorder {
         let folder = self.folder().unwrap_or_default();
         self.repositories.settle(at, &self.header.rights, |_| true);
         self.unsettle_redated();
+        self.confirm_moves(|_| true);
+        self.note_taken(&OpenFiles::new());
         let mut observer = Observer::new(PathWalker::insistent(), &self.header, self.folder());
         self.draft.settle_all(&mut observer, |_| true);
         self.set_spare_copies_aside(&folder);

@@ -1,7 +1,7 @@
 //! When a step ends while its processes go on, the next step takes over what is still under way.
 
 use std::fs::{self};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use execgate_gate::proc::file_call::Writing;
@@ -13,7 +13,7 @@ use crate::log::journal::{Record, SlotId};
 use crate::log::stored_name;
 use crate::model::{Content, Loss};
 
-use super::OpenFiles;
+use super::{OpenFile, OpenFiles};
 
 /// A folder's move cannot be handed over, so it is waited for this long.
 const MOVING_TIME: Duration = Duration::from_secs(1);
@@ -35,8 +35,8 @@ impl Recorder {
     fn open_slots(&self, open: &OpenFiles) -> HashMap<SlotId, (u64, u64)> {
         let mut walker = PathWalker::default();
         let unsettled = &self.draft.unsettled;
-        let has_only_this_name = |(number, path): (&(u64, u64), &PathBuf)| {
-            let found = walker.status(path).ok().flatten();
+        let has_only_this_name = |(number, file): (&(u64, u64), &OpenFile)| {
+            let found = walker.status(&file.path).ok().flatten();
             found.is_some_and(|it| it.number() == *number && it.links == 1)
         };
         let candidates = match (open.is_empty() || unsettled.len() > MAX_NAMES_LOOKED_AT)
@@ -44,7 +44,7 @@ impl Recorder {
         {
             true => open
                 .values()
-                .filter_map(|path| self.draft.find(path))
+                .filter_map(|file| self.draft.find(&file.path))
                 .filter(|slot| unsettled.contains(slot))
                 .collect(),
             false => Vec::from_iter(unsettled.iter().copied()),
@@ -111,7 +111,14 @@ impl Recorder {
             else {
                 continue;
             };
+            // Half of a move would be a loss in this step, and a new file in the next.
+            let has_moved_in = || {
+                Target::at(&path)
+                    .status
+                    .is_some_and(|now| self.draft.old_names(&now).any(|old| old != slot))
+            };
             let is_plain = path == self.draft.first_path(slot)
+                && !has_moved_in()
                 && own.holds.is_none_or(|it| {
                     self.draft.folders[it].home == slot && self.draft.folders[it].now == Some(slot)
                 });
@@ -122,6 +129,9 @@ impl Recorder {
                     &mut Kept::default(),
                 );
             }
+        }
+        for (path, how) in std::mem::take(&mut self.strays) {
+            next.keep(&Target::at(&path), Intent::Write(how), &mut Kept::default());
         }
         next.finish_copies();
         // The calls that are awaited are its own now.

@@ -89,18 +89,11 @@ impl LastCall {
     /// A thread that sleeps is past its call, unless it waits for its copy, or for the file: an
     /// `open` can sleep for long, as for a lease or on a network's file system.
     pub fn may_be_running(&self, thread: i32, draft: &Draft) -> bool {
-        let read = |name| process::read(Pid::from_raw(thread), name).unwrap_or_default();
         let is_in_file_call = || {
-            let line = read("syscall");
-            let number = String::from_utf8_lossy(&line)
-                .split(' ')
-                .next()
-                .and_then(|it| it.parse().ok());
-            number.is_some_and(|number| FILE_CALLS.contains(&number))
+            process::current_call(Pid::from_raw(thread))
+                .is_some_and(|number| FILE_CALLS.contains(&number.into()))
         };
-        let line = read("stat");
-        let name_end = line.iter().rposition(|&byte| byte == b')');
-        match name_end.and_then(|at| line.get(at + 2)) {
+        match process::state(Pid::from_raw(thread)) {
             None | Some(b'Z' | b'X') => false,
             Some(b'R' | b'D') if self.made.elapsed() < LONGEST_CALL => true,
             Some(_) => self.is_without_effect(draft) && (self.is_held() || is_in_file_call()),

@@ -6,6 +6,7 @@
 //! the step ends       sedXYZ is absent again, and f has another version: one change
 //! ```
 
+mod crossing;
 mod ending;
 mod footprint;
 mod hand_over;
@@ -28,7 +29,7 @@ use rustix::fs::CWD;
 pub use ending::Ended;
 pub use footprint::Footprint;
 pub use saving::SlowCopy;
-pub use settling::OpenFiles;
+pub use settling::{OpenFile, OpenFiles};
 
 use crate::files::{PathWalker, content, status_at};
 use crate::log::draft::Draft;
@@ -118,6 +119,12 @@ pub struct Recorder {
     settled_twins: HashMap<(u64, u64), Vec<SlotId>>,
     last_calls: HashMap<i32, LastCall>,
     caller: Caller,
+    /// The file at each unsettled name that the last call there opened, and did not mean to take away.
+    being_written: HashMap<SlotId, Status>,
+    strays: Vec<(PathBuf, Writing)>,
+    /// Where the step has put each folder that it moved, by its inode.
+    moved_folders: HashMap<u64, SlotId>,
+    next_look_for_others: Tick,
     /// The time of each folder before anything in it was touched.
     folder_times: HashMap<u64, (Nanos, Nanos)>,
     last_folder: PathBuf,
@@ -159,6 +166,10 @@ impl Recorder {
             settled_twins: HashMap::new(),
             last_calls: HashMap::new(),
             caller: Caller::default(),
+            being_written: HashMap::new(),
+            strays: Vec::new(),
+            moved_folders: HashMap::new(),
+            next_look_for_others: 0,
             folder_times: HashMap::new(),
             last_folder: PathBuf::new(),
             copied_bytes: 0,
@@ -223,6 +234,9 @@ impl Recorder {
 
     /// The draft changes only through here, so that the journal can make it again.
     fn record(&mut self, record: Record) {
+        if let Record::Left(slot, _) | Record::HandedOver(slot) = &record {
+            self.being_written.remove(slot);
+        }
         if let Some((step, _)) = &mut self.step {
             step.journal.push(&record);
         }
@@ -251,24 +265,28 @@ impl Recorder {
         self.flush();
     }
 
-    /// To be called first for each call. It shows that the thread's last one is over. Returns whether a
-    /// folder turns out to have moved, which gives paths another meaning.
-    pub fn on_call(&mut self, caller: Caller) -> bool {
+    /// To be called first for each call. It shows that the thread's last one is over.
+    pub fn on_call(&mut self, caller: Caller) {
         self.caller = caller;
         let last = self.last_calls.remove(&caller.thread);
+        self.confirm_moves(|slot| last.as_ref().is_some_and(|last| last.slots.contains(&slot)));
         self.note_finished_copies();
-        self.confirm_moves(|slot| last.as_ref().is_some_and(|last| last.slots.contains(&slot)))
     }
 
     /// Whether old files have come to `path`, so that it counts wherever it lies.
     pub fn has_old_at(&self, path: &Path) -> bool {
+        self.draft.find_touched(path).is_some() || self.moved_folder_above(path).is_some()
+    }
+
+    /// The slot of a folder that the step has moved, and that `path` is or lies in.
+    fn moved_folder_above(&self, path: &Path) -> Option<SlotId> {
         let draft = &self.draft;
-        let holds_moved = |slot: SlotId| {
+        let holds_moved = |&slot: &SlotId| {
             draft[slot]
                 .holds
                 .is_some_and(|it| draft.folders[it].home != slot)
         };
-        draft.find_touched(path).is_some() || draft.way_to(path).any(holds_moved)
+        draft.way_to(path).find(holds_moved)
     }
 
     /// Whether the step has touched `path` or a folder above it.
@@ -332,6 +350,8 @@ impl Recorder {
         let slot = self.touch(target, known, role);
         self.last_call().found.get_or_insert((slot, target.status));
         self.keep_content(slot, target, intent, kept);
+        let written = target.status.filter(|_| matches!(intent, Intent::Write(_)));
+        self.being_written.extend(written.map(|file| (slot, file)));
         if role == Role::Database && intent != Intent::Touch {
             for path in database::members(target.path)
                 .iter()
@@ -415,6 +435,7 @@ impl Recorder {
             self.record(Record::Touched(slot, at));
         }
         self.draft[slot].at = at;
+        self.being_written.remove(&slot);
         self.last_call().slots.push(slot);
     }
 

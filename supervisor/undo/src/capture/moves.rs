@@ -22,6 +22,7 @@ impl Recorder {
             .find_touched(from.path)
             .zip(self.draft.find_touched(to.path));
         if let Some(((from, to), Status { inode, .. })) = slots.zip(folder(from)) {
+            self.moved_folders.insert(inode, to);
             self.record(Record::Moving {
                 from,
                 to,
@@ -33,20 +34,17 @@ impl Recorder {
     }
 
     /// Notes the folder moves that have happened, and those that have not although they are `over`.
-    /// Returns whether any has happened.
-    pub(super) fn confirm_moves(&mut self, is_over: impl Fn(SlotId) -> bool) -> bool {
-        let (mut next, mut has_any) = (0, false);
+    pub(super) fn confirm_moves(&mut self, is_over: impl Fn(SlotId) -> bool) {
+        let mut next = 0;
         while let Some(one) = self.draft.open_moves.get(next) {
             let (from, has_happened) = (one.from, self.draft.has_happened(one));
             if has_happened || is_over(from) {
                 self.record(Record::Moved(from, has_happened));
                 self.repositories.forget_folders();
-                has_any |= has_happened;
             } else {
                 next += 1;
             }
         }
-        has_any
     }
 
     /// Whether the step has made what is at `target`, and nothing old can be in it.

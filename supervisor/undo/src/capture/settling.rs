@@ -20,9 +20,16 @@ use crate::model::{Content, Digest, Status, Version, paths};
 /// Callers wait while files are read, so the rest is left to the next round.
 const LONGEST_ROUND: Duration = Duration::from_millis(5);
 
-/// The files that processes can still write to, by device and inode, each with the path that
-/// the kernel gives for it.
-pub type OpenFiles = HashMap<(u64, u64), PathBuf>;
+/// The files that processes can still write to, by device and inode.
+pub type OpenFiles = HashMap<(u64, u64), OpenFile>;
+
+#[derive(Clone)]
+pub struct OpenFile {
+    /// As the kernel gives it.
+    pub path: PathBuf,
+    /// A descriptor's link in `/proc`. For a file that is only mapped, its path again.
+    pub link: PathBuf,
+}
 
 impl Recorder {
     pub fn is_settled(&self) -> bool {
@@ -124,10 +131,12 @@ impl Recorder {
         let Ok(found) = observer.find(&self.draft, slot) else {
             return;
         };
-        if found
-            .as_ref()
-            .is_some_and(|it| open.contains_key(&it.status.number()))
-        {
+        let status = found.as_ref().map(|it| it.status);
+        if self.note_if_taken(slot, status.as_ref(), open) {
+            return;
+        }
+        if let Some(file) = status.filter(|it| open.contains_key(&it.number())) {
+            self.being_written.insert(slot, file);
             return;
         }
         let left = found.map(|found| observer.read(&self.draft, slot, found));

@@ -22,14 +22,17 @@ impl Draft {
         for slot in std::mem::take(&mut self.unsettled) {
             let left = match observer.find(self, slot) {
                 Ok(Some(found)) if !found.status.is_folder() && !is_own(&found.status) => {
-                    Some(unknown(found.status))
+                    Some(Version::unknown(found.status))
                 }
                 Ok(found) => found.map(|found| observer.read(self, slot, found)),
                 Err(_) => {
                     self.apply(Record::Gap(
                         "a folder that it changed cannot be read".into(),
                     ));
-                    self[slot].before.as_ref().map(|old| unknown(old.status))
+                    self[slot]
+                        .before
+                        .as_ref()
+                        .map(|old| Version::unknown(old.status))
                 }
             };
             self[slot].after = Some(left.map(Box::new));
@@ -141,19 +144,6 @@ impl Draft {
             }
         }
         (moves, intact)
-    }
-}
-
-/// A version that is the same as no other.
-fn unknown(status: Status) -> Version {
-    Version {
-        status: Status {
-            changed: -1,
-            size: u64::MAX,
-            ..status
-        },
-        digest: None,
-        content: Content::Lost(Loss::WrittenUnseen),
     }
 }
 

@@ -20,7 +20,7 @@ use super::journal::{self, JournalWriter, Record, Summary};
 use super::step::{CLAIM, Progress, Replayed, Step, stored_names};
 use super::tally::{self, Held, Tally};
 use crate::files::{create, now};
-use crate::model::{Content, Header, Outcome, StepId, paths};
+use crate::model::{Content, Header, Outcome, StepId, Tick, paths};
 
 /// So many items fit in one record.
 const ITEMS_PER_RECORD: usize = 100_000;
@@ -102,6 +102,11 @@ impl Store {
 
     pub fn step(&self, id: StepId) -> Option<Step> {
         Step::read(id, self.folder.join(id.to_string())).ok()?
+    }
+
+    /// False only if no step but `own` has been open since the tick `since`.
+    pub fn has_had_others(&self, own: StepId, since: Tick) -> bool {
+        tally::read(&self.folder).is_none_or(|tally| tally.last > since || tally.open != [own])
     }
 
     pub fn load(&self) -> Result<Log> {

@@ -145,7 +145,7 @@ pub enum Loss {
     CopiedEarlier,
     #[error("it was dropped to keep the store within its budget")]
     Dropped,
-    #[error("it is large, so an undo has moved it out of the store and back to its place")]
+    #[error("an undo has moved it out of the store and back to its place")]
     LinkedBack,
 }
 
@@ -156,6 +156,19 @@ impl Version {
             status,
             digest: None,
             content: Content::NotStored,
+        }
+    }
+
+    /// A version that is the same as no other.
+    pub fn unknown(status: Status) -> Self {
+        Self {
+            status: Status {
+                changed: -1,
+                size: u64::MAX,
+                ..status
+            },
+            digest: None,
+            content: Content::Lost(Loss::WrittenUnseen),
         }
     }
 

@@ -274,6 +274,19 @@ fn the_counts_are_net_and_a_commit_reads_as_one_under_its_prompt() {
     }
 }
 
+#[test]
+fn a_new_branch_at_an_old_first_commit_is_no_commit() {
+    let s = project();
+    by_hand(
+        &s,
+        "GIT_COMMITTER_DATE='2020-01-01 00:00' $git commit -q --amend -m first",
+    );
+    in_task(&s, "git checkout -qb other");
+    assert!(!printed(&s, &["--all"]).contains("committed"));
+    in_task(&s, "$git commit -q --allow-empty -m second");
+    assert!(printed(&s, &["--all"]).contains(" on other: second"));
+}
+
 pub mod needs_toolchain {
     use super::*;
 

@@ -146,15 +146,15 @@ fn a_file_that_is_open_stays_kept_when_another_step_fails_to_take_it_away() {
         let s = &Scratch::new();
         let before = prepare(s, "echo old > f");
         let agent = format!(
-            "import subprocess
+            "import subprocess, time
 file = open('f', 'r+')
 subprocess.call(['bash', '-c', '{command}'])
+time.sleep(1.5)
 file.write('new')"
         );
         s.run(["python3", "-c", &agent]).output().expect_code(0);
         assert_eq!(s.read("f"), "new\n");
-        // A look between the two moves finds the file gone, which makes a conflict.
-        undo(s, &["--to", "1h", "--force"]).expect_code(0);
+        undo(s, &["--to", "1h"]).expect_code(0);
         expect_as(&before, s);
     }
 }

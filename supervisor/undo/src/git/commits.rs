@@ -20,16 +20,19 @@ fn lines(ids: &[&str]) -> String {
     ids.iter().map(|id| format!("{id}\n")).collect()
 }
 
-/// The first parent and the subject of each of these commits that the repository has.
+/// The first parent, the second in which it was made, and the subject.
+pub type Description = (Option<String>, i64, String);
+
+/// Describes each of these commits that the repository has.
 pub fn describe_commits(
     git_folder: &Path,
     rights: &Rights,
     ids: &[&str],
-) -> io::Result<HashMap<String, (Option<String>, String)>> {
+) -> io::Result<HashMap<String, Description>> {
     if ids.is_empty() {
         return Ok(HashMap::new());
     }
-    let format = "--format=%H%x00%P%x00%s";
+    let format = "--format=%H%x00%P%x00%ct%x00%s";
     let arguments = [
         "rev-list",
         "--no-walk",
@@ -44,9 +47,13 @@ pub fn describe_commits(
     })?;
     let commit = |line: &str| {
         let (id, rest) = line.split_once('\0')?;
-        let (parents, subject) = rest.split_once('\0')?;
+        let (parents, rest) = rest.split_once('\0')?;
+        let (second, subject) = rest.split_once('\0')?;
         let parent = parents.split_whitespace().next().map(str::to_owned);
-        Some((id.to_owned(), (parent, subject.to_owned())))
+        Some((
+            id.to_owned(),
+            (parent, second.parse().unwrap_or(0), subject.to_owned()),
+        ))
     };
     let output = String::from_utf8_lossy(&output);
     Ok(output.lines().filter_map(commit).collect())

@@ -11,7 +11,7 @@ use super::survivors::Survivors;
 use super::{Aftermath, Commit, Lost, LostKind};
 use crate::git::{self, Standing};
 use crate::log::Step;
-use crate::model::{Change, ChangeKind, RefChange, RefValue, Role, paths};
+use crate::model::{Change, ChangeKind, RefChange, RefValue, Role, SECOND, paths};
 use crate::plan::{Disk, Source};
 use crate::verbs::listing::{is_gits, loss_of};
 use crate::verbs::text_of;
@@ -162,9 +162,14 @@ impl Repository<'_, '_> {
         let known = git::describe_commits(self.folder, self.rights, &Vec::from_iter(tips))?;
         let commit = |&(step, change): &(&Step, &RefChange)| {
             let id = *commits_of(change.after.as_ref()).first()?;
-            let (parent, subject) = known.get(id)?;
+            let (parent, second, subject) = known.get(id)?;
+            // A new branch can also start at a first commit that was there before.
+            let is_new = change.before.is_some() || *second >= step.header.started / SECOND;
             let is_child = parent.as_deref() == commits_of(change.before.as_ref()).first().copied();
-            let branch = change.name.strip_prefix(BRANCHES).filter(|_| is_child)?;
+            let branch = change
+                .name
+                .strip_prefix(BRANCHES)
+                .filter(|_| is_child && is_new)?;
             Some(Commit {
                 step: step.id.to_string(),
                 branch: branch.to_owned(),

@@ -37,11 +37,12 @@ sys.exit(outer.wait())";
 
 #[test]
 fn work_in_a_moved_folder_goes_back_in_its_order() {
-    let setup = "mkdir -p a/deep; for f in a/1 a/2 a/deep/3; do echo $f >$f; done";
+    let setup = "mkdir -p a/deep; for f in other a/1 a/2 a/deep/3; do echo $f >$f; done";
     for (outer, between) in [
         ("mv a z; pause; rm -r z", "echo y >z/1; echo n >z/new"),
         ("mv a z; pause; rm -r z", "rm z/2"),
         ("mv a z; pause; mv y a", "mv z y; rm y/1"),
+        ("mkdir b; mv a z; mv b y; pause; rm -r y z", "echo y >z/1"),
         ("mv a z; pause; mv z y", "echo y >z/deep/3"),
     ] {
         cross(setup, outer, between, |_| {});

@@ -222,6 +222,17 @@ for work in [one, other]: threading.Thread(target=work).start()'"
             r#"any(attempt(write, f"link{n}", 0) for _ in range(2000))"#,
             r#"os.symlink(f"d/f{n}", f"link{n}")"#,
         ),
+        threads(
+            r#"any(attempt(os.rename, f"new{n}", f"d/f{n}") for _ in range(2000))"#,
+            r#"write(f"new{n}", os.O_CREAT)"#,
+        ),
+        format!(
+            "for n in {{0..59}}; do mkdir v$n; ln -s v$n way$n; ln -s d next$n; done; {}",
+            threads(
+                r#"write(f"way{n}/f{n}", os.O_CREAT)"#,
+                r#"os.rename(f"next{n}", f"way{n}")"#
+            )
+        ),
     ];
     let setup = "mkdir d; for n in {0..59}; do echo old $n >d/f$n; done";
     let rows = commands
@@ -246,4 +257,46 @@ fn a_move_stays_whole_when_its_file_is_left_open() {
     wait_until("the job has ended", || s.processes().is_empty());
     undo(s, &["--to", "1h"]).expect_code(0);
     expect_as(&before, s);
+}
+
+#[test]
+fn a_call_that_waited_for_a_yes_keeps_what_has_come_meanwhile() {
+    let s = &Scratch::new();
+    let approver = s.write_program(
+        "../approver",
+        format!(
+            "#!/bin/sh\ncd {}\n: >asked\nuntil [ -e moved ]; do sleep .01; done",
+            s.root().display()
+        ),
+    );
+    s.policy(&format!(
+        "version = 1
+files.protect = ['**/a']
+actions.'protect:*' = 'ask'
+approvals.command = [{approver:?}]"
+    ));
+    let before = prepare(s, "echo a >a; echo c >c");
+    let other = "until [ -e ../asked ]; do sleep .01; done; mv c b; : >../moved";
+    step(
+        s,
+        &format!("python3 -c 'import os; os.rename(chr(97), \"b\")' & {other}; wait"),
+    );
+    assert_eq!(s.read("b"), "a\n");
+    undo(s, &[]).expect_code(0);
+    expect_as(&before, s);
+}
+
+#[test]
+fn a_write_on_an_overlay_is_the_steps_own_though_the_inode_changes() {
+    let s = &Scratch::new();
+    prepare(
+        s,
+        "mkdir lower upper work over; echo old >lower/f; ln lower/f lower/g",
+    );
+    let script = "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none over; cd over
+        execgate exec -c 'echo new >f'; cat f; execgate undo >&2; cat f";
+    s.command("unshare")
+        .args(["-rm", "bash", "-c", script])
+        .output()
+        .expect_stdout("new\nold\n");
 }

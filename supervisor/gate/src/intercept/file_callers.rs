@@ -99,6 +99,15 @@ impl FileCaller {
         )
     }
 
+    /// The paths of the call that was last described, as the thread gave them.
+    pub fn take_written(&mut self) -> Vec<PathBuf> {
+        let written = self
+            .resolver
+            .as_mut()
+            .map(|it| std::mem::take(&mut it.written));
+        written.unwrap_or_default()
+    }
+
     /// A helper's part of a call. None leaves the call to the gate's own thread.
     pub fn judge(&mut self, syscall: FileSyscall, arguments: &Syscall) -> Option<Box<Judgement>> {
         let change = self.describe(syscall, arguments).ok()?.filter(|it| {
@@ -176,34 +185,27 @@ impl FileCallers {
         is_fresh
     }
 
-    /// For a call that can change no file and reads no hidden one, the error has its paths as written.
+    /// The change, unless the call can make none and reads no hidden file; its paths as written; and
+    /// who decides on it.
     pub fn describe(
         &mut self,
         thread: Pid,
         syscall: FileSyscall,
         arguments: &Syscall,
         mut decider: impl FnMut() -> Decider,
-    ) -> (Result<FileCall, Vec<PathBuf>>, Arc<Decider>) {
+    ) -> (Option<FileCall>, Vec<PathBuf>, Arc<Decider>) {
         let mut caller = self.lend(thread, &mut decider);
         let Ok(change) = caller.describe(syscall, arguments) else {
             return self.describe(thread, syscall, arguments, decider);
         };
-        let written = || {
-            Vec::from_iter(
-                caller
-                    .resolver
-                    .iter_mut()
-                    .flat_map(|it| it.written.drain(..)),
-            )
-        };
-        let (change, decider) = (change.ok_or_else(written), Arc::clone(&caller.decider));
+        let (written, decider) = (caller.take_written(), Arc::clone(&caller.decider));
         self.take_back(caller);
-        if change.as_ref().is_ok_and(FileCall::moves_folder) {
+        if change.as_ref().is_some_and(FileCall::moves_folder) {
             self.era += 1;
             self.folder_moves_until = Some(Instant::now() + MOVING_TIME);
             self.forget_folders();
         }
-        (change, decider)
+        (change, written, decider)
     }
 
     fn forget_folders(&mut self) {

@@ -14,6 +14,7 @@
 //! Those first two files join the parts of a [`Gate`]. Each part keeps its own state.
 
 mod callers;
+mod claim;
 mod debug_log;
 mod describe;
 mod enforce;

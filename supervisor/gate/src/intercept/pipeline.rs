@@ -1,6 +1,7 @@
 //! The whole way of a routed call: describe, decide, ask or keep, report, enforce.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use execgate_policy::Decision;
@@ -9,11 +10,12 @@ use serde_json::Value;
 
 use super::Gate;
 use super::callers::HeldCall;
+use super::claim::Claim;
 use super::describe::CallSubject;
 use super::enforce::enforce;
 use super::file_callers::FileCaller;
 use super::tracees::{Attachment, TraceeState};
-use super::turns::{Claim, Course};
+use super::turns::Course;
 use super::{debug_log, requests};
 use crate::decide::{
     Answer, Decider, DescribedAction, Judgement, Keeping, Sink, UNKEPT_RULE, contained,
@@ -52,15 +54,12 @@ impl Gate {
                     Some(subject) => CallStage::Unshared(subject),
                 },
                 // Other calls have gone on meanwhile, and may have changed what the helper found.
-                CallStage::Helped(subject, caller, judgement) => {
+                CallStage::Helped(subject, mut caller, judgement) => {
+                    let written = caller.take_written();
                     let is_fresh = self.file_callers.take_back(caller);
-                    let holds = |it: &Judgement| matches!(&it.action, DescribedAction::File(change) if change.is_as_found());
-                    match judgement.filter(|it| is_fresh && holds(it)) {
-                        Some(judgement) if self.has_turn(call, &subject, &judgement) => {
-                            CallStage::Decided(judgement)
-                        }
-                        Some(_) | None => CallStage::Unshared(subject),
-                    }
+                    let judgement = judgement
+                        .filter(|it| is_fresh && self.has_turn(call, &subject, it, written));
+                    judgement.map_or(CallStage::Unshared(subject), CallStage::Decided)
                 }
                 CallStage::Unshared(subject) => match self.describe(call, &subject, sink) {
                     None => return,
@@ -79,7 +78,11 @@ impl Gate {
                         }
                     },
                 },
-                CallStage::Decided(judgement) => match judgement.decision {
+                CallStage::Decided(mut judgement) => match judgement.decision {
+                    Decision::Ask(_) if self.turns.is_approved(call.thread) => {
+                        judgement.decision = Decision::Allow;
+                        CallStage::Decided(judgement)
+                    }
                     Decision::Ask(_) => return self.ask(call, judgement, sink),
                     Decision::Deny(_) => CallStage::Settled(judgement),
                     Decision::Allow | Decision::Warn(_) => {
@@ -106,6 +109,7 @@ impl Gate {
                 CallStage::Settled(judgement) => {
                     debug_log::decided(call.thread, &judgement);
                     let enforcement = self.tree.conclude(call.thread, &judgement, sink);
+                    self.turns.on_answer(call.thread);
                     return enforce(&mut self.callers, call, &judgement, enforcement);
                 }
                 CallStage::Answered(result) => {
@@ -164,23 +168,20 @@ impl Gate {
                 self.tree
                     .decider(thread, privileges.foreign_ids(thread), sink)
             };
-            let (described, decider) = self
+            let (change, written, decider) = self
                 .file_callers
                 .describe(thread, syscall, &arguments, decider);
             // A ring can open files unseen. Programs do without one where the kernel has none.
-            if syscall == FileSyscall::SetUpRing && described.is_ok() && decider.hides_files() {
+            if syscall == FileSyscall::SetUpRing && change.is_some() && decider.hides_files() {
                 return Some(Err(CallResult::Fail(Errno::ENOSYS)));
             }
-            let (claim, action) = match described {
-                Ok(change) => (
-                    Claim::of(&change),
-                    Ok((DescribedAction::File(change), decider)),
-                ),
-                Err(written) => (Claim::in_vain(written), Err(CallResult::Proceed)),
-            };
+            let claim = Claim::new(syscall, change.as_ref(), written);
+            let action = change
+                .map(|change| (DescribedAction::File(change), decider))
+                .ok_or(CallResult::Proceed);
             match self
                 .turns
-                .take((thread, arguments.number), claim, &|other| {
+                .take(thread, (syscall, arguments), claim, &|other| {
                     self.held.has(other)
                 }) {
                 Course::Go => return Some(action),
@@ -195,19 +196,28 @@ impl Gate {
         }
     }
 
-    /// For a file call that a helper has read.
-    fn has_turn(&mut self, call: HeldCall, subject: &CallSubject, judgement: &Judgement) -> bool {
-        let (CallSubject::File(_, arguments), DescribedAction::File(change)) =
+    /// Whether what a helper has read of a file call still holds, and the call can go on.
+    fn has_turn(
+        &mut self,
+        call: HeldCall,
+        subject: &CallSubject,
+        judgement: &Judgement,
+        written: Vec<PathBuf>,
+    ) -> bool {
+        let (&CallSubject::File(syscall, arguments), DescribedAction::File(change)) =
             (subject, &judgement.action)
         else {
             return false;
         };
-        let is_held = |other| self.held.has(other);
-        matches!(
-            self.turns
-                .take((call.thread, arguments.number), Claim::of(change), &is_held),
-            Course::Go
-        )
+        let (claim, is_held) = (Claim::new(syscall, Some(change), written), |other| {
+            self.held.has(other)
+        });
+        !claim.is_indirect()
+            && change.is_as_found()
+            && self
+                .turns
+                .take(call.thread, (syscall, arguments), claim, &is_held)
+                == Course::Go
     }
 
     /// Reads the calls again that wait for their turn.
@@ -261,9 +271,13 @@ impl Gate {
         let question = incident.map(|incident| judgement.question(incident, lineage, call.thread));
         let can_detach_later = self.tree.is_bound_for_shim(call.thread, &judgement);
         let remember = (judgement.action.harm()).map(|harm| self.held.signal_answers.open(harm));
+        let file_call = self.turns.on_question(call.thread);
         let resume = self.held.hold(call, move |answer| {
             if let Some(remember) = remember {
                 remember(answer.as_ref());
+            }
+            if let (Some(Answer::Approved), Some(again)) = (&answer, file_call) {
+                return CallStage::Unshared(again);
             }
             judgement.decision = match answer {
                 Some(Answer::Approved) => Decision::Allow,

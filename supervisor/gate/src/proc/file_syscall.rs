@@ -262,9 +262,12 @@ impl Arguments<'_> {
             true => self.resolver.path_in_root(start, &path, follows),
             false => self.resolver.path(start, &path, follows),
         };
-        self.resolver
-            .written
-            .extend(changes.then(|| path.to_path_buf()));
+        // A symlink can lead to a name where nothing is yet.
+        let vacant = file
+            .iter()
+            .filter(|it| it.status.is_none() && !has(libc::O_CREAT));
+        let paths = vacant.map(|it| it.path.clone()).chain([path.to_path_buf()]);
+        self.resolver.written.extend(paths.filter(|_| changes));
         let mut file = match file {
             Err(Unresolved::OutOfSight) if !changes => self
                 .resolver

@@ -16,6 +16,7 @@ use procfs::FromRead;
 use procfs::process::{Stat, Status};
 
 use super::status::StatusLines;
+use crate::sys::Syscall;
 use crate::sys::maps::may_write_through_memory;
 use crate::sys::process::{Handle, is_awaited};
 use crate::sys::trace::Harmless;
@@ -53,6 +54,16 @@ pub fn state(thread: Pid) -> Option<u8> {
 /// The number of the system call that a thread sleeps in, or -1 for none.
 pub fn current_call(thread: Pid) -> Option<i32> {
     first_number(thread, "syscall")
+}
+
+/// Whether a thread sleeps in this very call. None if it runs, or cannot be read.
+pub fn is_in_call(thread: Pid, call: &Syscall) -> Option<bool> {
+    let [first, second, third, ..] = call.args;
+    let start = format!("{} {first:#x} {second:#x} {third:#x} ", call.number);
+    let line = read(thread, "syscall")
+        .ok()
+        .filter(|line| !line.starts_with(b"running"))?;
+    Some(line.starts_with(start.as_bytes()))
 }
 
 /// How long a thread has run. It lags by up to a tick of the scheduler.

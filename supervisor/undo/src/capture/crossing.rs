@@ -7,16 +7,17 @@
 //! ```
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use execgate_gate::proc::file_call::Writing;
+use hashbrown::HashMap;
 use rustix::fs::{Mode, OFlags};
 
 use super::{OpenFiles, Recorder, Target};
 use crate::files::{PathWalker, content, name_of, status_of};
+use crate::log::MAX_DIGEST_BYTES;
 use crate::log::journal::{Record, SlotId};
-use crate::log::{MAX_DIGEST_BYTES, Step};
-use crate::model::{Content, Status, Tick, Version, paths};
+use crate::model::{Change, Content, Status, Tick, Version};
 
 /// No other command fits into a shorter time: 20 ms.
 const SHORTEST_GAP: Tick = 2000;
@@ -24,45 +25,68 @@ const SHORTEST_GAP: Tick = 2000;
 const LOOKING_SHARE: Tick = 50;
 
 impl Recorder {
-    /// Whether another step has been at work in a folder since this one moved it, and `target` is or
-    /// lies in that folder.
+    /// Whether `target` is or lies in a folder that the step has moved, and another step has since been
+    /// at work in any such folder.
     pub fn is_crossed(&mut self, target: &Target) -> bool {
-        let (Some(slot), Some(own)) = (self.moved_folder_at(target), self.id()) else {
+        let (true, Some(own)) = (self.is_in_moved_folder(target), self.id()) else {
             return false;
         };
-        let (moved, now) = (self.draft[slot].at, self.now());
-        if now < self.next_look_for_others.max(moved + SHORTEST_GAP) {
+        let now = self.now();
+        if now < self.next_look_for_others {
             return false;
         }
-        let folder = self.draft.path_now(slot).unwrap_or_default();
-        let was_there = |step: &Step| {
-            let mut later = step
-                .outcome()
-                .changes
-                .iter()
-                .filter(|change| change.at > moved);
-            later.any(|change| change.paths().any(|path| paths::lies_in(path, &folder)))
+        let draft = &self.draft;
+        let moved = self
+            .moved_folders
+            .values()
+            .filter_map(|&slot| Some((draft.path_now(slot)?, draft[slot].at)));
+        let moved: HashMap<PathBuf, Tick> = moved.collect();
+        let first = moved.values().copied().min().unwrap_or(now);
+        let is_inside = |change: &Change| {
+            let above = change.paths().flat_map(Path::ancestors);
+            above
+                .filter_map(|it| moved.get(it))
+                .any(|&at| at < change.at)
         };
         let log = self
             .store
-            .has_had_others(own, moved)
+            .has_had_others(own, first)
             .then(|| self.store.load().ok())
             .flatten();
         let mut others = log
             .iter()
             .flat_map(|log| &log.steps)
             .filter(|step| step.id != own);
-        let is_crossed = others.any(|step| step.last() > moved && was_there(step));
+        let is_crossed =
+            others.any(|step| step.last() > first && step.outcome().changes.iter().any(is_inside));
         self.next_look_for_others = now + SHORTEST_GAP.max((self.now() - now) * LOOKING_SHARE);
         is_crossed
     }
 
-    /// Where the step has moved a folder to that `target` lies in, or that it is under any name.
-    fn moved_folder_at(&self, target: &Target) -> Option<SlotId> {
-        (!self.moved_folders.is_empty()).then_some(())?;
-        let folder = target.status.filter(Status::is_folder);
-        let itself = folder.and_then(|it| self.moved_folders.get(&it.inode).copied());
-        itself.or_else(|| self.moved_folder_above(target.path))
+    /// The folder itself is known under any name.
+    fn is_in_moved_folder(&self, target: &Target) -> bool {
+        let is_moved = |it: Status| it.is_folder() && self.moved_folders.contains_key(&it.inode);
+        !self.moved_folders.is_empty()
+            && (target.status.is_some_and(is_moved)
+                || self.moved_folder_above(target.path).is_some())
+    }
+
+    /// For a call that comes before any round has seen that the file at `target` was taken away.
+    pub fn note_taken_at(&mut self, target: &Target, find_open: impl FnOnce() -> OpenFiles) {
+        let slot = self.draft.find(target.path);
+        if let Some(slot) =
+            slot.filter(|&slot| self.taken_from(slot, target.status.as_ref()).is_some())
+        {
+            self.note_if_taken(slot, target.status.as_ref(), &find_open());
+        }
+    }
+
+    fn taken_from(&self, slot: SlotId, found: Option<&Status>) -> Option<Status> {
+        let &(file, was_seen_open) = self.being_written.get(&slot)?;
+        // On an overlay, opening a file can give it another inode.
+        found
+            .is_none_or(|now| was_seen_open && now.inode != file.inode)
+            .then_some(file)
     }
 
     /// Calls [`Self::note_if_taken`] for each file that the step may be writing.
@@ -88,8 +112,7 @@ impl Recorder {
         found: Option<&Status>,
         open: &OpenFiles,
     ) -> bool {
-        let is_gone = |file: &Status| found.is_none_or(|now| now.inode != file.inode);
-        let Some(file) = self.being_written.get(&slot).copied().filter(is_gone) else {
+        let Some(file) = self.taken_from(slot, found) else {
             return false;
         };
 

@@ -136,6 +136,8 @@ impl Recorder {
         next.finish_copies();
         // The calls that are awaited are its own now.
         next.last_calls.clear();
+        // Such a call may be about to take a name away.
+        next.being_written.retain(|_, _| awaited.is_empty());
         for (thread, call) in self
             .last_calls
             .drain()

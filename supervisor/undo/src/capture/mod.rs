@@ -120,7 +120,8 @@ pub struct Recorder {
     last_calls: HashMap<i32, LastCall>,
     caller: Caller,
     /// The file at each unsettled name that the last call there opened, and did not mean to take away.
-    being_written: HashMap<SlotId, Status>,
+    /// With it, whether it has been seen open since.
+    being_written: HashMap<SlotId, (Status, bool)>,
     strays: Vec<(PathBuf, Writing)>,
     /// Where the step has put each folder that it moved, by its inode.
     moved_folders: HashMap<u64, SlotId>,
@@ -351,7 +352,8 @@ impl Recorder {
         self.last_call().found.get_or_insert((slot, target.status));
         self.keep_content(slot, target, intent, kept);
         let written = target.status.filter(|_| matches!(intent, Intent::Write(_)));
-        self.being_written.extend(written.map(|file| (slot, file)));
+        self.being_written
+            .extend(written.map(|file| (slot, (file, false))));
         if role == Role::Database && intent != Intent::Touch {
             for path in database::members(target.path)
                 .iter()

@@ -136,7 +136,7 @@ impl Recorder {
             return;
         }
         if let Some(file) = status.filter(|it| open.contains_key(&it.number())) {
-            self.being_written.insert(slot, file);
+            self.being_written.insert(slot, (file, true));
             return;
         }
         let left = found.map(|found| observer.read(&self.draft, slot, found));

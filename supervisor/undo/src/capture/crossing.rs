@@ -89,7 +89,7 @@ impl Recorder {
             .then_some(file)
     }
 
-    /// Calls [`Self::note_if_taken`] for each file that the step may be writing.
+    /// Notes each file that the step was writing, and that someone else has taken away.
     pub fn note_taken(&mut self, open: &OpenFiles) {
         let (mut walker, mut slots) = (
             PathWalker::default(),

@@ -247,7 +247,7 @@ fn a_move_stays_whole_when_its_file_is_left_open() {
     let before = prepare(s, "seq 200000 >log; mkfifo ../end");
     let changes = step(
         s,
-        "mv log moved; (exec 3>>moved; : >../ready; read <../end) & until [ -e ../ready ]; do :; done",
+        "(exec 3>>log; : >../ready; read <../end) & until [ -e ../ready ]; do :; done; mv log moved",
     );
     assert_eq!(
         (&changes["moved"], &changes["unkept"]),

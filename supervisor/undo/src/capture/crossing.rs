@@ -73,6 +73,9 @@ impl Recorder {
 
     /// For a call that comes before any round has seen that the file at `target` was taken away.
     pub fn note_taken_at(&mut self, target: &Target, find_open: impl FnOnce() -> OpenFiles) {
+        if self.being_written.is_empty() {
+            return;
+        }
         let slot = self.draft.find(target.path);
         if let Some(slot) =
             slot.filter(|&slot| self.taken_from(slot, target.status.as_ref()).is_some())
@@ -91,12 +94,12 @@ impl Recorder {
 
     /// Notes each file that the step was writing, and that someone else has taken away.
     pub fn note_taken(&mut self, open: &OpenFiles) {
-        let (mut walker, mut slots) = (
-            PathWalker::default(),
-            Vec::from_iter(self.being_written.keys().copied()),
-        );
+        if !self.draft.open_moves.is_empty() {
+            return;
+        }
+        let mut walker = PathWalker::default();
+        let mut slots = Vec::from_iter(self.being_written.keys().copied());
         slots.sort_unstable();
-        slots.retain(|_| self.draft.open_moves.is_empty());
         for slot in slots {
             if let Some(Ok(found)) = self.draft.path_now(slot).map(|path| walker.status(&path)) {
                 self.note_if_taken(slot, found.as_ref(), open);
@@ -115,7 +118,6 @@ impl Recorder {
         let Some(file) = self.taken_from(slot, found) else {
             return false;
         };
-
         let link = open.get(&file.number()).map(|held| &held.link);
         let left = link.and_then(|link| read(link, &file));
         let is_named = left.as_ref().is_some_and(|left| left.status.links > 0);

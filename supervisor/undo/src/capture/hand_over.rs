@@ -137,7 +137,9 @@ impl Recorder {
         // The calls that are awaited are its own now.
         next.last_calls.clear();
         // Such a call may be about to take a name away.
-        next.being_written.retain(|_, _| awaited.is_empty());
+        if !awaited.is_empty() {
+            next.being_written.clear();
+        }
         for (thread, call) in self
             .last_calls
             .drain()

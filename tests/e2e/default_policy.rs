@@ -56,6 +56,31 @@ fn gits_own_exception_cannot_be_borrowed() {
     });
 }
 
+#[test]
+fn a_tool_may_roll_back_as_it_exits() {
+    each_backend(|s| {
+        let git = s.stand_in("git");
+        let tool = format!(
+            "#!/usr/bin/env python3
+import os, subprocess
+shell = subprocess.Popen('echo; while [ -e /proc/%d/cwd ]; do sleep .01; done; {git} reset --hard; : >done'
+    % os.getpid(), shell=True, stdout=subprocess.PIPE)
+shell.stdout.readline()"
+        );
+        s.write_program("node_modules/release/release", &tool);
+        s.write_program("own/release", &tool);
+        let command =
+            "node_modules/release/release; until [ -e done ]; do sleep .01; done; rm done";
+        s.bash(command).output().expect_code(0);
+        git.expect_ran();
+        s.exec(command).output().expect_code(0);
+        git.expect_ran();
+        let reply = s.exec("own/release").output().json();
+        assert_eq!(reply["denials"][0]["rule"], "core.git-reset-hard");
+        git.expect_not_run();
+    });
+}
+
 mod needs_toolchain {
     use super::*;
 

@@ -66,7 +66,6 @@ fn an_installed_tools_own_work_runs() {
         allow node /home/me/.local/bin/release minor >> sh -c 'RESET HEAD~1'
         allow @claude >> bash -c x >> ruby3.1 /home/me/.local/bin/release >> bash -c x >> RESET
         allow @bash -c x >> @node /home/me/.local/bin/release >> sh -c x >> RESET
-        allow /bin/sh -c 'RESET' >> RESET
         allow @bash -c x >> php8.2 /home/me/.local/bin/release >> sh -c x >> RESET
         ",
     );
@@ -97,7 +96,7 @@ fn the_agents_own_code_is_refused() {
         agent node node_modules/.bin/lint-staged >> sh scripts/own >> RESET
         agent @claude >> RESET
         agent /bin/sh -c 'RESET'
-        agent /bin/sh -c '$x' >> RESET
+        agent /bin/sh -c 'RESET' >> RESET
         agent @node /usr/lib/node_modules/npm/bin/npm-cli.js >> sh -c x >> node /home/me/.local/bin/release >> sh -c x >> RESET
         agent @bash /home/me/.pyenv/shims/python >> @python3.11 /home/me/.local/bin/release >> sh -c x >> RESET
         agent @python3.11 /home/me/.local/bin/release >> sh -c x >> RESET

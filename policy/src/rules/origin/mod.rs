@@ -49,7 +49,7 @@ pub(super) fn is_tools_work(invocation: &Invocation, parents: &[Process]) -> boo
         if process.path.as_os_str().is_empty() {
             match above.first() {
                 Some(script) if context.host.shebang(&script.path).is_some() => continue,
-                Some(_) | None => return was_judged_with_its_shell(invocation, &parents[..at]),
+                Some(_) | None => return false,
             }
         }
         if harness::is_harness(&process.path, &process.argv) {
@@ -74,7 +74,7 @@ pub(super) fn is_tools_work(invocation: &Invocation, parents: &[Process]) -> boo
             }
         }
     }
-    was_judged_with_its_shell(invocation, parents)
+    false
 }
 
 fn runs_what_it_is_given(name: &str) -> bool {
@@ -116,22 +116,4 @@ fn may_be_an_agent(line: &[Process], shell: &Process, context: &Context) -> bool
         .first()
         .is_some_and(|name| paths::base_name(name) == "sh");
     !is_plain_sh || commands.count() <= usize::from(is_runner)
-}
-
-/// Whether an exec is all that an orphaned shell was told. That very text was judged at the shell's
-/// start, while its parent was there to ask about: a tool may roll back as it exits.
-fn was_judged_with_its_shell(invocation: &Invocation, parents: &[Process]) -> bool {
-    let [
-        Process {
-            argv,
-            is_agent: false,
-            ..
-        },
-    ] = parents
-    else {
-        return false;
-    };
-    let words = invocation.args.iter().map(|arg| arg.text.as_str());
-    invocation.input.is_none()
-        && matches!(&argv[..], [shell, flag, text] if shell == "/bin/sh" && flag == "-c" && text.split(' ').eq(words))
 }

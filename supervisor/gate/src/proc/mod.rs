@@ -5,6 +5,7 @@
 //! finds the file that it means, and `file_syscall` makes a [`file_call::FileCall`] of it. A process
 //! can exit at any moment, so most answers are optional.
 
+mod ancestors;
 pub mod file_call;
 mod file_syscall;
 pub mod files;

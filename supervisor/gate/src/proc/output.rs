@@ -8,11 +8,11 @@ use std::os::unix::fs::FileTypeExt;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use execgate_policy::{Process, is_shell, prints_input};
+use execgate_policy::{Process, prints_input};
 use nix::unistd::Pid;
 
-use super::process::{self, Snapshot, Stream};
-use super::view::{ProcessView, execgate_file, lossy};
+use super::process::{self, Snapshot, Stream, runs_shell};
+use super::view::{ProcessView, execgate_file};
 
 /// A shell starts a pipeline from the left, so a pipe's reader may not be there yet.
 const READER_PATIENCE: Duration = Duration::from_secs(1);
@@ -90,11 +90,6 @@ fn reader_in_pipeline(writer: Pid, view: &ProcessView) -> Option<Pid> {
 
 fn has(pid: Pid, fd: i32, stream: Stream) -> bool {
     process::stream(pid, fd) == Some(stream)
-}
-
-fn runs_shell(pid: Pid) -> bool {
-    let name = process::image(pid).and_then(|image| image.file_name().map(lossy));
-    name.is_some_and(|name| is_shell(&name))
 }
 
 fn is_reading(pid: Pid) -> bool {

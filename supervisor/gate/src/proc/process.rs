@@ -166,6 +166,12 @@ pub fn image(pid: Pid) -> Option<PathBuf> {
     fs::read_link(file(pid, "exe")).ok()
 }
 
+pub fn runs_shell(pid: Pid) -> bool {
+    image(pid).is_some_and(|image| {
+        execgate_policy::is_shell(&image.file_name().unwrap_or_default().to_string_lossy())
+    })
+}
+
 /// The name by which `pkill` knows a process.
 pub fn name(pid: Pid) -> String {
     let name = read(pid, "comm").unwrap_or_default();

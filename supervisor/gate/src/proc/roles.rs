@@ -12,6 +12,7 @@ use execgate_policy::Process;
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::Pid;
 
+use super::ancestors::Ancestor;
 use super::process::{self, Snapshot, Stream};
 
 /// `USER_HZ` is 100 on every supported architecture.
@@ -89,6 +90,8 @@ pub struct Roles {
     roles: Notes<(ProcessRole, Option<Process>)>,
     /// The script, shell or cargo that each process was last.
     images: Notes<Process>,
+    /// The ancestors by which each shell was judged.
+    starters: Notes<Vec<Ancestor>>,
     harnesses: Notes<StartedHarness>,
     /// The processes that have become the relay for a shell, which is now their child.
     stand_ins: Notes<()>,
@@ -138,6 +141,14 @@ impl Roles {
     /// Remembers a program that has no role, and stays the parent of whatever it execs in place.
     pub fn set_image(&mut self, pid: Pid, program: Process) {
         self.images.insert(pid, program);
+    }
+
+    pub(super) fn set_starters(&mut self, shell: Pid, starters: Vec<Ancestor>) {
+        self.starters.insert(shell, starters);
+    }
+
+    pub(super) fn starters(&self, shell: &Snapshot) -> Option<&Vec<Ancestor>> {
+        self.starters.get(shell)
     }
 
     pub fn set_stand_in(&mut self, pid: Pid) {

@@ -16,9 +16,9 @@ use nix::fcntl::readlink;
 use nix::unistd::Pid;
 
 use super::files::{self, shebang};
-use super::output;
 use super::process::{self, Snapshot};
 use super::roles::{SharedRoles, StartedHarness};
+use super::{ancestors, output};
 
 /// The kernel's limit on symlinks in one path.
 pub const MAX_SYMLINKS: usize = 40;
@@ -164,7 +164,7 @@ impl ProcessView<'_> {
         }
     }
 
-    fn started_harness(&self, process: &Snapshot) -> Option<StartedHarness> {
+    pub(super) fn started_harness(&self, process: &Snapshot) -> Option<StartedHarness> {
         self.roles?.lock().harness(process)
     }
 
@@ -335,31 +335,7 @@ impl Host for ProcessView<'_> {
     }
 
     fn parents(&self) -> Vec<Process> {
-        let mut parents = Vec::new();
-        for (depth, ancestor) in process::lineage(self.pid).iter().flatten().enumerate() {
-            let is_agent = self.agent == Some(ancestor.pid)
-                || self.started_harness(ancestor) == Some(StartedHarness::Agent);
-            let now = (depth > 0).then(|| Process {
-                path: process::image(ancestor.pid).unwrap_or_default(),
-                argv: process::argv(ancestor.pid),
-                is_agent,
-            });
-            // A shell that has exec'd its last command in place still counts as its parent.
-            let before = self
-                .roles
-                .and_then(|roles| roles.lock().shell(ancestor).cloned());
-            let before = before.filter(|shell| now.as_ref().is_none_or(|now| now != shell));
-            let is_shim =
-                |now: &Process| is_own_verb("shim", &process::file(ancestor.pid, "exe"), &now.argv);
-            let image = self
-                .roles
-                .and_then(|roles| roles.lock().image(ancestor).cloned());
-            let image = image.filter(|image| now.as_ref().is_none_or(|now| now.path != image.path));
-            parents.extend(now.filter(|now| !is_shim(now)));
-            parents.extend(image);
-            parents.extend(before.map(|shell| Process { is_agent, ..shell }));
-        }
-        parents
+        ancestors::of(self)
     }
 }
 

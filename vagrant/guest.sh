@@ -61,8 +61,10 @@ podman() {
     as_root env podman --runtime runc --cgroup-manager cgroupfs "$@"
 }
 
+# SECCOMP_PROFILE names another profile, such as Docker's.
 container() {
-    podman run --rm --network none --timeout 3600 --ulimit nofile=1024:1024 --ulimit nproc=1024:1024 "$@"
+    podman run --rm --network none --timeout 3600 --ulimit nofile=1024:1024 --ulimit nproc=1024:1024 \
+        ${SECCOMP_PROFILE:+--security-opt "seccomp=$SECCOMP_PROFILE"} "$@"
 }
 
 # usage: boot ARCH FILES KERNEL-OPTIONS

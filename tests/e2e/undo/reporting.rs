@@ -54,9 +54,11 @@ fn a_path_that_does_not_come_back_is_named() {
     undo(&s, &["a", "typo"])
         .expect_code(0)
         .expect_stdout("/typo is left to undo");
-    undo(&s, &["d/f"])
-        .expect_code(1)
-        .expect_stdout("/e; name the folder to move it back");
+    for path in ["d/f", "e/f"] {
+        undo(&s, &[path])
+            .expect_code(1)
+            .expect_stdout("/e; name the folder to move it back");
+    }
 }
 
 #[test]

@@ -23,6 +23,15 @@ fn expect_no_gap(s: &Scratch, command: &str) {
 }
 
 #[test]
+fn a_write_to_a_deleted_file_is_named_as_that() {
+    let s = &Scratch::new();
+    prepare(s, "echo old > f");
+    step(s, "exec 3<f; rm f; echo new >/proc/self/fd/3");
+    let notes = changes(s)[0]["notes"].to_string();
+    assert!(notes.contains("whose name had been deleted"), "{notes}");
+}
+
+#[test]
 fn what_openat2_empties_comes_back() {
     each_backend(|s| {
         add_rare_calls(s);

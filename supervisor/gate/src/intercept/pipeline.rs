@@ -1,7 +1,7 @@
 //! The whole way of a routed call: describe, decide, ask or keep, report, enforce.
 
 use std::io;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 
 use execgate_policy::Decision;
@@ -196,40 +196,6 @@ impl Gate {
         }
     }
 
-    /// Whether what a helper has read of a file call still holds, and the call can go on.
-    fn has_turn(
-        &mut self,
-        call: HeldCall,
-        subject: &CallSubject,
-        judgement: &Judgement,
-        written: Vec<PathBuf>,
-    ) -> bool {
-        let (&CallSubject::File(syscall, arguments), DescribedAction::File(change)) =
-            (subject, &judgement.action)
-        else {
-            return false;
-        };
-        let (claim, is_held) = (Claim::new(syscall, Some(change), written), |other| {
-            self.held.has(other)
-        });
-        !claim.is_indirect()
-            && change.is_as_found()
-            && self
-                .turns
-                .take(call.thread, (syscall, arguments), claim, &is_held)
-                == Course::Go
-    }
-
-    /// Reads the calls again that wait for their turn.
-    pub(super) fn retry_turns(&mut self, sink: &mut dyn Sink) {
-        for (call, subject) in std::mem::take(&mut self.turns.waiting) {
-            match self.callers.is_waiting(call) {
-                true => self.advance(call, CallStage::Unshared(subject), sink),
-                false => self.turns.leave(call.thread),
-            }
-        }
-    }
-
     fn describe_signal(
         &mut self,
         call: HeldCall,
@@ -292,7 +258,7 @@ impl Gate {
                 resume.send(Answer::Approved)
             }
             Some(question) => {
-                let author = self.tree.author(call.thread, sink);
+                let author = self.tree.author(call.thread, None, sink);
                 sink.ask(question, &author, resume);
             }
             None => {}
@@ -313,12 +279,9 @@ impl Gate {
         if change.is_out_of_reach() && !self.callers.is_waiting(call) {
             return Keeping::Done;
         }
-        let author = self
-            .file_callers
-            .author(call.thread, |lineage| match lineage {
-                Some(lineage) => self.tree.author_of(call.thread, lineage, sink),
-                None => self.tree.author(call.thread, sink),
-            });
+        let author = self.file_callers.author(call.thread, |lineage| {
+            self.tree.author(call.thread, lineage, sink)
+        });
         let keeping = contained(|| Ok(sink.keep(change, &author)));
         keeping.unwrap_or_else(|_| sink.keep(&FileCall::Unseen("an internal error"), &author))
     }

@@ -213,7 +213,7 @@ impl Gate {
                                 .ok_or_else(|| "it has no answer".to_owned()),
                         )
                     });
-                    let author = self.tree.author(call.thread, sink);
+                    let author = self.tree.author(call.thread, None, sink);
                     return sink.serve(request, &author, resume);
                 }
             };

@@ -10,9 +10,12 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
+use super::Gate;
 use super::callers::HeldCall;
 use super::claim::Claim;
 use super::describe::CallSubject;
+use super::pipeline::CallStage;
+use crate::decide::{DescribedAction, Judgement, Sink};
 use crate::proc::process;
 use crate::routes::FileSyscall;
 use crate::sys::Syscall;
@@ -143,5 +146,41 @@ impl Turns {
         self.all.retain(|turn| turn.thread != thread);
         self.waiting.retain(|(call, _)| call.thread != thread);
         self.asked.retain(|(asker, _)| *asker != thread);
+    }
+}
+
+impl Gate {
+    /// Whether what a helper has read of a file call still holds, and the call can go on.
+    pub(super) fn has_turn(
+        &mut self,
+        call: HeldCall,
+        subject: &CallSubject,
+        judgement: &Judgement,
+        written: Vec<PathBuf>,
+    ) -> bool {
+        let (&CallSubject::File(syscall, arguments), DescribedAction::File(change)) =
+            (subject, &judgement.action)
+        else {
+            return false;
+        };
+        let (claim, is_held) = (Claim::new(syscall, Some(change), written), |other| {
+            self.held.has(other)
+        });
+        !claim.is_indirect()
+            && change.is_as_found()
+            && self
+                .turns
+                .take(call.thread, (syscall, arguments), claim, &is_held)
+                == Course::Go
+    }
+
+    /// Reads the calls again that wait for their turn.
+    pub(super) fn retry_turns(&mut self, sink: &mut dyn Sink) {
+        for (call, subject) in std::mem::take(&mut self.turns.waiting) {
+            match self.callers.is_waiting(call) {
+                true => self.advance(call, CallStage::Unshared(subject), sink),
+                false => self.turns.leave(call.thread),
+            }
+        }
     }
 }

@@ -179,17 +179,16 @@ impl Tree {
         decider
     }
 
-    pub(crate) fn author(&mut self, thread: Pid, sink: &mut dyn Sink) -> Author {
-        let lineage = process::lineage_beside(thread, &self.last_lineage).unwrap_or_default();
-        self.author_of(thread, lineage, sink)
-    }
-
-    pub(crate) fn author_of(
+    /// The `lineage` is looked up unless it is given.
+    pub(crate) fn author(
         &mut self,
         thread: Pid,
-        lineage: Vec<Snapshot>,
+        lineage: Option<Vec<Snapshot>>,
         sink: &mut dyn Sink,
     ) -> Author {
+        let lineage = lineage
+            .or_else(|| process::lineage_beside(thread, &self.last_lineage))
+            .unwrap_or_default();
         self.last_lineage.clone_from(&lineage);
         let mut rights = self.scopes.top.settings.rights.clone();
         for inner in self.scopes.around(&lineage) {

@@ -62,6 +62,11 @@ impl Place {
         }
     }
 
+    /// Whether it was reached through a descriptor, after its name was deleted. It has another name.
+    pub fn has_lost_name(&self) -> bool {
+        !self.is_shared && self.path.as_os_str().as_bytes().ends_with(b" (deleted)")
+    }
+
     pub(crate) fn is_as_found(&self) -> bool {
         let outline = |it: &Statx| {
             let changed = (it.stx_ctime.tv_sec, it.stx_ctime.tv_nsec);

@@ -9,6 +9,7 @@ use super::actors::OriginId;
 use super::places::{Family, Places, Worth};
 use super::temp_files::TempFiles;
 
+const DELETED: &str = "it changed an open file whose name had been deleted";
 const IN_OWN_MOUNT: &str = "it changed files on a mount that only its sandbox has";
 
 pub fn target_of(place: &Place) -> Target<'_> {
@@ -77,7 +78,11 @@ impl Call<'_> {
             .places
             .worth(&target, self.family, self.step, self.temp);
         if !place.is_shared && worth.is_recorded() {
-            self.step.note_gap(IN_OWN_MOUNT);
+            self.step.note_gap(if place.has_lost_name() {
+                DELETED
+            } else {
+                IN_OWN_MOUNT
+            });
         }
         place.is_shared.then_some((
             Target {

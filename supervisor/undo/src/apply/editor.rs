@@ -26,7 +26,7 @@ use crate::plan::{Action, Operation, Source};
 const MAX_COPY_BYTES: u64 = 256 << 20;
 /// The room on the disk is looked at only for a larger file.
 const SMALL_BYTES: u64 = 1 << 20;
-const DRAFT: &str = ".execgate-draft-";
+
 const SET_ID_BITS: u32 = 0o6000;
 /// What Linux allows for a list of extended attributes, and for a value.
 const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
@@ -158,7 +158,7 @@ impl Editor {
                 wanted,
                 replaces,
             } => self.put(path, *replaces, |editor, path| {
-                editor.make(path, source, wanted)
+                editor.make(path, source, wanted, *replaces)
             }),
             Action::Link { twin, replaces } => self.put(path, *replaces, |editor, path| {
                 let twin = editor.at(twin, |folder, name| pin(folder, name))?;
@@ -174,7 +174,9 @@ impl Editor {
                     .contains(&error.kind())
                         && !matches!(source, Source::Disk { .. }) =>
                 {
-                    self.put(path, true, |editor, path| editor.make(path, source, wanted))
+                    self.put(path, true, |editor, path| {
+                        editor.make(path, source, wanted, true)
+                    })
                 }
                 done => done,
             },
@@ -207,7 +209,7 @@ impl Editor {
         replaces: bool,
         make: impl FnOnce(&mut Self, &Path) -> io::Result<()>,
     ) -> io::Result<()> {
-        let draft = path.with_file_name(format!("{DRAFT}{}", std::process::id()));
+        let draft = path.with_file_name(format!(".execgate-draft-{}", std::process::id()));
         let new = if replaces { &draft } else { path };
         self.keep(new, Intent::Replace, None)?;
         let made = make(self, new);
@@ -229,7 +231,13 @@ impl Editor {
         })
     }
 
-    fn make(&mut self, path: &Path, source: &Source, wanted: &Status) -> io::Result<()> {
+    fn make(
+        &mut self,
+        path: &Path,
+        source: &Source,
+        wanted: &Status,
+        is_draft: bool,
+    ) -> io::Result<()> {
         match (source, wanted.kind()) {
             (Source::Target(target), _) => self.at(path, |folder, name| {
                 Ok(at::symlinkat(target, folder, name)?)
@@ -239,7 +247,7 @@ impl Editor {
             })?,
             (Source::Nothing, _) => return Err(io::Error::other(Loss::Device)),
             (Source::Stored { .. } | Source::Disk { .. } | Source::Text(_), _) => {
-                return self.make_file(path, source, wanted);
+                return self.make_file(path, source, wanted, is_draft);
             }
         }
         self.at(path, |folder, name| {
@@ -247,7 +255,13 @@ impl Editor {
         })
     }
 
-    fn make_file(&mut self, path: &Path, source: &Source, wanted: &Status) -> io::Result<()> {
+    fn make_file(
+        &mut self,
+        path: &Path,
+        source: &Source,
+        wanted: &Status,
+        is_draft: bool,
+    ) -> io::Result<()> {
         let to = self.at(path, |folder, name| create(folder, name))?;
         let digest = if let Source::Stored {
             step,
@@ -280,9 +294,6 @@ impl Editor {
             self.write(&to, source)?
         };
         self.rights.act(|| set_attributes(to.as_fd(), wanted))?;
-        let is_draft = path
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT.as_bytes()));
         // Another name would change its status.
         let is_final = !is_draft && wanted.links <= 1;
         if let (Some(recorder), Some(digest), true) = (&mut self.recorder, digest, is_final) {

@@ -10,7 +10,7 @@ use super::listing::{ChangedRef, is_gits};
 use super::{Insider, UndoRequest, text_of, timestamp};
 use crate::apply::LiveDisk;
 use crate::log::{Log, Progress, Step};
-use crate::model::{Actor, Loss, RefValue};
+use crate::model::{Actor, Change, Loss, RefValue};
 use crate::plan::{Objection, Plan, Request, Target, Verb, Versions, Why};
 
 #[derive(Default, Deserialize, Serialize)]
@@ -242,10 +242,11 @@ fn moved_folder_above(log: &Log, path: &Path, insider: Option<&Insider>) -> Opti
         .rev()
         .filter(|step| insider.is_none_or(|asker| asker.owns(&step.header)))
         .flat_map(|step| log.standing(step).filter_map(|item| step.change(item)));
-    let moved = changes.find(|change| change.moves_folder() && path.starts_with(&change.path))?;
+    let is_above = |change: &&Change| change.paths().any(|folder| path.starts_with(folder));
+    let moved = changes.find(|change| change.moves_folder() && is_above(change))?;
     let (from, to) = (moved.path.display(), moved.left_at().display());
     Some(format!(
-        "{from} was moved to {to}; name the folder to move it back"
+        "{from} was moved to {to}; name the folder to move it back, and then earlier changes in it can be undone"
     ))
 }
 
@@ -313,7 +314,7 @@ fn problem(objection: &Objection, versions: &Versions, insider: Option<&Insider>
         ..PathProblem::new(path, reason)
     };
     if forceable && *why != Why::RefMoved {
-        let is_what_is_there = |(_, change): &&(&Step, &crate::model::Change)| match (
+        let is_what_is_there = |(_, change): &&(&Step, &Change)| match (
             now,
             change.after.as_ref().filter(|_| change.left_at() == path),
         ) {

@@ -44,6 +44,49 @@ fn a_reply_tells_of_it_once_and_the_report_until_it_is_gone() {
 }
 
 #[test]
+fn the_agents_own_commit_gives_no_secret_away() {
+    let commit = "git add -A; git -c user.name=a -c user.email=a@b commit -qm next";
+    let is_masked = |output: &str| output.contains("[hidden:API_KEY]") && !output.contains("q7Zp");
+    for start in ["", "git checkout -qb other;", "git init -q;"] {
+        let s = project();
+        if start.contains("init") {
+            s.bash("rm -rf .git").output().expect_code(0);
+        }
+
+        let reply = s
+            .exec(&format!("{start} {WRITE}; {commit}; git show"))
+            .output();
+        assert!(is_masked(&reply.stdout), "{start}: {}", reply.stdout);
+        expect_news(&reply.json()["message"], NEWS);
+        s.execgate(["report"])
+            .output()
+            .expect_stdout("Written to config.js: API_KEY");
+
+        s.exec(&format!("echo >notes; {commit}"))
+            .output()
+            .expect_code(0);
+        let agent = "import subprocess; subprocess.run(['bash', '-c', 'cat .env'])";
+        let later = s.run(["python3", "-c", agent]).output();
+        assert!(is_masked(&later.stdout), "{start}: {}", later.stdout);
+    }
+}
+
+#[test]
+fn what_a_person_committed_stays_readable_after_the_agents_commit() {
+    let s = project();
+    let commit = "git add -A; git -c user.name=a -c user.email=a@b commit -qm next";
+    s.bash(&format!("cp .env compose.yml; {commit}"))
+        .output()
+        .expect_code(0);
+    s.exec(&format!("echo >notes; {commit}"))
+        .output()
+        .expect_code(0);
+    s.exec("cat compose.yml")
+        .output()
+        .expect_stdout("q7Zp3Lm9Xw2Rt8Vb5Nc1");
+}
+
+#[test]
 fn what_git_ignores_and_a_secret_file_are_no_news() {
     let s = project();
     let build = "mkdir -p out; for n in {1..100}; do cat .env > out/$n.js; done";

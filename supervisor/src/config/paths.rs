@@ -5,6 +5,9 @@ use std::{env, fs};
 
 use execgate_gate::proc::files::is_executable;
 
+/// Undo's store, in the state folder.
+pub const STEPS_FOLDER: &str = "steps";
+
 pub fn path_var(name: &str) -> Option<PathBuf> {
     env::var_os(name)
         .filter(|value| !value.is_empty())

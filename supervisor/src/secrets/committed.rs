@@ -1,8 +1,8 @@
 //! A value that the project's own files hold is no secret, and masking it would hide those files.
 //!
-//! The last commit decides, so that neither `git add .env` nor `cp .env .env.example` gives a key
-//! away. Without a commit, templates such as `.env.example` do. Git is asked only once a value has
-//! turned up in some text.
+//! A person's last commit decides, so that the agent gives no key away by staging it, committing it or
+//! copying it to `.env.example`. Without such a commit, templates decide. Git is asked only once a
+//! value has turned up in some text.
 
 use std::collections::BTreeSet;
 

@@ -5,11 +5,14 @@ use std::path::PathBuf;
 
 use execgate_gate::nesting;
 use execgate_gate::proc::rights::Rights;
-use execgate_undo::git::{committed_values, ignored_paths};
+use execgate_undo::git::ignored_paths;
+use execgate_undo::log::Store;
+use execgate_undo::verbs::committed_values;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Secrets;
+use crate::config::paths::STEPS_FOLDER;
 use crate::config::workspace::repository_root;
 
 #[derive(Deserialize, Serialize)]
@@ -20,17 +23,17 @@ pub struct GitQuery {
 
 #[derive(Deserialize, Serialize)]
 pub enum GitQuestion {
-    /// Which of these values are in the last commit?
+    /// Which of these values has a person committed?
     Committed(Vec<String>),
     /// Which of these paths are ignored?
     Ignored(Vec<String>),
 }
 
 impl GitQuery {
-    pub fn answer(&self, rights: &Rights) -> Option<BTreeSet<String>> {
+    pub fn answer(&self, steps: Option<&Store>, rights: &Rights) -> Option<BTreeSet<String>> {
         match &self.question {
             GitQuestion::Committed(values) => {
-                committed_values(&self.root.join(".git"), values, "*.env*", rights)
+                committed_values(steps, &self.root.join(".git"), values, "*.env*", rights)
             }
             GitQuestion::Ignored(paths) => Some(ignored_paths(&self.root, paths, rights)),
         }
@@ -53,7 +56,15 @@ impl Secrets {
         let query = GitQuery { root, question };
         match self.0.scope.is_inside_tree {
             true => query.ask_outermost(),
-            false => query.answer(&Rights::default()),
+            false => {
+                let steps = self
+                    .0
+                    .scope
+                    .state_dir
+                    .as_deref()
+                    .map(|folder| Store::new(folder.join(STEPS_FOLDER), None));
+                query.answer(steps.as_ref(), &Rights::default())
+            }
         }
     }
 }

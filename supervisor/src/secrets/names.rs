@@ -32,6 +32,8 @@ pub struct SecretPatterns {
     pub sensitive_files: Vec<String>,
     words: Vec<String>,
     last_words: Vec<String>,
+    inner_words: Vec<String>,
+    pointing_words: Vec<String>,
     sure_last_words: Vec<String>,
     unsure_last_words: Vec<String>,
     harmless_last_words: Vec<String>,
@@ -87,6 +89,19 @@ pub fn is_surely_secret_name(name: &str) -> bool {
         !ends_in(&KNOWN.unsure_last_words)
             && (ends_in_secret_word(&parts.concat()) || ends_in(&KNOWN.sure_last_words))
     })
+}
+
+/// Whether `name` is that of a key, with more words after it.
+pub fn is_qualified_secret_name(name: &str) -> bool {
+    let parts = parts_of(name);
+    let is_other = |part: &String| {
+        is_in(&KNOWN.pointing_words, part) || is_in(&KNOWN.harmless_last_words, part)
+    };
+    let mut from_key = parts
+        .iter()
+        .skip(1)
+        .skip_while(|part| !is_in(&KNOWN.inner_words, part));
+    from_key.next().is_some() && !from_key.any(is_other)
 }
 
 fn ends_in_secret_word(text: &str) -> bool {

@@ -8,7 +8,8 @@ use execgate_policy::MASK_START;
 use percent_encoding::percent_decode_str;
 
 use super::names::{
-    KNOWN, is_in, is_scheme, is_secret_name, is_surely_secret_name, is_token, parts_of,
+    KNOWN, is_in, is_qualified_secret_name, is_scheme, is_secret_name, is_surely_secret_name,
+    is_token, parts_of,
 };
 use super::redact::address::{secret_of_login, settings};
 use super::syntax::{self, UNNAMED};
@@ -78,6 +79,7 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
             value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
         is_secret_name(name)
             && (is_random(value) || is_varied && !value.contains(' ') && has_secret_ending(name))
+            || is_qualified_secret_name(name) && is_random(value)
     };
     let is_public = || {
         parts_of(name)

@@ -8,12 +8,13 @@ use execgate_policy::UndoSettings;
 use execgate_undo::log::{Budget, Store};
 
 use super::jobs::{self, spare};
+use crate::config::paths::STEPS_FOLDER;
 
 pub fn store(state_dir: &Path) -> Store {
     let own = state_dir.to_owned();
-    Store::new(state_dir.join("steps"), Some(spare_folder(state_dir))).before_any_version(Arc::new(
-        move |wanted, needed| jobs::give_way(&own, wanted, needed),
-    ))
+    Store::new(state_dir.join(STEPS_FOLDER), Some(spare_folder(state_dir))).before_any_version(
+        Arc::new(move |wanted, needed| jobs::give_way(&own, wanted, needed)),
+    )
 }
 
 /// Where steps go while the state folder is full or read-only.

@@ -96,7 +96,9 @@ impl TreeSteps {
             }),
             StepRequest::Git(query) => {
                 let protection = self.protection.clone();
-                protection.serve(asker, reply, move |asker| Ok(query.answer(&asker.rights)));
+                protection.serve(asker, reply, move |asker| {
+                    Ok(query.answer(Some(&store), &asker.rights))
+                });
             }
             StepRequest::Aftermath(request) => self.answer(asker, reply, move |asker| {
                 verbs::aftermath(&store, &request, Some(asker))

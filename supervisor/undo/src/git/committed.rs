@@ -1,4 +1,4 @@
-//! Which of some values are in the files of the last commit.
+//! Which of some values are in the files of a commit.
 
 use std::collections::BTreeSet;
 use std::io::BufRead;
@@ -14,19 +14,43 @@ use super::process::Git;
 const TIME_LIMIT: Duration = Duration::from_secs(1);
 const GREP: &str = "grep -F -I -h -o --no-color --no-line-number --no-column --no-textconv --no-recurse-submodules -f -";
 
-/// None if there is no commit. `first` is a pathspec for the files that are most likely to hold a
-/// value. No value is empty or has a line break.
-pub fn committed_values(
+const MAX_COMMITS: &str = "--max-count=2000";
+
+/// The last commit and its first parents, each with the second in which it was made.
+pub fn last_commits(git_folder: &Path, rights: &Rights) -> Vec<(String, i64)> {
+    let arguments = [
+        "rev-list",
+        "--first-parent",
+        "--timestamp",
+        MAX_COMMITS,
+        HEAD,
+        "--",
+    ];
+    let listed = Git::new(git_folder, rights).output(&arguments, "");
+    let commit = |line: &str| {
+        let (second, id) = line.split_once(' ')?;
+        Some((id.to_owned(), second.parse().ok()?))
+    };
+    listed
+        .unwrap_or_default()
+        .lines()
+        .filter_map(commit)
+        .collect()
+}
+
+/// `first` is a pathspec for the files that are most likely to hold a value. No value is empty or has
+/// a line break.
+pub fn values_in_commit(
     git_folder: &Path,
+    commit: &str,
     values: &[String],
     first: &str,
     rights: &Rights,
-) -> Option<BTreeSet<String>> {
+) -> BTreeSet<String> {
     let git = Git::new(git_folder, rights);
-    git.output(&["rev-parse", "--verify", HEAD], "").ok()?;
     let mut found = BTreeSet::new();
     let mut search = |git: &Git, files: &[&str]| {
-        let arguments = [&Vec::from_iter(GREP.split(' ')), &[HEAD, "--"][..], files].concat();
+        let arguments = [&Vec::from_iter(GREP.split(' ')), &[commit, "--"][..], files].concat();
         let collect = |output: &mut dyn BufRead| {
             found.extend(output.lines().map_while(Result::ok));
             Ok(())
@@ -36,5 +60,5 @@ pub fn committed_values(
     };
     search(&git, &[first]);
     search(&git.with_time_limit(TIME_LIMIT), &[]);
-    Some(found)
+    found
 }

@@ -20,7 +20,7 @@ mod tests;
 mod write;
 
 pub use commits::{Standing, describe_commits, has_all_files_of, unreached_commits};
-pub use committed::committed_values;
+pub use committed::{last_commits, values_in_commit};
 pub use ignored::ignored_paths;
 pub use index::staged;
 pub use layout::{Part, is_git_folder, is_note, marks_operation, part_of};

@@ -1,5 +1,6 @@
 //! What a person or an agent can ask of the store, with the results as they are printed in JSON.
 
+mod committed;
 mod export;
 mod listing;
 mod lost;
@@ -13,6 +14,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
+pub use committed::committed_values;
 pub use export::{ShowRequest, show};
 pub use listing::{ChangedFile, ChangedRef, ListRequest, Listing, StepSummary, list};
 pub use lost::{Aftermath, AftermathRequest, Commit, Lost, LostKind, NetChange, aftermath};

@@ -33,6 +33,8 @@ fn an_agent_sees_and_takes_back_what_it_destroyed() {
         assert_eq!(client.result("undo", json!({}))["isError"], false);
         assert_eq!(s.read(&edited), "old\n");
         assert_eq!(client.result("undo", json!({}))["isError"], true);
+        let report = s.execgate(["report"]).output().expect_code(0);
+        assert!(!report.stdout.contains("--json"), "{}", report.stdout);
     }
 }
 

@@ -50,7 +50,10 @@ pub fn main(args: McpArgs) -> anyhow::Result<u8> {
         }),
         ServersWork::Verb { words } => {
             let argv = [vec!["execgate".into()], words].concat();
-            let plan = Plan::new(&"/proc/self/exe".into(), &argv);
+            let plan = Plan {
+                is_verb: true,
+                ..Plan::new(&"/proc/self/exe".into(), &argv)
+            };
             let reply = foreground::supervise(Setup::load(&options)?, plan, false)?;
             if reply.record.status != JobStatus::Completed {
                 reply.print(false)?;

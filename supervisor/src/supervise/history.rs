@@ -79,7 +79,7 @@ impl TreeHistory {
     pub fn new(setup: &Setup, plan: &Plan) -> Self {
         let around = setup.enclosing.as_ref();
         let mut history = Self {
-            writer: Destination::of(setup),
+            writer: Destination::of(setup).filter(|_| !plan.is_verb),
             owes_end: plan.is_command && around.is_some_and(|around| !around.inside_command),
             is_one_command: plan.is_command,
             main_key: None,

@@ -54,6 +54,8 @@ pub struct Plan {
     pub is_judged_at_exec: bool,
     /// Whether this is one agent command rather than an agent.
     pub is_command: bool,
+    /// Whether it is one of execgate's own verbs, which is no part of a task's history.
+    pub is_verb: bool,
     /// When the command detaches or, for an agent, when its commands do.
     pub background_after: Option<Duration>,
     /// A reason to detach sooner.
@@ -90,6 +92,7 @@ impl Plan {
             submitted: None,
             is_judged_at_exec: false,
             is_command: false,
+            is_verb: false,
             background_after: None,
             until: None,
             timeout: None,

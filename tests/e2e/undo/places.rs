@@ -58,6 +58,19 @@ fn pythons_own_cache_is_no_step() {
 }
 
 #[test]
+fn pytests_old_temp_folders_are_its_own_unless_one_holds_the_workspace() {
+    let s = &Scratch::new();
+    s.write("pytest", "import shutil, sys; shutil.rmtree(sys.argv[1])");
+    let make =
+        "mkdir -p $TMPDIR/pytest-of-me/{0,1,work}; echo x | tee $TMPDIR/pytest-of-me/{0,1}/f";
+    s.bash(make).output().expect_code(0);
+    assert!(step(s, "python3 pytest $TMPDIR/pytest-of-me/0").is_null());
+    let inside = "cp pytest $TMPDIR/pytest-of-me/work; cd $TMPDIR/pytest-of-me/work
+        execgate exec -c 'python3 pytest ../1' && execgate undo && cat ../1/f";
+    s.bash(inside).output().expect_code(0);
+}
+
+#[test]
 fn a_temp_file_counts_only_for_a_task_that_did_not_make_it() {
     let s = &Scratch::new();
     for command in [

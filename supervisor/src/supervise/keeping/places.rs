@@ -140,13 +140,14 @@ fn rule_for(name: &OsStr) -> Option<&'static ToolFolder> {
     LISTS
         .tool_folders
         .iter()
-        .find(|rule| rule.names.iter().any(|it| **it == *name))
+        .find(|rule| is_among(name, &rule.names))
 }
 
-fn is_among(name: &str, patterns: &[String]) -> bool {
-    patterns.iter().any(|it| {
-        it.strip_suffix('*')
-            .map_or(it == name, |start| name.starts_with(start))
+fn is_among(name: impl AsRef<OsStr>, patterns: &[String]) -> bool {
+    let name = name.as_ref().as_bytes();
+    patterns.iter().any(|it| match it.as_bytes() {
+        [start @ .., b'*'] => name.starts_with(start),
+        whole => name == whole,
     })
 }
 
@@ -154,6 +155,7 @@ fn is_among(name: &str, patterns: &[String]) -> bool {
 pub struct Places {
     /// Nearest first.
     listed: Vec<(PathBuf, Place)>,
+    workspace: PathBuf,
     harness_state: Vec<PathBuf>,
     globs: PathGlobs,
     /// Remembered, since deleting such a folder deletes the file that tells what it is.
@@ -201,6 +203,7 @@ impl Places {
         };
         Self {
             listed,
+            workspace: workspace.to_owned(),
             // A harness may keep the workspace itself among its state.
             harness_state: LISTS
                 .harness_state
@@ -325,7 +328,8 @@ impl Places {
     ) -> Option<(&'p Path, &'static [String])> {
         let mut found = None;
         for (name, folder) in names(below).rev().zip(target.path.ancestors()) {
-            let Some(rule) = rule_for(name) else {
+            // Whatever its name, a folder that holds the workspace is no tool's.
+            let Some(rule) = rule_for(name).filter(|_| !lies_in(&self.workspace, folder)) else {
                 continue;
             };
             let inside = rule.holds.iter().map(|file| folder.join(file));

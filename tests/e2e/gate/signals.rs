@@ -40,6 +40,15 @@ fn a_signal_to_the_front_reaches_the_program() {
     });
 }
 
+#[test]
+fn a_signal_to_a_shells_new_fork_is_not_lost() {
+    everywhere(|s| {
+        // With that trap, bash handles SIGTERM, and each of its forks has to undo that.
+        let script = "trap : EXIT; for n in {1..30}; do sleep 5 & kill $!; wait $! && echo survived; done; echo end";
+        assert_eq!(gated(s, script).output().stdout, "end\n");
+    });
+}
+
 /// Real-time signals queue, so each delivery shows. The higher one comes last.
 const COUNTER: &str = r#"$| = 1; $SIG{NUM40} = sub { print "got\n" }; $SIG{NUM41} = sub { exit };
     print "ready ", getppid, "\n"; select undef, undef, undef, 0.05 while 1"#;

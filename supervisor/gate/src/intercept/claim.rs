@@ -7,7 +7,6 @@ use execgate_policy::lies_in;
 use rustix::fs::FileType;
 
 use crate::proc::file_call::FileCall;
-use crate::routes::FileSyscall;
 
 pub struct Claim {
     /// The paths that it changes, resolved.
@@ -21,10 +20,8 @@ pub struct Claim {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Effect {
-    /// It is expected to fail, or to change no file.
+    /// It is expected to fail, or to change no file. Any new or freed name on its way can alter that.
     Nothing,
-    /// The same for a rename or a link, which any new or freed name can let reach an old file.
-    NothingYet,
     OnFile,
     Makes,
     Removes,
@@ -33,12 +30,9 @@ enum Effect {
 }
 
 impl Claim {
-    pub fn new(syscall: FileSyscall, call: Option<&FileCall>, written: Vec<PathBuf>) -> Self {
+    pub fn new(call: Option<&FileCall>, written: Vec<PathBuf>) -> Self {
         let places = || call.into_iter().flat_map(FileCall::places);
         let effect = match call {
-            None if matches!(syscall, FileSyscall::Rename(..) | FileSyscall::Link(..)) => {
-                Effect::NothingYet
-            }
             None => Effect::Nothing,
             Some(FileCall::Remove(_)) => Effect::Removes,
             Some(FileCall::Create {
@@ -49,7 +43,7 @@ impl Claim {
             Some(FileCall::Write { .. } | FileCall::ChangeAccess(_)) => Effect::OnFile,
             // Opening a FIFO waits for the other end, which must not wait in turn.
             Some(FileCall::Open(_) | FileCall::Read(_) | FileCall::Unseen(_)) => {
-                return Self::new(syscall, None, Vec::new());
+                return Self::new(None, Vec::new());
             }
         };
         Self {
@@ -81,14 +75,14 @@ impl Claim {
     }
 
     fn disturbs(&self, other: &Self) -> bool {
-        use Effect::{Brings, Makes, Nothing, NothingYet, OnFile, Removes};
+        use Effect::{Brings, Makes, Nothing, OnFile, Removes};
         let is_on_the_way = |name: &OsStr| other.written.iter().flatten().any(|it| it == name);
         let any = |meets: fn(&Path, &Path) -> bool| {
             (self.found.iter()).any(|own| other.found.iter().any(|theirs| meets(theirs, own)))
         };
         match (self.effect, other.effect) {
-            (Nothing | NothingYet | OnFile, _) | (Makes | Removes, Nothing) => false,
-            (_, Nothing | NothingYet) => self
+            (Nothing | OnFile, _) => false,
+            (_, Nothing) => self
                 .found
                 .iter()
                 .filter_map(|it| it.file_name())

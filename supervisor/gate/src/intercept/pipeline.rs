@@ -175,7 +175,7 @@ impl Gate {
             if syscall == FileSyscall::SetUpRing && change.is_some() && decider.hides_files() {
                 return Some(Err(CallResult::Fail(Errno::ENOSYS)));
             }
-            let claim = Claim::new(syscall, change.as_ref(), written);
+            let claim = Claim::new(change.as_ref(), written);
             let action = change
                 .map(|change| (DescribedAction::File(change), decider))
                 .ok_or(CallResult::Proceed);
@@ -217,6 +217,12 @@ impl Gate {
                 Some(Err(CallResult::Proceed))
             }
             SignalCourse::Answer(result) => Some(Err(result)),
+            SignalCourse::Early => {
+                self.turns
+                    .waiting
+                    .push((call, CallSubject::Signal(how, syscall)));
+                None
+            }
             SignalCourse::Decide(described) => Some(Ok((described.0, described.1.into()))),
             SignalCourse::Wait(command) => {
                 let again = move |_| CallStage::Received(CallSubject::Signal(how, syscall));

@@ -163,7 +163,7 @@ impl Gate {
         else {
             return false;
         };
-        let (claim, is_held) = (Claim::new(syscall, Some(change), written), |other| {
+        let (claim, is_held) = (Claim::new(Some(change), written), |other| {
             self.held.has(other)
         });
         !claim.is_indirect()

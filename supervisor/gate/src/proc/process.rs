@@ -7,13 +7,15 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::sys::statfs::{DEVPTS_SUPER_MAGIC, FsType, fstatfs};
+use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{Pid, getpgid};
 use procfs::FromRead;
-use procfs::process::{Stat, Status};
+use procfs::process::{Stat, StatFlags, Status};
 
 use super::status::StatusLines;
 use crate::sys::Syscall;
@@ -42,6 +44,19 @@ pub(super) fn stat(pid: Pid) -> Option<Stat> {
     // A process chooses its own name, which need not be UTF-8.
     let text = read(pid, "stat").ok()?;
     Stat::from_read(String::from_utf8_lossy(&text).as_bytes()).ok()
+}
+
+/// Now, as [`Snapshot::started`] counts time.
+pub fn ticks_since_boot() -> u64 {
+    /// `USER_HZ` is 100 on every supported architecture.
+    const MILLIS_PER_TICK: u128 = 10;
+    let since_boot = clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from);
+    u64::try_from(since_boot.unwrap_or_default().as_millis() / MILLIS_PER_TICK).unwrap_or(u64::MAX)
+}
+
+/// Whether a process is a fork that has started no program of its own.
+pub fn is_plain_fork(pid: Pid) -> bool {
+    stat(pid).is_some_and(|stat| stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0)
 }
 
 /// The letter for a thread's state, such as `R` for one that runs or could.

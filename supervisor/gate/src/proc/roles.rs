@@ -6,17 +6,14 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use execgate_policy::Process;
-use nix::time::{ClockId, clock_gettime};
+
 use nix::unistd::Pid;
 
 use super::ancestors::Ancestor;
 use super::process::{self, Snapshot, Stream};
 
-/// `USER_HZ` is 100 on every supported architecture.
-const MILLIS_PER_TICK: u64 = 10;
 const FIRST_PRUNE: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,9 +65,7 @@ impl<T> Notes<T> {
             self.all.retain(|&pid, (made, _)| is_still(pid, *made));
             self.next_prune = FIRST_PRUNE.max(2 * self.all.len());
         }
-        let since_boot = clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from);
-        let millis = u64::try_from(since_boot.unwrap_or_default().as_millis()).unwrap_or(u64::MAX);
-        self.all.insert(pid, (millis / MILLIS_PER_TICK, note));
+        self.all.insert(pid, (process::ticks_since_boot(), note));
     }
 
     fn take(&mut self, pid: Pid) -> Option<T> {

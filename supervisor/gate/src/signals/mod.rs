@@ -35,6 +35,8 @@ pub enum SignalCourse {
     /// It goes ahead. This process of the tree has a handler for it: see [`SentSignal::handler_in`].
     Handled(Pid),
     Answer(CallResult),
+    /// It is to be looked at again in a moment: see [`SentSignal::comes_too_early`].
+    Early,
     /// Its command has a question open, whose answer may cover it. This is the command's key.
     Wait(String),
     Decide(Box<(DescribedAction, Decider)>),
@@ -50,6 +52,9 @@ pub fn describe(
     let Some(sent) = with_file_ids(ids, || SentSignal::read(thread, how, call)) else {
         return SignalCourse::Answer(CallResult::Proceed);
     };
+    if sent.comes_too_early() {
+        return SignalCourse::Early;
+    }
     let (target, signal) = (sent.target.as_in_kill(), sent.number);
     // Where the program `kill` is refused, so is a shell's builtin.
     let is_builtin = how == SignalSyscall::Kill

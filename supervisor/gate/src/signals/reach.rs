@@ -24,6 +24,9 @@ const HEEDED: [i32; 9] = [
     libc::SIGTTOU,
 ];
 const PIDFD_SIGNAL_PROCESS_GROUP: i32 = 4;
+/// A fork that is older than half a second has the handlers that it means to have.
+const STARTING_TICKS: u64 = 50;
+const NEWEST_FORKS: usize = 16;
 const CAP_KILL: u64 = 1 << 5;
 
 #[derive(Clone, Copy)]
@@ -160,10 +163,44 @@ impl SentSignal {
         let ([process], libc::SIGTERM | libc::SIGINT) = (reached, self.number) else {
             return None;
         };
-        let has_handler = process::status(process.pid)?.sigcgt >> (self.number - 1) & 1 == 1;
+
         let is_in_tree =
             || process.parent == self.sender || process::lineage(process.pid).is_some();
-        (has_handler && !process.is_stopped && is_in_tree()).then_some(process.pid)
+        (self.has_handler(process.pid) && !process.is_stopped && is_in_tree())
+            .then_some(process.pid)
+    }
+
+    /// Whether a shell sends it to a fork of its own that is yet to put the shell's handlers away.
+    ///
+    /// The handler would only note the signal, and the fork's exec would forget that. Bare, a fork is
+    /// past this within microseconds. Here it waits for the gate at each handler.
+    pub fn comes_too_early(&self) -> bool {
+        let is_meant = |fork: &Snapshot| match self.target {
+            Target::Process(id) => ids(fork.pid).last() == Some(&id),
+            Target::Group(_) | Target::OwnGroup | Target::Everyone => true,
+        };
+        let is_starting = |fork: Snapshot| {
+            let is_busy = || match process::state(fork.pid) {
+                Some(b'S') => {
+                    process::current_call(fork.pid).map(Into::into) == Some(libc::SYS_rt_sigaction)
+                }
+                state => matches!(state, Some(b'R' | b'D' | b't')),
+            };
+            fork.started + STARTING_TICKS > process::ticks_since_boot()
+                && process::is_plain_fork(fork.pid)
+                && is_meant(&fork)
+                && is_busy()
+                && self.has_handler(fork.pid)
+        };
+        matches!(self.number, libc::SIGTERM | libc::SIGINT | libc::SIGHUP)
+            && process::runs_shell(self.sender)
+            && process::children(self.sender)
+                .take(NEWEST_FORKS)
+                .any(is_starting)
+    }
+
+    fn has_handler(&self, pid: Pid) -> bool {
+        process::status(pid).is_some_and(|status| status.sigcgt >> (self.number - 1) & 1 == 1)
     }
 
     /// Whether the kernel would deliver it to `victim`, and `victim` would end or stop.

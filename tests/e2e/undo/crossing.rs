@@ -2,7 +2,7 @@
 
 use execgate_tests::{Scratch, wait_until};
 
-use super::{all_files, changes, expect_as, pause_like_a_person, prepare, undo};
+use super::{all_files, changes, expect_as, expect_undone, pause_like_a_person, prepare, undo};
 
 /// Runs `between` while `outer` waits at its word `pause`: under one supervisor, and under two.
 fn cross(setup: &str, outer: &str, between: &str, check: impl Fn(&[String])) {
@@ -44,8 +44,89 @@ fn work_in_a_moved_folder_goes_back_in_its_order() {
         ("mv a z; pause; mv y a", "mv z y; rm y/1"),
         ("mkdir b; mv a z; mv b y; pause; rm -r y z", "echo y >z/1"),
         ("mv a z; pause; mv z y", "echo y >z/deep/3"),
+        ("mv a z; pause; echo y >a/1", "mv z a"),
+        ("mv other a/4; pause; rm -r z", "mv a z"),
+        ("mkdir z; pause; mv z y", "mv -T a z"),
+        ("mkdir z; pause; mv z y", "cp other z"),
+        ("mv other a/4; pause; echo y >a/4", "echo n >other"),
+        ("echo y >a/1; pause; mv z a", "mv a z"),
+        ("echo y >a/1; pause; mv a y", "mv a z; mkdir a"),
+        ("mv a z; mkdir a; pause; echo y >a/1", "mv a y; mkdir a"),
     ] {
         cross(setup, outer, between, |_| {});
+    }
+}
+
+#[test]
+fn a_move_that_failed_is_not_taken_for_a_later_one() {
+    let moves = "python3 -c \"import os, threading
+for to in 'de':
+    one = threading.Thread(target=os.rename, args=('f', to)); one.start(); one.join()\"";
+    let setup = "mkdir d f; echo 1 >d/a; echo 2 >f/a";
+    expect_undone(
+        &Scratch::new(),
+        &[(setup, moves), (setup, "mv -T f d; mv -T f e")],
+    );
+}
+
+#[test]
+fn two_commands_that_take_turns_at_random_go_back_whole() {
+    let agent = "import subprocess, sys
+loop = 'while read line; do eval \"$line\"; echo; done'
+shells = [subprocess.Popen(['bash', '-c', loop], stdin=-1, stdout=-1, text=True) for _ in 'ab']
+for turn in sys.argv[1:]:
+    shell = shells[int(turn[0])]
+    print(turn[1:], file=shell.stdin, flush=True)
+    shell.stdout.readline()
+for shell in shells: shell.communicate()";
+    for seed in 0..24 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let turns = Vec::from_iter((0..12).map(|number| {
+            let [file, other] = [(); 2].map(|()| {
+                random
+                    .choice(["a", "b", "d/a", "d/b", "e/a", "f/a"])
+                    .unwrap()
+            });
+            let [folder, place] = [(); 2].map(|()| random.choice(["d", "e", "f", "d/d"]).unwrap());
+            let turn = random.choice([
+                format!("echo {number} >{file}"),
+                format!("echo {number} >>{file}"),
+                format!("sed -i s/^/{number}/ {file}"),
+                format!("rm {file}"),
+                format!("mv -T {file} {other}"),
+                format!("mv -T {folder} {place}"),
+                format!("mkdir {folder}"),
+                format!("rm -r {folder}"),
+            ]);
+            format!("{} {}", random.u8(0..2), turn.unwrap())
+        }));
+        let s = &Scratch::new();
+        let before = prepare(
+            s,
+            "mkdir d e; for f in a b d/a d/b e/a; do echo $f >$f; done",
+        );
+        let words = ["python3", "-c", agent]
+            .into_iter()
+            .chain(turns.iter().map(String::as_str));
+        s.run(words).output().expect_code(0);
+        println!("{turns:?}");
+        undo(s, &["--to", "1h"]).expect_code(0);
+        expect_as(&before, s);
+    }
+}
+
+#[test]
+fn steps_that_had_one_file_open_go_back_together() {
+    for setup in ["echo x >other", "seq 9 >log", "seq 200000 >log"] {
+        for (outer, between) in [
+            ("exec 3>>log; echo a >&3; pause; echo a >&3", "echo b >>log"),
+            (
+                "exec 3>>log; echo a >&3; pause; echo a >>log",
+                "echo b >>log",
+            ),
+        ] {
+            cross(setup, outer, between, |_| {});
+        }
     }
 }
 

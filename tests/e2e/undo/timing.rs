@@ -142,7 +142,12 @@ for n in range(40):
 
 #[test]
 fn a_file_that_is_open_stays_kept_when_another_step_fails_to_take_it_away() {
-    for command in ["mv f x; mv x f", "rmdir f"] {
+    for command in [
+        "mv f x; mv x f",
+        "mv f x; sleep .003; mv x f",
+        "mv f x; sleep .3; mv x f",
+        "rmdir f",
+    ] {
         let s = &Scratch::new();
         let before = prepare(s, "echo old > f");
         let agent = format!(

@@ -222,22 +222,20 @@ impl TreeSteps {
         let targets = || call.places().map(|(place, _)| target_of(place));
         self.wait_for_seals_at(targets());
         let mut at = self.step_of(origin, actor, (&**author).into());
-        if matches!(call, FileCall::Remove(_) | FileCall::Move { .. }) {
-            let others = self
-                .steps
-                .iter_mut()
-                .enumerate()
-                .filter(|(other, _)| *other != at);
-            for (_, OpenStep { recorder, .. }) in others {
-                targets().for_each(|target| {
-                    recorder.settle_before(caller.thread, &target, Writers::all_files_of_tree)
-                });
+        for (_, other) in (0..).zip(&mut self.steps).filter(|(other, _)| *other != at) {
+            for (place, is_whole) in call.places() {
+                let target = (&target_of(place), is_whole);
+                other
+                    .recorder
+                    .make_way((caller.thread, call), target, Writers::all_files_of_tree);
             }
         }
         self.steps[at].recorder.on_call(caller);
         let step = &mut self.steps[at].recorder;
         targets().for_each(|target| step.note_taken_at(&target, || Writers::of_tree().files()));
-        if targets().any(|target| step.is_overtaken(&target) || step.is_crossed(&target)) {
+        if targets().any(|target| {
+            step.is_overtaken(&target) || step.is_crossed(&target, call.moves_folder())
+        }) {
             at = self.cut(at, &Writers::of_tree());
             self.wait_for_seals_at(targets());
             self.steps[at].recorder.on_call(caller);

@@ -5,18 +5,21 @@
 //! one command   mv a z                      rm -r z     two steps, or z/f would go back to a/f as
 //! another               echo new > z/f                  the other command left it
 //! ```
+//!
+//! A supervisor tells its steps of each other's calls. What other supervisors and people have done has to be
+//! read from the disk and the log.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use execgate_gate::proc::file_call::Writing;
+use execgate_gate::proc::file_call::{FileCall, Writing};
 use hashbrown::HashMap;
 use rustix::fs::{Mode, OFlags};
 
-use super::{OpenFiles, Recorder, Target};
+use super::{OpenFile, OpenFiles, Recorder, Target};
 use crate::files::{PathWalker, content, name_of, status_of};
-use crate::log::MAX_DIGEST_BYTES;
 use crate::log::journal::{Record, SlotId};
+use crate::log::{MAX_DIGEST_BYTES, Observer};
 use crate::model::{Change, Content, Status, Tick, Version};
 
 /// No other command fits into a shorter time: 20 ms.
@@ -25,10 +28,81 @@ const SHORTEST_GAP: Tick = 2000;
 const LOOKING_SHARE: Tick = 50;
 
 impl Recorder {
-    /// Whether `target` is or lies in a folder that the step has moved, and another step has since been
-    /// at work in any such folder.
-    pub fn is_crossed(&mut self, target: &Target) -> bool {
-        let (true, Some(own)) = (self.is_in_moved_folder(target), self.id()) else {
+    /// Another step's `call`, by `thread`, is about to change `target`, with all that is below it if it
+    /// `is_whole`. If this step has worked there, it notes what it has left, and takes no more calls.
+    pub fn make_way(
+        &mut self,
+        (thread, call): (i32, &FileCall),
+        (target, is_whole): (&Target, bool),
+        find_open: impl FnOnce() -> Option<OpenFiles>,
+    ) {
+        self.confirm_moves(|_| false);
+        self.visited.extend(self.draft.way_to(target.path));
+        let is_met = |&slot: &SlotId| is_whole || self.draft[slot].is_touched;
+        let top = self.draft.find(target.path).filter(is_met);
+        let writing = match call {
+            FileCall::Write { how, .. } => {
+                top.and_then(|it| self.being_written.get(&it)).map(|_| *how)
+            }
+            _ => None,
+        };
+        // Steps that share a log would end at each line. The planner sorts out files that both have open.
+        let shares_log = writing == Some(Writing::Appends);
+        // A file that was taken away may be about to come back.
+        let is_away = |top: &SlotId| self.taken_from(*top, target.status.as_ref()).is_some();
+        if let Some(top) = top.filter(|top| !shares_log && !is_away(top)) {
+            self.settle_at(top, is_whole, thread, find_open);
+        }
+        self.has_made_way |= match top {
+            Some(top) if writing.is_some() => !self.being_written.contains_key(&top),
+            // A harness runs `git status` at any time.
+            Some(top) => !self.draft[top].role.is_gits(),
+            None => self.is_at_move(target),
+        };
+    }
+
+    /// `caller` is a thread that is past its last call.
+    fn settle_at(
+        &mut self,
+        top: SlotId,
+        is_whole: bool,
+        caller: i32,
+        find_open: impl FnOnce() -> Option<OpenFiles>,
+    ) {
+        let unsettled = &self.draft.unsettled;
+        let is_below = |&slot: &SlotId| self.draft.lineage(slot).any(|above| above == top);
+        let mut due = match is_whole {
+            true => Vec::from_iter(unsettled.iter().copied().filter(is_below)),
+            false => Vec::from_iter(unsettled.get(&top).copied()),
+        };
+        if due.is_empty() {
+            return;
+        }
+        let awaited = self.awaited_slots(Some(caller));
+        self.confirm_moves(|one| !awaited.contains(&one.from));
+        due.retain(|slot| !awaited.contains(slot));
+        // A file that is still open stays unsettled, since the call may fail.
+        if self.draft.open_moves.is_empty()
+            && !due.is_empty()
+            && let Some(open) = find_open()
+        {
+            let header = self.header.clone();
+            let mut observer = Observer::new(PathWalker::default(), &header, self.folder());
+            for slot in due {
+                self.settle_one(slot, &open, &mut observer);
+            }
+            self.flush();
+        }
+    }
+
+    /// Whether a call at `target` would be tied to earlier changes by a move, though another step
+    /// has been at work there since. `moves_folder` says that this call moves one.
+    pub fn is_crossed(&mut self, target: &Target, moves_folder: bool) -> bool {
+        let mover = moves_folder.then(|| self.draft.find(target.path)).flatten();
+        if mover.is_some_and(|slot| self.visited.contains(&slot)) {
+            return true;
+        }
+        let (true, Some(own)) = (mover.is_some() || self.is_at_move(target), self.id()) else {
             return false;
         };
         let now = self.now();
@@ -36,16 +110,17 @@ impl Recorder {
             return false;
         }
         let draft = &self.draft;
-        let moved = self
-            .moved_folders
-            .values()
-            .filter_map(|&slot| Some((draft.path_now(slot)?, draft[slot].at)));
-        let moved: HashMap<PathBuf, Tick> = moved.collect();
-        let first = moved.values().copied().min().unwrap_or(now);
+        let ends = self
+            .move_ends
+            .iter()
+            .filter_map(|(&slot, &at)| Some((draft.path_now(slot)?, at)));
+        let mut ends: HashMap<PathBuf, Tick> = ends.collect();
+        ends.extend(mover.map(|_| (target.path.to_owned(), own.0)));
+        let first = ends.values().copied().min().unwrap_or(now);
         let is_inside = |change: &Change| {
             let above = change.paths().flat_map(Path::ancestors);
             above
-                .filter_map(|it| moved.get(it))
+                .filter_map(|it| ends.get(it))
                 .any(|&at| at < change.at)
         };
         let log = self
@@ -63,12 +138,39 @@ impl Recorder {
         is_crossed
     }
 
-    /// The folder itself is known under any name.
-    fn is_in_moved_folder(&self, target: &Target) -> bool {
-        let is_moved = |it: Status| it.is_folder() && self.moved_folders.contains_key(&it.inode);
-        !self.moved_folders.is_empty()
+    /// Whether `target` is or lies in what the step has moved, or in its old place.
+    fn is_at_move(&self, target: &Target) -> bool {
+        // The folder itself is known under any name.
+        let is_moved = |it: Status| it.is_folder() && self.moved_folders.contains(&it.inode);
+        !self.move_ends.is_empty()
             && (target.status.is_some_and(is_moved)
-                || self.moved_folder_above(target.path).is_some())
+                || (self.draft.way_to(target.path)).any(|slot| self.move_ends.contains_key(&slot)))
+    }
+
+    /// Whether someone else has put a folder above `target` where the step left none, or has taken away
+    /// the folder at `target`, in which the step has worked.
+    pub(super) fn has_lost_track_of_folder(&self, target: &Target) -> bool {
+        let own = self.draft.find(target.path);
+        self.draft.way_to(target.path).any(|id| {
+            let slot = &self.draft[id];
+            match (Some(id) == own, &slot.after) {
+                (true, _) => target.status.is_none() && slot.holds.is_some() && !slot.is_touched,
+                (false, Some(left)) => left.as_ref().is_none_or(|it| !it.status.is_folder()),
+                (false, None) => false,
+            }
+        })
+    }
+
+    /// Whether someone else has brought one of the step's files to `target`.
+    pub(super) fn has_lost_track_of_file(&self, target: &Target) -> bool {
+        let had_one_name = |slot: SlotId| {
+            self.draft[slot]
+                .before
+                .as_ref()
+                .is_some_and(|old| old.status.links == 1)
+        };
+        let is_known = |now: Status| now.links == 1 && self.draft.old_names(&now).any(had_one_name);
+        target.status.is_some_and(is_known) && self.draft.find_touched(target.path).is_none()
     }
 
     /// For a call that comes before any round has seen that the file at `target` was taken away.
@@ -121,7 +223,9 @@ impl Recorder {
         let link = open.get(&file.number()).map(|held| &held.link);
         let left = link.and_then(|link| read(link, &file));
         let is_named = left.as_ref().is_some_and(|left| left.status.links > 0);
-        if let Some(Ok(path)) = link.filter(|_| is_named).map(fs::canonicalize) {
+        if let Some(link) = link.filter(|_| is_named)
+            && let Ok(path) = fs::canonicalize(link)
+        {
             let only_appends = self.draft[slot]
                 .before
                 .as_ref()
@@ -131,7 +235,13 @@ impl Recorder {
             } else {
                 Writing::MayWrite
             };
-            self.strays.push((path, how));
+            self.strays.push((
+                OpenFile {
+                    path,
+                    link: link.clone(),
+                },
+                how,
+            ));
         }
         self.record(Record::Left(
             slot,

@@ -22,12 +22,11 @@ const MOVING_TIME: Duration = Duration::from_secs(1);
 const MAX_NAMES_LOOKED_AT: usize = 2000;
 
 impl Recorder {
-    /// The names of the calls that have been let go, and have yet to take effect.
-    fn awaited_slots(&self) -> HashSet<SlotId> {
-        let calls = self
-            .last_calls
-            .iter()
-            .filter(|&(&thread, call)| call.is_awaited(thread, &self.draft));
+    /// The names of the calls that have been let go, and have yet to take effect. `caller` is past its own.
+    pub(super) fn awaited_slots(&self, caller: Option<i32>) -> HashSet<SlotId> {
+        let calls = self.last_calls.iter().filter(|&(&thread, call)| {
+            Some(thread) != caller && call.is_awaited(thread, &self.draft)
+        });
         calls.flat_map(|(_, call)| &call.slots).copied().collect()
     }
 
@@ -74,7 +73,7 @@ impl Recorder {
 
     /// Whether one of its files can still change with no further call.
     pub fn is_busy(&self, open: &OpenFiles) -> bool {
-        !self.awaited_slots().is_empty() || !self.open_slots(open).is_empty()
+        !self.awaited_slots(None).is_empty() || !self.open_slots(open).is_empty()
     }
 
     /// Gives `next` the names that are its own by `is_theirs`, which is told the first and the last
@@ -87,7 +86,7 @@ impl Recorder {
         is_theirs: impl Fn(Touchers, bool) -> bool,
     ) {
         self.finish_copies();
-        let (mut awaited, start) = (self.awaited_slots(), Instant::now());
+        let (mut awaited, start) = (self.awaited_slots(None), Instant::now());
         while start.elapsed() < MOVING_TIME
             && self
                 .draft
@@ -96,7 +95,7 @@ impl Recorder {
                 .any(|one| awaited.contains(&one.from))
         {
             std::thread::sleep(Duration::from_millis(1));
-            awaited = self.awaited_slots();
+            awaited = self.awaited_slots(None);
         }
         self.confirm_moves(|_| true);
         let open = self.open_slots(open);
@@ -130,7 +129,9 @@ impl Recorder {
                 );
             }
         }
-        for (path, how) in std::mem::take(&mut self.strays) {
+        for (OpenFile { path, link }, how) in std::mem::take(&mut self.strays) {
+            // It may have been moved again.
+            let path = fs::canonicalize(link).unwrap_or(path);
             next.keep(&Target::at(&path), Intent::Write(how), &mut Kept::default());
         }
         next.finish_copies();

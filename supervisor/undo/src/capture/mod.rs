@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use execgate_gate::proc::file_call::Writing;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use rustix::fs::CWD;
 
 pub use ending::Ended;
@@ -122,10 +122,15 @@ pub struct Recorder {
     /// The file at each unsettled name that the last call there opened, and did not mean to take away.
     /// With it, whether it has been seen open since.
     being_written: HashMap<SlotId, (Status, bool)>,
-    strays: Vec<(PathBuf, Writing)>,
-    /// Where the step has put each folder that it moved, by its inode.
-    moved_folders: HashMap<u64, SlotId>,
+    strays: Vec<(OpenFile, Writing)>,
+    /// The inodes of the folders that the step has moved.
+    moved_folders: HashSet<u64>,
+    /// The names that folders and old files have left or come to, each with the tick at which one first did.
+    move_ends: HashMap<SlotId, Tick>,
     next_look_for_others: Tick,
+    has_made_way: bool,
+    /// The folders in which other steps of this supervisor have worked.
+    visited: HashSet<SlotId>,
     /// The time of each folder before anything in it was touched.
     folder_times: HashMap<u64, (Nanos, Nanos)>,
     last_folder: PathBuf,
@@ -169,8 +174,11 @@ impl Recorder {
             caller: Caller::default(),
             being_written: HashMap::new(),
             strays: Vec::new(),
-            moved_folders: HashMap::new(),
+            moved_folders: HashSet::new(),
+            move_ends: HashMap::new(),
             next_look_for_others: 0,
+            has_made_way: false,
+            visited: HashSet::new(),
             folder_times: HashMap::new(),
             last_folder: PathBuf::new(),
             copied_bytes: 0,
@@ -270,24 +278,22 @@ impl Recorder {
     pub fn on_call(&mut self, caller: Caller) {
         self.caller = caller;
         let last = self.last_calls.remove(&caller.thread);
-        self.confirm_moves(|slot| last.as_ref().is_some_and(|last| last.slots.contains(&slot)));
+        self.confirm_moves(|one| {
+            last.as_ref()
+                .is_some_and(|last| last.slots.contains(&one.from))
+        });
         self.note_finished_copies();
     }
 
     /// Whether old files have come to `path`, so that it counts wherever it lies.
     pub fn has_old_at(&self, path: &Path) -> bool {
-        self.draft.find_touched(path).is_some() || self.moved_folder_above(path).is_some()
-    }
-
-    /// The slot of a folder that the step has moved, and that `path` is or lies in.
-    fn moved_folder_above(&self, path: &Path) -> Option<SlotId> {
         let draft = &self.draft;
-        let holds_moved = |&slot: &SlotId| {
+        let holds_moved = |slot: SlotId| {
             draft[slot]
                 .holds
                 .is_some_and(|it| draft.folders[it].home != slot)
         };
-        draft.way_to(path).find(holds_moved)
+        draft.find_touched(path).is_some() || draft.way_to(path).any(holds_moved)
     }
 
     /// Whether the step has touched `path` or a folder above it.
@@ -307,6 +313,12 @@ impl Recorder {
     /// of each name, so theirs needs a new step.
     pub fn is_overtaken(&self, target: &Target) -> bool {
         let slot = self.draft.find(target.path).map(|slot| &self.draft[slot]);
+        if self.has_made_way
+            || self.has_lost_track_of_folder(target)
+            || self.has_lost_track_of_file(target)
+        {
+            return true;
+        }
         let now = target.status.filter(|now| now.kind() != Kind::Socket);
         let (left, now) = match (slot.and_then(|slot| slot.after.as_ref()), now) {
             (None, _) | (Some(None), None) => return false,
@@ -324,7 +336,8 @@ impl Recorder {
                 .is_none_or(|it| it == digest)
         };
         match left.digest {
-            _ if now.is_folder() || now.is_untouched_since(&left.status) => false,
+            _ if now.is_folder() => now.inode != left.status.inode,
+            _ if now.is_untouched_since(&left.status) => false,
             Some(digest) => now.size != left.status.size || !is_same(digest),
             None => now.kind() != Kind::Fifo && !is_only_redated(&left.status, &now),
         }
@@ -411,6 +424,8 @@ impl Recorder {
     /// Notes that a call is about to change a name.
     fn touch(&mut self, target: &Target, known: Option<SlotId>, role: Role) -> SlotId {
         let (at, process) = (self.now(), self.caller.process);
+        // Calls at one name take turns, so an earlier move there that has not happened has failed.
+        self.confirm_moves(|one| known == Some(one.from) || known == Some(one.to));
         let slot = known.unwrap_or_else(|| {
             let (path, before) = (target.path.to_owned(), self.first_version(target));
             self.record(Record::Found {

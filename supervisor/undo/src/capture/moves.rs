@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::{Recorder, Target};
 use crate::files::files_below;
-use crate::log::journal::{Record, SlotId};
+use crate::log::draft::Move;
+use crate::log::journal::Record;
 use crate::model::{Role, Status, paths};
 
 impl Recorder {
@@ -21,8 +22,20 @@ impl Recorder {
             .draft
             .find_touched(from.path)
             .zip(self.draft.find_touched(to.path));
-        if let Some(((from, to), Status { inode, .. })) = slots.zip(folder(from)) {
-            self.moved_folders.insert(inode, to);
+        let (Some((from, to)), folder) = (slots, folder(from)) else {
+            return;
+        };
+        // Most moves only put a new file in its place, and tie no two names together.
+        if folder.is_some()
+            || self.draft[from].before.is_some()
+            || self.move_ends.contains_key(&from)
+        {
+            for end in [from, to] {
+                self.move_ends.entry(end).or_insert(self.draft[end].at);
+            }
+        }
+        if let Some(Status { inode, .. }) = folder {
+            self.moved_folders.insert(inode);
             self.record(Record::Moving {
                 from,
                 to,
@@ -34,11 +47,11 @@ impl Recorder {
     }
 
     /// Notes the folder moves that have happened, and those that have not although they are `over`.
-    pub(super) fn confirm_moves(&mut self, is_over: impl Fn(SlotId) -> bool) {
+    pub(super) fn confirm_moves(&mut self, is_over: impl Fn(&Move) -> bool) {
         let mut next = 0;
         while let Some(one) = self.draft.open_moves.get(next) {
             let (from, has_happened) = (one.from, self.draft.has_happened(one));
-            if has_happened || is_over(from) {
+            if has_happened || is_over(one) {
                 self.record(Record::Moved(from, has_happened));
                 self.repositories.forget_folders();
             } else {

@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 use hashbrown::{HashMap, HashSet};
 use rustix::fs::{AtFlags, unlinkat};
 
-use super::last_call::LastCall;
-use super::{Recorder, Target, is_only_redated};
+use super::{Recorder, is_only_redated};
 use crate::files::PathWalker;
 use crate::log::journal::{Record, SlotId};
 use crate::log::{MAX_DIGEST_BYTES, Observer};
@@ -47,7 +46,7 @@ impl Recorder {
             .flat_map(|call| &call.slots)
             .copied()
             .collect();
-        self.confirm_moves(|slot| !in_flight.contains(&slot));
+        self.confirm_moves(|one| !in_flight.contains(&one.from));
         let mut due = Vec::from_iter(
             self.draft
                 .unsettled
@@ -97,37 +96,7 @@ impl Recorder {
         }
     }
 
-    /// Another step's call, by `thread`, is about to take a name away. What this step left there could
-    /// not be told afterwards. A file that is still open is left unsettled, since the call may fail.
-    pub fn settle_before(
-        &mut self,
-        thread: i32,
-        target: &Target,
-        find_open: impl FnOnce() -> Option<OpenFiles>,
-    ) {
-        let is_unsettled = |slot: &SlotId| self.draft.unsettled.contains(slot);
-        let Some(slot) = target
-            .status
-            .and_then(|_| self.draft.find(target.path))
-            .filter(is_unsettled)
-        else {
-            return;
-        };
-        let is_awaited = |(&other, call): (&i32, &LastCall)| {
-            other != thread && call.slots.contains(&slot) && call.is_awaited(other, &self.draft)
-        };
-        if self.draft.open_moves.is_empty()
-            && !self.last_calls.iter().any(is_awaited)
-            && let Some(open) = find_open()
-        {
-            let header = self.header.clone();
-            let mut observer = Observer::new(PathWalker::default(), &header, self.folder());
-            self.settle_one(slot, &open, &mut observer);
-            self.flush();
-        }
-    }
-
-    fn settle_one(&mut self, slot: SlotId, open: &OpenFiles, observer: &mut Observer) {
+    pub(super) fn settle_one(&mut self, slot: SlotId, open: &OpenFiles, observer: &mut Observer) {
         let Ok(found) = observer.find(&self.draft, slot) else {
             return;
         };

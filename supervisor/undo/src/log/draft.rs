@@ -173,7 +173,8 @@ impl Draft {
             .then(|| self.path(self.lineage(slot)))
     }
 
-    fn lineage(&self, slot: SlotId) -> impl Iterator<Item = SlotId> {
+    /// The slot, and those of the folders that are above it now.
+    pub fn lineage(&self, slot: SlotId) -> impl Iterator<Item = SlotId> {
         let above = |&slot: &SlotId| self.folders[self[slot].folder].now.filter(|_| slot != 0);
         std::iter::successors(Some(slot), above)
     }

@@ -9,7 +9,11 @@ use crate::model::{Actor, Role, Status, Version, paths};
 const NEVER_MERGED: &str = include_str!("../../data/never-merged.txt");
 
 /// The text of `current` without the edit of `pick`.
-pub fn text(reverter: &Reverter, pick: Pick, current: &Source) -> Result<Source, Why> {
+pub fn text<'a>(
+    reverter: &Reverter<'a, '_>,
+    pick: Pick<'a>,
+    current: &Source,
+) -> Result<Source, Why> {
     let (versions, step) = (reverter.versions, pick.step);
     let change = pick.change().ok_or(Why::Changed)?;
     let mut ends = NEVER_MERGED.lines().filter(|line| !line.starts_with('#'));
@@ -19,12 +23,12 @@ pub fn text(reverter: &Reverter, pick: Pick, current: &Source) -> Result<Source,
     if reverter.request.is_forced || is_tools {
         return Err(Why::Changed);
     }
-    let side = |version: &Option<Box<Version>>| versions.text_of(step, change, version.as_ref()?);
+    let last = reverter.overlaps.last_of(pick);
     let texts = || {
         Some((
             versions.text(current)?,
-            side(&change.before)?,
-            side(&change.after)?,
+            versions.text_of(step, change, change.before.as_ref()?)?,
+            versions.text_of(last.step, last.change()?, last.change()?.after.as_ref()?)?,
         ))
     };
     let (current, old, left) = texts().ok_or(Why::Changed)?;

@@ -20,6 +20,7 @@ mod disk;
 mod left_out;
 mod merge;
 mod operations;
+mod overlaps;
 mod pick;
 mod refs;
 mod revert;
@@ -44,6 +45,7 @@ use crate::git::RefUpdate;
 use crate::log::{Log, Step};
 use crate::model::{Actor, Change, ChangeKind, Loss, Nanos, Role, Status, StepId, Tick};
 use left_out::LeftOut;
+use overlaps::Overlaps;
 use pick::in_order;
 use refs::Repositories;
 use revert::Reverter;
@@ -218,7 +220,7 @@ fn attempt<'a>(
     versions: &Versions<'a>,
     plan: &mut Plan<'a>,
 ) -> io::Result<Vec<Objection<'a>>> {
-    let mut reverter = Reverter::new(versions, request, keeping_new);
+    let mut reverter = Reverter::new(versions, request, keeping_new, Overlaps::among(picks));
     let mut repositories = Repositories::default();
     for batch in picks.chunk_by(|one, other| one.step.id == other.step.id) {
         let known = reverter.objections.len();

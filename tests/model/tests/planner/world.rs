@@ -44,10 +44,11 @@ fn version_of(node: &Node) -> Version {
         inode: node.inode,
         born: node.inode.cast_signed(),
         modified: node.time.unwrap_or_default(),
-        // Like a change time, this differs whenever anything else does.
+        // Like a change time, this differs whenever anything else does. It tells no order, and so is negative.
         changed: BuildHasherDefault::<DefaultHasher>::new()
             .hash_one(node)
-            .cast_signed(),
+            .cast_signed()
+            | i64::MIN,
         size: size as u64,
         mode: kind | node.mode,
         links: 1,

@@ -41,6 +41,10 @@ impl<'a> Reverter<'a, '_> {
         };
         let mut entries = Vec::new();
         for (&pick, change) in picks.iter().filter_map(|pick| Some((pick, pick.change()?))) {
+            if self.overlaps.covers(pick) {
+                continue;
+            }
+            let last = self.overlaps.last_of(pick).change().unwrap_or(change);
             let left_at = now(change.left_at(), &new_paths);
             let is_deletion = change.before.is_some() && change.after.is_none();
             let node = if is_deletion {
@@ -50,23 +54,23 @@ impl<'a> Reverter<'a, '_> {
             };
             let node = node.filter(|&node| !self.tree.file(node).is_implied);
             let is_made = matches!(change.kind(), ChangeKind::Created | ChangeKind::Deleted);
-            let is_as_left =
-                node.zip(change.after.as_ref())
-                    .is_some_and(|(node, left)| match change.role {
-                        Role::GitIndex(_, staged)
-                            if staged.is_none() || self.staged(node) == staged =>
-                        {
-                            true
-                        }
-                        _ if change.moves_folder() => self.is_folder_of(node, change), // A file that the step made has only one way to go back.
-                        _ if is_made
-                            && left.status.access()
-                                != self.tree.file(node).version.status.access() =>
-                        {
-                            false
-                        }
-                        _ => self.has_content(node, left, change),
-                    });
+            let is_as_left = node
+                .zip(last.after.as_ref())
+                .is_some_and(|(node, left)| match change.role {
+                    Role::GitIndex(_, staged)
+                        if staged.is_none() || self.staged(node) == staged =>
+                    {
+                        true
+                    }
+                    _ if change.moves_folder() => self.is_folder_of(node, change),
+                    // A file that the step made has only one way to go back.
+                    _ if is_made
+                        && left.status.access() != self.tree.file(node).version.status.access() =>
+                    {
+                        false
+                    }
+                    _ => self.has_content(node, left, change),
+                });
             let (home, mut at_home) = (now(&change.path, &homes), None);
             if change.is_move && !is_as_left {
                 for path in [&home, &now(&change.path, &old_paths)] {

@@ -15,6 +15,7 @@ use std::rc::Rc;
 
 use hashbrown::{HashMap, HashSet};
 
+use super::overlaps::Overlaps;
 use super::tree::{FileId, NodeId, Standing, Tree};
 use super::versions::Versions;
 use super::{Objection, Pick, Request, Why};
@@ -31,6 +32,7 @@ pub struct Reverter<'a, 'r> {
     pub vanished: HashMap<PathBuf, Pick<'a>>,
     pub(super) versions: &'r Versions<'a>,
     pub(super) request: &'r Request,
+    pub(super) overlaps: Overlaps<'a>,
     /// The steps whose created files stay.
     keeping_new: &'r HashSet<StepId>,
     /// The files with several names that have been put back, by their old identity.
@@ -59,6 +61,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
         versions: &'r Versions<'a>,
         request: &'r Request,
         keeping_new: &'r HashSet<StepId>,
+        overlaps: Overlaps<'a>,
     ) -> Self {
         Self {
             tree: Tree::new(versions.disk),
@@ -67,6 +70,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
             versions,
             request,
             keeping_new,
+            overlaps,
             twins: HashMap::new(),
             vanished: HashMap::new(),
             moved_folders: HashMap::new(),

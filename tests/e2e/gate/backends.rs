@@ -88,7 +88,7 @@ fn a_blocked_program_does_not_run_where_only_notify_is_to_be_had() {
 
 /// Under Docker's default profile, the supervisor cannot borrow a process's stderr.
 #[test]
-fn a_refused_call_gives_its_reason_on_a_socket_or_a_file_without_pidfd_getfd() {
+fn a_refused_call_gives_its_reason_without_pidfd_getfd() {
     everywhere(|s| {
         s.install_probe();
         s.policy("version = 1\n[shell]\nmax_retries = 0\n[files]\nprotect = ['vault']");
@@ -117,5 +117,10 @@ print(ours.recv(9999, socket.MSG_DONTWAIT).decode() if sys.argv[1] == 'socket' e
             }
             assert_eq!(s.read("vault"), "kept");
         }
+        // For an ordinary user, this pipe is root's.
+        let call = "probe no-getfd execgate run -- python3 -c 'open(\"vault\", \"w\")'";
+        s.bash(call)
+            .output()
+            .expect_stderr(&by_rule("protect:vault"));
     });
 }

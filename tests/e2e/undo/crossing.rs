@@ -59,9 +59,10 @@ fn work_in_a_moved_folder_goes_back_in_its_order() {
 
 #[test]
 fn a_move_that_failed_is_not_taken_for_a_later_one() {
-    let moves = "python3 -c \"import os, threading
-for to in 'de':
-    one = threading.Thread(target=os.rename, args=('f', to)); one.start(); one.join()\"";
+    let moves = "python3 -c \"import ctypes, threading
+rename = ctypes.CDLL(None).rename
+for to in b'd', b'e':
+    one = threading.Thread(target=rename, args=(b'f', to)); one.start(); one.join()\"";
     let setup = "mkdir d f; echo 1 >d/a; echo 2 >f/a";
     expect_undone(
         &Scratch::new(),

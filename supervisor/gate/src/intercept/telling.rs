@@ -1,11 +1,11 @@
 //! Has a refused caller print the reason itself, where the supervisor cannot reach its stderr.
 //!
-//! That is so for a socket or a file in a container that withholds `pidfd_getfd`. The caller is stopped
-//! as it enters its call, and makes three others in its place: `mmap` for the text, a write, and
-//! `munmap`. Then its own call fails. Its stack is not used, because Go's have no room to spare. Its
-//! signals are blocked meanwhile, so that no handler makes calls in between.
+//! That is so for a socket, a file or another user's pipe in a container that withholds `pidfd_getfd`.
+//! The caller is stopped as it enters its call, and makes three others in its place: `mmap` for the
+//! text, a write, and `munmap`. Then its own call fails. Its stack is not used, because Go's have no
+//! room to spare. Its signals are blocked meanwhile, so that no handler makes calls in between.
 
-use std::fs;
+use std::fs::{self, FileType};
 use std::io;
 use std::os::unix::fs::FileTypeExt;
 
@@ -17,16 +17,19 @@ use crate::proc::process;
 use crate::proc::stderr::whole_line;
 use crate::sys::{arch, ptrace};
 
+/// The text follows an `iovec` that points to it.
+const VECTOR_BYTES: u64 = 16;
+
 pub struct Telling {
     text: String,
     errno: Errno,
-    is_socket: bool,
+    kind: FileType,
     next: Step,
     /// The caller's own call, while it makes one of ours.
     own_call: Option<arch::Interposed>,
 }
 
-/// The later two have the text's address.
+/// The later two have the mapping's address.
 #[derive(Clone, Copy)]
 enum Step {
     Map,
@@ -40,10 +43,10 @@ impl Telling {
         let kind = fs::metadata(process::file(thread, "fd/2"))
             .ok()?
             .file_type();
-        (kind.is_socket() || kind.is_file()).then(|| Self {
+        (kind.is_socket() || kind.is_file() || kind.is_fifo()).then(|| Self {
             text: whole_line(line),
             errno,
-            is_socket: kind.is_socket(),
+            kind,
             next: Step::Map,
             own_call: None,
         })
@@ -60,17 +63,30 @@ impl Telling {
                 libc::SYS_mmap,
                 [
                     0,
-                    length,
+                    VECTOR_BYTES + length,
                     bits(libc::PROT_READ | libc::PROT_WRITE),
                     private,
                     u64::MAX,
                     0,
                 ],
             ),
-            Step::Write(at) if self.is_socket => (libc::SYS_sendto, [2, at, length, gently, 0, 0]),
-            Step::Write(at) => (libc::SYS_write, [2, at, length, 0, 0, 0]),
-            Step::Unmap(at) => (libc::SYS_munmap, [at, length, 0, 0, 0, 0]),
+            Step::Write(at) if self.kind.is_socket() => (
+                libc::SYS_sendto,
+                [2, at + VECTOR_BYTES, length, gently, 0, 0],
+            ),
+            // On older kernels, no other write to a pipe can be told not to wait.
+            Step::Write(at) if self.kind.is_fifo() => (
+                libc::SYS_vmsplice,
+                [2, at, 1, libc::SPLICE_F_NONBLOCK.into(), 0, 0],
+            ),
+            Step::Write(at) => (libc::SYS_write, [2, at + VECTOR_BYTES, length, 0, 0, 0]),
+            Step::Unmap(at) => (libc::SYS_munmap, [at, VECTOR_BYTES + length, 0, 0, 0, 0]),
         }
+    }
+
+    fn content(&self, at: u64) -> Vec<u8> {
+        let vector = [at + VECTOR_BYTES, self.text.len() as u64].map(u64::to_ne_bytes);
+        [vector.as_flattened(), self.text.as_bytes()].concat()
     }
 
     /// Returns whether more calls follow.
@@ -85,7 +101,7 @@ impl Telling {
             return Ok(true);
         };
         self.next = match (self.next, u64::try_from(arch::wide_result(pid)?)) {
-            (Step::Map, Ok(at)) if ptrace::poke(pid, at, self.text.as_bytes()).is_ok() => {
+            (Step::Map, Ok(at)) if ptrace::poke(pid, at, &self.content(at)).is_ok() => {
                 Step::Write(at)
             }
             (Step::Map, Ok(at)) | (Step::Write(at), _) => Step::Unmap(at),

@@ -198,32 +198,36 @@ mod needs_root {
         expect_untouched(server);
     }
 
-    #[test]
-    fn numbers_are_read_in_the_senders_pid_namespace() {
-        let s = &Scratch::new();
-        let name = prepare(s);
-        // In a namespace of its own, the agent's server gets the number that the person's has outside.
-        let spared = persons(s, &name);
-        let own = format!(
-            "echo {} > /proc/sys/kernel/ns_last_pid; sleep 600 & echo $!; kill -9 $!; wait $!",
-            spared.pid() - 1
-        );
-        s.write("own.sh", format!("[ $$ = 1 ] || exit 9\nexec 2>&-\n{own}"));
-        expect_same_as_bare(s, &["unshare -pf bash own.sh"]);
-        expect_untouched(spared);
+    mod needs_namespaces {
+        use super::*;
 
-        // In the person's namespace, the person's server is number 2.
-        let script = format!("{name}; echo status $?");
-        let outer = visible(s)
-            .args(["unshare", "-pf", "bash", "-c", &script])
-            .start();
-        outer.wait_for("ready");
-        let link = format!("/proc/{}/ns/pid_for_children", outer.pid());
-        let enter = format!("nsenter --pid={link} bash -c 'kill 2; exit'");
-        let denial = only_denial(&s.exec(&enter).output());
-        assert!(denial["message"].as_str().unwrap().contains(&name));
-        // The namespace ends with the server, and may take this shell with it.
-        s.bash(&enter).output();
-        outer.finish().expect_stdout("status 143");
+        #[test]
+        fn numbers_are_read_in_the_senders_pid_namespace() {
+            let s = &Scratch::new();
+            let name = prepare(s);
+            // In a namespace of its own, the agent's server gets the number that the person's has outside.
+            let spared = persons(s, &name);
+            let own = format!(
+                "echo {} > /proc/sys/kernel/ns_last_pid; sleep 600 & echo $!; kill -9 $!; wait $!",
+                spared.pid() - 1
+            );
+            s.write("own.sh", format!("[ $$ = 1 ] || exit 9\nexec 2>&-\n{own}"));
+            expect_same_as_bare(s, &["unshare -pf bash own.sh"]);
+            expect_untouched(spared);
+
+            // In the person's namespace, the person's server is number 2.
+            let script = format!("{name}; echo status $?");
+            let outer = visible(s)
+                .args(["unshare", "-pf", "bash", "-c", &script])
+                .start();
+            outer.wait_for("ready");
+            let link = format!("/proc/{}/ns/pid_for_children", outer.pid());
+            let enter = format!("nsenter --pid={link} bash -c 'kill 2; exit'");
+            let denial = only_denial(&s.exec(&enter).output());
+            assert!(denial["message"].as_str().unwrap().contains(&name));
+            // The namespace ends with the server, and may take this shell with it.
+            s.bash(&enter).output();
+            outer.finish().expect_stdout("status 143");
+        }
     }
 }

@@ -72,6 +72,29 @@ fn the_agents_own_commit_gives_no_secret_away() {
 }
 
 #[test]
+fn nor_does_a_commit_that_the_agent_has_merged_or_rebased() {
+    let start = "git config user.name a; git config user.email a@b; git branch base";
+    let work = format!(
+        "git checkout -qb other; echo >a; git add a; git commit -qm a
+        git checkout -qb feature base; {WRITE}; git add .; git commit -qm wip"
+    );
+    for command in [
+        "git checkout -qb release base; git merge -q --no-ff feature -m merge",
+        "git checkout -qb release other; git cherry-pick feature",
+        "git rebase other",
+    ] {
+        let s = project();
+        s.bash(start).output().expect_code(0);
+        s.exec(&work).output().expect_code(0);
+        // Commits are dated to the second.
+        s.bash("sleep 1").output();
+        for command in [&format!("{command} && cat config.js"), "cat config.js"] {
+            s.exec(command).output().expect_stdout("'[hidden:API_KEY]'");
+        }
+    }
+}
+
+#[test]
 fn what_a_person_committed_stays_readable_after_the_agents_commit() {
     let s = project();
     let commit = "git add -A; git -c user.name=a -c user.email=a@b commit -qm next";
@@ -81,9 +104,12 @@ fn what_a_person_committed_stays_readable_after_the_agents_commit() {
     s.exec(&format!("echo >notes; {commit}"))
         .output()
         .expect_code(0);
-    s.exec("cat compose.yml")
-        .output()
-        .expect_stdout("q7Zp3Lm9Xw2Rt8Vb5Nc1");
+    let rebase = "git -c user.name=b -c user.email=a@b rebase -qf HEAD~2 && cat compose.yml";
+    for command in ["cat compose.yml", rebase] {
+        s.exec(command)
+            .output()
+            .expect_stdout("q7Zp3Lm9Xw2Rt8Vb5Nc1");
+    }
 }
 
 #[test]

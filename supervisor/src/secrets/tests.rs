@@ -91,6 +91,7 @@ fn a_value_is_secret_by_its_name_its_shape_or_its_place() {
         "DB_PASSWORD_PROD=«Tiger#2031x»\nJWT_SECRET_PROD=«purple-monkey-washer»\nB_PASSWORD=«kqzvXwrtPlmn»",
         "STRIPE_KEY_EU=«Eu0madeUp77xyz»\nDB_PASS_READONLY=«R00madeUp77xyz»\nPRIVATE_KEY_BASE64=«UHIwbWFkZVVwNzd4eXpBYg==»",
         "KMS_KEY_ID=0a1b2c3d4e5f6a7b\nSSH_KEY_FINGERPRINT=1a1b2c3d4e5f6a7b\nKEY_SIZE=2a1b2c3d4e5f6a7b\nAPI_KEY_HEADER=x-api-key",
+        "PARTITION_KEY_FIELD=customerAccountId\nCACHE_KEY_SUFFIX=0a1b2c3d4e\nSSH_KEY_PUB=ssh-ed25519 AAAAC3Nza1lZDI1",
         "DBPASS=«Mn4Bv6Cx8Zl1»\nAUTH_SALT=«9d8f7g6h5j4k3l2m»\nC_PASSWORD='«p9$Xk{2${Lm7Qw»'",
         "OTLP_HEADERS=x-api-key=«Qw3Er5Ty7Ui9»\nHEADERS=Authorization=Bearer «Qw3Er5Ty7Ui8»",
         "APPLICATION_CREDENTIALS=shop-4f3a9c1b2d7e.json\nSESSION_COOKIE=session_id\nMAX_TOKEN=10000000",

@@ -275,6 +275,18 @@ fn the_counts_are_net_and_a_commit_reads_as_one_under_its_prompt() {
 }
 
 #[test]
+fn a_commit_on_a_new_branch_is_listed_once() {
+    let s = project();
+    by_hand(&s, "git init -q --bare ../remote");
+    in_task(
+        &s,
+        "git checkout -qb feature; echo 2 >code; $git commit -qam two; git push -q ../remote feature",
+    );
+    let text = printed(&s, &["--all"]);
+    assert_eq!(text.matches(" on feature: two").count(), 1, "{text}");
+}
+
+#[test]
 fn a_new_branch_at_an_old_first_commit_is_no_commit() {
     let s = project();
     by_hand(

@@ -1,4 +1,4 @@
-//! Which of some values are in the files of a commit.
+//! Which of some values are in the files of some commits.
 
 use std::collections::BTreeSet;
 use std::io::BufRead;
@@ -16,16 +16,21 @@ const GREP: &str = "grep -F -I -h -o --no-color --no-line-number --no-column --n
 
 const MAX_COMMITS: &str = "--max-count=2000";
 
-/// The last commit and its first parents, each with the second in which it was made.
-pub fn last_commits(git_folder: &Path, rights: &Rights) -> Vec<(String, i64)> {
-    let arguments = [
-        "rev-list",
-        "--first-parent",
-        "--timestamp",
-        MAX_COMMITS,
-        HEAD,
-        "--",
-    ];
+/// A way of going back from the last commit.
+#[derive(Clone, Copy)]
+pub enum Walk {
+    FirstParents,
+    /// Through what was checked out before.
+    Reflog,
+}
+
+/// Newest first, each with the second in which it was made.
+pub fn last_commits(git_folder: &Path, walk: Walk, rights: &Rights) -> Vec<(String, i64)> {
+    let walk = match walk {
+        Walk::FirstParents => "--first-parent",
+        Walk::Reflog => "--walk-reflogs",
+    };
+    let arguments = ["rev-list", walk, "--timestamp", MAX_COMMITS, HEAD, "--"];
     let listed = Git::new(git_folder, rights).output(&arguments, "");
     let commit = |line: &str| {
         let (second, id) = line.split_once(' ')?;
@@ -40,9 +45,9 @@ pub fn last_commits(git_folder: &Path, rights: &Rights) -> Vec<(String, i64)> {
 
 /// `first` is a pathspec for the files that are most likely to hold a value. No value is empty or has
 /// a line break.
-pub fn values_in_commit(
+pub fn values_in_commits(
     git_folder: &Path,
-    commit: &str,
+    commits: &[&str],
     values: &[String],
     first: &str,
     rights: &Rights,
@@ -50,7 +55,7 @@ pub fn values_in_commit(
     let git = Git::new(git_folder, rights);
     let mut found = BTreeSet::new();
     let mut search = |git: &Git, files: &[&str]| {
-        let arguments = [&Vec::from_iter(GREP.split(' ')), &[commit, "--"][..], files].concat();
+        let arguments = [&Vec::from_iter(GREP.split(' ')), commits, &["--"], files].concat();
         let collect = |output: &mut dyn BufRead| {
             found.extend(output.lines().map_while(Result::ok));
             Ok(())

@@ -19,8 +19,8 @@ mod read;
 mod tests;
 mod write;
 
-pub use commits::{Standing, describe_commits, has_all_files_of, unreached_commits};
-pub use committed::{last_commits, values_in_commit};
+pub use commits::{Standing, describe_commits, has_all_files_of, is_made_since, unreached_commits};
+pub use committed::{Walk, last_commits, values_in_commits};
 pub use ignored::ignored_paths;
 pub use index::staged;
 pub use layout::{Part, is_git_folder, is_note, marks_operation, part_of};

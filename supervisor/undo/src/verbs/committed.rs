@@ -1,16 +1,20 @@
 //! Which of some values a person has committed. The log tells the agent's commits from theirs.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use execgate_gate::proc::rights::Rights;
 
-use crate::git::{last_commits, values_in_commit};
+use crate::git::{Walk, is_made_since, last_commits, values_in_commits};
 use crate::log::{Progress, Step, Store};
-use crate::model::{RefChange, RefValue, Role, SECOND};
+use crate::model::{Role, SECOND};
 
-/// Those of `values` that are in the last commit, and were before the agent's commits began. None if
-/// there is no commit from before those. `first` is a pathspec for the files to search first.
+/// So many of a person's commits are searched. The agent may have rebased the newest of them away.
+const MAX_SEARCHED: usize = 8;
+
+/// Those of `values` that are in the last commit, and in one that is not the agent's. None if there is
+/// no such commit. `first` is a pathspec for the files to search first.
 pub fn committed_values(
     store: Option<&Store>,
     git_folder: &Path,
@@ -18,39 +22,44 @@ pub fn committed_values(
     first: &str,
     rights: &Rights,
 ) -> Option<BTreeSet<String>> {
-    let commits = last_commits(git_folder, rights);
+    let commits = last_commits(git_folder, Walk::FirstParents, rights);
     let (last, _) = commits.first()?;
-    let found = values_in_commit(git_folder, last, values, first, rights);
+    let found = values_in_commits(git_folder, &[last], values, first, rights);
     let Some(store) = store.filter(|_| !found.is_empty()) else {
         return Some(found);
     };
     let log = store.load().unwrap_or_default();
-    let is_agents = |(id, second): &&(String, i64)| {
-        (log.steps.iter()).any(|step| may_have_committed(step, id, *second))
+    let steps = Vec::from_iter(log.steps.iter().map(|step| (step, OnceCell::new())));
+    let is_persons = |(id, second): &&(String, i64)| {
+        !steps.iter().any(|(step, known)| {
+            is_made_since(git_folder, id, *second, step.header.started)
+                && (step.progress == Progress::Open
+                    || *second <= step.time_at(step.last()) / SECOND)
+                && *known.get_or_init(|| may_have_committed(step))
+        })
     };
-    let (own, _) = commits.iter().find(|commit| !is_agents(commit))?;
-    Some(match own == last {
-        true => found,
-        false => values_in_commit(git_folder, own, &Vec::from_iter(found), first, rights),
-    })
+    let (base, _) = commits.iter().find(is_persons)?;
+    if base == last {
+        return Some(found);
+    }
+    let mut searched = BTreeSet::from([base.as_str()]);
+    let earlier = last_commits(git_folder, Walk::Reflog, rights);
+    for (id, _) in earlier.iter().filter(is_persons) {
+        if searched.insert(id) && searched.len() == MAX_SEARCHED {
+            break;
+        }
+    }
+    let (searched, found) = (Vec::from_iter(searched), Vec::from_iter(found));
+    Some(values_in_commits(
+        git_folder, &searched, &found, first, rights,
+    ))
 }
 
-fn may_have_committed(step: &Step, id: &str, second: i64) -> bool {
-    let is_during = step.header.started / SECOND <= second
-        && (step.progress == Progress::Open || second <= step.time_at(step.last()) / SECOND);
-    if !is_during || step.header.actor.takes_back() {
-        return false;
-    }
-    // Refs are listed only once a step has ended, and not for a repository that it made.
+fn may_have_committed(step: &Step) -> bool {
+    // Until a step has ended, its refs are listed as files.
     let mut has_sign = false;
     let rest = step.scan(&mut |change| {
-        has_sign |= change.path.ends_with("COMMIT_EDITMSG") && change.after.is_some()
-            || matches!(change.role, Role::GitRepository(_));
+        has_sign |= matches!(change.role, Role::GitState | Role::GitRepository(_))
     });
-    let moved_from = |change: &RefChange| match (&change.before, &change.after) {
-        (Some(RefValue::Object(old)), Some(_)) => Some(old.clone()),
-        _ => None,
-    };
-    let earlier = Vec::from_iter(rest.refs.iter().filter_map(moved_from));
-    (has_sign || !earlier.is_empty()) && !earlier.iter().any(|old| old == id)
+    (has_sign || !rest.refs.is_empty()) && !step.header.actor.takes_back()
 }

@@ -11,7 +11,7 @@ use super::survivors::Survivors;
 use super::{Aftermath, Commit, Lost, LostKind};
 use crate::git::{self, Standing};
 use crate::log::Step;
-use crate::model::{Change, ChangeKind, RefChange, RefValue, Role, SECOND, paths};
+use crate::model::{Change, ChangeKind, RefChange, RefValue, Role, paths};
 use crate::plan::{Disk, Source};
 use crate::verbs::listing::{is_gits, loss_of};
 use crate::verbs::text_of;
@@ -137,6 +137,11 @@ pub fn add_refs(steps: &[&Step], survivors: &Survivors, rights: &Rights, result:
     result
         .commits
         .sort_by(|one, other| one.step.cmp(&other.step));
+    // A push to a folder moves the same branch there.
+    let mut seen = HashSet::new();
+    result
+        .commits
+        .retain(|it| seen.insert((it.id.clone(), it.branch.clone())));
 }
 
 struct Repository<'a, 'log> {
@@ -155,7 +160,7 @@ fn commits_of(value: Option<&RefValue>) -> Vec<&str> {
 }
 
 impl Repository<'_, '_> {
-    /// A move of a branch is a commit if it leads to a child of where the branch was.
+    /// A move of a branch is a commit if it leads to a child of where the branch was, or to a new commit.
     fn commits(&self) -> io::Result<Vec<Commit>> {
         let moves = || self.refs.values().flatten();
         let tips = moves().flat_map(|(_, change)| commits_of(change.after.as_ref()));
@@ -163,13 +168,11 @@ impl Repository<'_, '_> {
         let commit = |&(step, change): &(&Step, &RefChange)| {
             let id = *commits_of(change.after.as_ref()).first()?;
             let (parent, second, subject) = known.get(id)?;
-            // A new branch can also start at a first commit that was there before.
-            let is_new = change.before.is_some() || *second >= step.header.started / SECOND;
-            let is_child = parent.as_deref() == commits_of(change.before.as_ref()).first().copied();
-            let branch = change
-                .name
-                .strip_prefix(BRANCHES)
-                .filter(|_| is_child && is_new)?;
+            let is_made = match commits_of(change.before.as_ref()).first() {
+                Some(&old) => parent.as_deref() == Some(old),
+                None => git::is_made_since(self.folder, id, *second, step.header.started),
+            };
+            let branch = change.name.strip_prefix(BRANCHES).filter(|_| is_made)?;
             Some(Commit {
                 step: step.id.to_string(),
                 branch: branch.to_owned(),

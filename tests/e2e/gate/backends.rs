@@ -79,7 +79,8 @@ fn a_blocked_program_does_not_run_where_only_notify_is_to_be_had() {
         let zap = s.decoy("zap");
         s.install_probe();
         s.block(&["zap"]);
-        run_on_host(s, "probe no-ptrace", "")
+        // With no tracing, a container lets the gate write only to the user's own pipe.
+        run_on_host(s, "exec 2> >(cat >&2); probe no-ptrace", "")
             .output()
             .expect_stderr("execgate: ");
         zap.expect_not_run();

@@ -274,19 +274,6 @@ mod needs_root {
     use super::*;
 
     #[test]
-    fn sh_carries_them_where_there_is_no_bash() {
-        let s = &Scratch::new();
-        let hide = "mount --bind /dev/null \"$(command -v bash)\" && exec execgate \"$@\"";
-        let call = |args: &[&str]| {
-            let unshare = s.command("unshare");
-            unshare.args(["-m", "sh", "-c", hide, "sh"]).args(args)
-        };
-        assert_eq!(shown(call(&["exec", "-c", "echo $0"])), "sh");
-        expect_endings_as_without(s, &ENDINGS, call);
-        expect_odd_values(s, call);
-    }
-
-    #[test]
     fn another_user_has_a_session_of_their_own() {
         let s = &Scratch::new();
         s.mkdir("web");
@@ -297,5 +284,22 @@ mod needs_root {
         assert_eq!(shown(in_session(s, SHOW)), "work unset");
         let unknown = s.exec("true").args(["--user", "no-such-user"]).output();
         unknown.expect_code(125).expect_stdout("there is no user");
+    }
+
+    mod needs_namespaces {
+        use super::*;
+
+        #[test]
+        fn sh_carries_them_where_there_is_no_bash() {
+            let s = &Scratch::new();
+            let hide = "mount --bind /dev/null \"$(command -v bash)\" && exec execgate \"$@\"";
+            let call = |args: &[&str]| {
+                let unshare = s.command("unshare");
+                unshare.args(["-m", "sh", "-c", hide, "sh"]).args(args)
+            };
+            assert_eq!(shown(call(&["exec", "-c", "echo $0"])), "sh");
+            expect_endings_as_without(s, &ENDINGS, call);
+            expect_odd_values(s, call);
+        }
     }
 }

@@ -2,7 +2,9 @@
 
 use execgate_tests::{Scratch, wait_until};
 
-use super::{all_files, changes, expect_as, expect_undone, pause_like_a_person, prepare, undo};
+use super::{
+    all_files, changes, expect_as, expect_undone, pause_like_a_person, prepare, step, undo,
+};
 
 /// Runs `between` while `outer` waits at its word `pause`: under one supervisor, and under two.
 fn cross(setup: &str, outer: &str, between: &str, check: impl Fn(&[String])) {
@@ -125,9 +127,80 @@ fn steps_that_had_one_file_open_go_back_together() {
                 "exec 3>>log; echo a >&3; pause; echo a >>log",
                 "echo b >>log",
             ),
+            ("echo a >>log; pause", ": >log"),
         ] {
             cross(setup, outer, between, |_| {});
         }
+    }
+}
+
+#[test]
+fn a_log_that_is_deleted_under_its_writer_goes_back() {
+    for ending in ["rm log", "sed -i 1d log"] {
+        let outer = format!("exec 3>>log; echo a >&3; pause; echo a >&3; {ending}");
+        cross("seq 9 >log", &outer, "echo b >>log", |_| {});
+    }
+    for setup in ["echo x >other", "seq 9 | tee log other"] {
+        for between in ["rm log other", "sed -i 1d log"] {
+            cross(
+                setup,
+                "exec 3>>log; echo a >&3; pause; echo a >&3",
+                between,
+                |_| {},
+            );
+        }
+    }
+}
+
+#[test]
+fn a_file_that_gets_a_new_name_by_a_link_is_not_new() {
+    let s = &Scratch::new();
+    let before = prepare(s, "echo old >a");
+    pause_like_a_person();
+    step(s, "echo new >>a");
+    step(s, "ln a b; rm a");
+    undo(s, &["--to", "1h"]).expect_code(0);
+    expect_as(&before, s);
+}
+
+#[test]
+fn steps_that_shared_a_database_go_back_together() {
+    let server = "python3 -c \"import sqlite3, sys
+db = sqlite3.connect('db', isolation_level=None)
+db.execute('insert into t values (2)')
+open('../paused', 'w'); open('../go').read()
+db.execute('insert into t values (3)'); db.close()\"";
+    for mode in ["wal", "delete"] {
+        let setup = format!(
+            "sqlite3 db 'pragma journal_mode={mode}; create table t(n); insert into t values (1)'"
+        );
+        cross(&setup, server, "sqlite3 db 'delete from t'", |_| {});
+    }
+}
+
+#[test]
+fn another_commands_process_is_not_left_running_by_this_one() {
+    let s = &Scratch::new();
+    prepare(s, "mkfifo ../go ../ready; echo x | tee log notes");
+    let agent = "import subprocess
+first = subprocess.Popen(['bash', '-c', 'read <../go; (echo >../ready; read <../go) >>log; :'])
+subprocess.run(['bash', '-c', 'echo >../go; read <../ready; rm notes; echo b >>log'])
+subprocess.run(['bash', '-c', 'sleep .2; echo >../go'])
+first.wait()";
+    s.run(["python3", "-c", agent]).output().expect_code(0);
+    assert!(changes(s).iter().all(|step| step["actor"] == "command"));
+}
+
+#[test]
+fn going_back_twice_keeps_a_file_that_was_written_after_its_deletion() {
+    let s = &Scratch::new();
+    prepare(s, "seq 3 >data");
+    s.bash("exec 3>>data; execgate exec -c 'rm data' 3>&-; echo 4 >&3")
+        .output()
+        .expect_code(0);
+    for _ in 0..2 {
+        undo(s, &["--to", "1h"]);
+        assert_eq!(s.read("data"), "1\n2\n3\n4\n");
     }
 }
 

@@ -153,3 +153,14 @@ fn a_conflict_says_who_changed_the_file_and_when_and_gives_the_choices() {
         assert!(says("just now") || says(" ago"), "{conflict}");
     }
 }
+
+#[test]
+fn an_edit_of_every_line_of_a_large_file_is_a_conflict() {
+    let s = &Scratch::new();
+    prepare(s, "seq 100000 >table");
+    step(s, "sed -i 's/$/,/' table");
+    s.bash("echo mine >>table").output().expect_code(0);
+    undo(s, &[])
+        .expect_code(1)
+        .expect_stdout("table: it has changed since");
+}

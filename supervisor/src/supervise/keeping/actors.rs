@@ -180,6 +180,17 @@ impl Origins {
         &mut self.all[at].1
     }
 
+    /// The command that began as `process`, or has left it running.
+    pub fn led_by(&self, process: &Snapshot) -> Option<OriginId> {
+        let leads = |one: &Origin| {
+            one.first
+                .iter()
+                .chain(&one.left)
+                .any(|it| is_same(it, process))
+        };
+        self.iter().rfind(|(_, one)| leads(one)).map(|(id, _)| id)
+    }
+
     pub fn of(&self, author: &Author) -> OriginId {
         let newest = |is_it: &dyn Fn(&Origin) -> bool| {
             self.iter().rfind(|(_, one)| is_it(one)).map(|(id, _)| id)

@@ -1,6 +1,6 @@
 //! Ending steps, and handing over to the next one what is still going on.
 
-use execgate_gate::proc::process::Snapshot;
+use execgate_gate::proc::process::{self, Snapshot};
 use execgate_gate::sys::trace::Harmless;
 use execgate_undo::capture::{Recorder, Touchers};
 use execgate_undo::model::Actor;
@@ -140,16 +140,23 @@ impl TreeSteps {
         self.unlock(id, Actor::Command);
     }
 
-    /// Adopts one of `processes` that began during the command, as the harness did not.
+    /// Adopts one of `processes` that began during the command, as the harness did not, and is no other's.
     fn adopt_any(&mut self, id: OriginId, processes: &[Snapshot], except: &[Snapshot]) -> bool {
         let first = self.origins.get(id).first;
         let is_younger = |one: &&Snapshot| {
             first.is_none_or(|first| (first.started, first.pid) < (one.started, one.pid))
         };
-        processes
-            .iter()
-            .filter(is_younger)
-            .any(|&one| self.adopt(id, &[one], except))
+        let is_anothers = |one: &&Snapshot| {
+            let nearest = process::up_from(**one).find_map(|above| self.origins.led_by(&above));
+            nearest.is_some_and(|other| other != id)
+        };
+        let own = Vec::from_iter(
+            processes
+                .iter()
+                .filter(is_younger)
+                .filter(|one| !is_anothers(one)),
+        );
+        own.into_iter().any(|&one| self.adopt(id, &[one], except))
     }
 
     pub(super) fn end_command(&mut self, id: OriginId, is_tree_gone: bool) {

@@ -10,7 +10,7 @@ use crate::files::{PathWalker, content, status_of};
 use crate::log::Observer;
 use crate::log::journal::JournalWriter;
 use crate::model::{
-    Change, ChangeCounts, ChangeKind, Content, Loss, Outcome, RefChange, Role, StepId, Tick,
+    Change, ChangeCounts, ChangeKind, Content, Loss, Outcome, RefChange, Role, Status, StepId, Tick,
 };
 
 /// With more copies than this, one sync of the whole file system is quicker than one of each.
@@ -184,8 +184,9 @@ impl Recorder {
             return;
         };
         let file = self.header.rights.act(|| walker.open(path)).ok();
-        let file =
-            file.filter(|file| status_of(file).is_ok_and(|now| now.is_same_file(&old.status)));
+        // What another has done to it since is not this step's loss.
+        let is_as_left = |now: Status| now.is_same_file(&old.status) && now.looks_like(&new.status);
+        let file = file.filter(|file| status_of(file).is_ok_and(is_as_left));
         let is_intact = |file: File| {
             old.digest.is_none() || content::digest(&file, old.status.size).ok() == old.digest
         };

@@ -10,7 +10,7 @@ use rustix::fs::CWD;
 
 use super::objects::{id_like, passing_over_broken_refs, reached_objects};
 use crate::files::status_at;
-use crate::model::{Nanos, SECOND};
+use crate::model::{FILE_CLOCK_LAG, Nanos, SECOND};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
@@ -64,15 +64,14 @@ pub fn describe_commits(
 
 /// Whether a commit that is dated `second` was made at `time` or later.
 pub fn is_made_since(git_folder: &Path, id: &str, second: i64, time: Nanos) -> bool {
-    /// Files take their times from a clock that lags by up to so much.
-    const LAG: Nanos = SECOND / 100;
     // Within that second, only its file can tell.
     let written = || {
         let (folder, name) = id.split_at_checked(2)?;
         let file = git_folder.join("objects").join(folder).join(name);
         Some(status_at(CWD, &file).ok()??.modified)
     };
-    second > time / SECOND || second == time / SECOND && written().is_none_or(|it| it + LAG >= time)
+    second > time / SECOND
+        || second == time / SECOND && written().is_none_or(|it| it + FILE_CLOCK_LAG >= time)
 }
 
 /// Those of these commits that no ref leads to.

@@ -12,4 +12,4 @@ mod version;
 pub use change::{Change, ChangeKind, RefChange, RefValue, Role, refs_digest};
 pub use counts::{ChangeCounts, ChangedFolders};
 pub use step::{Actor, Header, Outcome, Process, StepId, TICK, Tick};
-pub use version::{Content, Digest, Kind, Loss, Nanos, SECOND, Status, Version};
+pub use version::{Content, Digest, FILE_CLOCK_LAG, Kind, Loss, Nanos, SECOND, Status, Version};

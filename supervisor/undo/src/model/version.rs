@@ -10,6 +10,9 @@ use super::paths;
 pub type Nanos = i64;
 pub const SECOND: Nanos = 1_000_000_000;
 
+/// Files take their times from a clock that lags by up to so much.
+pub const FILE_CLOCK_LAG: Nanos = SECOND / 100;
+
 /// The 128-bit XXH3 of a file's content.
 pub type Digest = [u8; 16];
 

@@ -1,11 +1,17 @@
 //! Three-way merges, which take a step's edit out of a file and leave later ones in.
 
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+
 use super::disk::Source;
 use super::revert::Reverter;
 use super::{Pick, Why};
 use crate::files::now;
 use crate::model::{Actor, Role, Status, Version, paths};
 
+const MAX_REPLACED_LINES: usize = 5000;
+const DIFF_TIME: Duration = Duration::from_secs(2);
 const NEVER_MERGED: &str = include_str!("../../data/never-merged.txt");
 
 /// The text of `current` without the edit of `pick`.
@@ -32,8 +38,25 @@ pub fn text<'a>(
         ))
     };
     let (current, old, left) = texts().ok_or(Why::Changed)?;
+    if !is_quick_to_diff(&left, &current) || !is_quick_to_diff(&left, &old) {
+        return Err(Why::Changed);
+    }
     let merged = diffy::merge_bytes(&left, &current, &old).or(Err(Why::Overlaps))?;
     Ok(Source::Text(merged.into()))
+}
+
+/// The merge's own diff has no deadline, and takes the lines that go times the lines that come.
+fn is_quick_to_diff(one: &[u8], other: &[u8]) -> bool {
+    let [one, other] =
+        [one, other].map(|text| Vec::from_iter(text.split_inclusive(|&byte| byte == b'\n')));
+    // Past the deadline, the rest counts as replaced.
+    let deadline = Some(Instant::now() + DIFF_TIME);
+    let edits = capture_diff_slices_deadline(Algorithm::Myers, &one, &other, deadline);
+    let edits = edits.iter().filter(|edit| edit.tag() != DiffTag::Equal);
+    let (gone, come) = edits.fold((0, 0), |(gone, come), edit| {
+        (gone + edit.old_range().len(), come + edit.new_range().len())
+    });
+    gone * come <= MAX_REPLACED_LINES.pow(2)
 }
 
 /// The version that a merge makes of `current`.

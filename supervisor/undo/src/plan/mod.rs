@@ -287,7 +287,10 @@ fn keeping_new(picks: &[Pick], lossy: &HashSet<StepId>, request: &Request) -> Ha
             || !outcome.gaps.is_empty()
             || outcome.changes.iter().any(is_lost);
         if step.header.actor.takes_back() {
-            return request.keeps_new && outcome.took_back.is_some();
+            // What it brought back would not come back a second time.
+            let mut undone = outcome.took_back.iter().flatten();
+            return request.keeps_new && outcome.took_back.is_some()
+                || undone.any(|(id, _)| lossy.contains(id));
         }
         // A server's new files make no sense beside its old ones.
         let is_whole = (step.header.actor == Actor::Background || outcome.job.is_some())

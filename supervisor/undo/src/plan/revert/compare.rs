@@ -69,7 +69,9 @@ impl<'a> Reverter<'a, '_> {
                     {
                         false
                     }
-                    _ => self.has_content(node, left, change),
+                    _ => {
+                        self.has_content(node, left, change) || self.is_back_from_ender(node, pick)
+                    }
                 });
             let (home, mut at_home) = (now(&change.path, &homes), None);
             if change.is_move && !is_as_left {
@@ -97,6 +99,13 @@ impl<'a> Reverter<'a, '_> {
             (entry.node, entry.is_as_left) = (None, false);
         }
         Ok(entries)
+    }
+
+    /// Whether the node has just been brought back from the step that took it away under `pick`.
+    fn is_back_from_ender(&self, node: NodeId, pick: Pick<'a>) -> bool {
+        let cause = self.tree.nodes[node].cause;
+        cause.is_some_and(|it| self.overlaps.was_ended_by(pick, it))
+            && !self.tree.file(node).is_merged
     }
 
     fn holds_moved(&mut self, path: &Path, moved: &Change) -> io::Result<bool> {

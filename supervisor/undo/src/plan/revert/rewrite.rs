@@ -144,10 +144,11 @@ impl<'a> Reverter<'a, '_> {
                 .map(|(source, altered)| {
                     if let Some(later) = altered {
                         let path = pick.path();
-                        self.notes.push(format!(
+                        let note = || format!(
                             "{} was written to after it was deleted, and has that later content",
-                            path.display()
-                        ));
+                            path.display() );
+// Where the writer goes back too, the file does not keep that.
+self.notes.extend((!self.overlaps.is_ender(pick)).then(note));
                         (version.status, version.digest) = (later, None);
                     }
                     source

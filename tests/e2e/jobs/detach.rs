@@ -220,6 +220,7 @@ fn the_reply_warns_of_a_shared_tmux_server() {
         ));
         let reply = call
             .env("TMUX_TMPDIR", s.mkdir("t"))
+            .env("SHELL", "/bin/sh")
             .output()
             .expect_code(0)
             .json();

@@ -291,17 +291,21 @@ approvals.command = [{approver:?}]"
     expect_as(&before, s);
 }
 
-#[test]
-fn a_write_on_an_overlay_is_the_steps_own_though_the_inode_changes() {
-    let s = &Scratch::new();
-    prepare(
-        s,
-        "mkdir lower upper work over; echo old >lower/f; ln lower/f lower/g",
-    );
-    let script = "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none over; cd over
+mod needs_namespaces {
+    use super::*;
+
+    #[test]
+    fn a_write_on_an_overlay_is_the_steps_own_though_the_inode_changes() {
+        let s = &Scratch::new();
+        prepare(
+            s,
+            "mkdir lower upper work over; echo old >lower/f; ln lower/f lower/g",
+        );
+        let script = "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none over; cd over
         execgate exec -c 'echo new >f'; cat f; execgate undo >&2; cat f";
-    s.command("unshare")
-        .args(["-rm", "bash", "-c", script])
-        .output()
-        .expect_stdout("new\nold\n");
+        s.command("unshare")
+            .args(["-rm", "bash", "-c", script])
+            .output()
+            .expect_stdout("new\nold\n");
+    }
 }

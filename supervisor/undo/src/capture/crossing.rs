@@ -123,17 +123,10 @@ impl Recorder {
                 .filter_map(|it| ends.get(it))
                 .any(|&at| at < change.at)
         };
-        let log = self
-            .store
-            .has_had_others(own, first)
-            .then(|| self.store.load().ok())
-            .flatten();
-        let mut others = log
-            .iter()
-            .flat_map(|log| &log.steps)
-            .filter(|step| step.id != own);
-        let is_crossed =
-            others.any(|step| step.last() > first && step.outcome().changes.iter().any(is_inside));
+        let is_crossed = self.step.as_ref().is_some_and(|(own, _)| {
+            let mut others = self.store.others_since(own, first);
+            others.any(|step| step.outcome().changes.iter().any(is_inside))
+        });
         self.next_look_for_others = now + SHORTEST_GAP.max((self.now() - now) * LOOKING_SHARE);
         is_crossed
     }

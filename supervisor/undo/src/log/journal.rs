@@ -193,6 +193,8 @@ pub fn read_summary(journal: &File, length: u64) -> Option<Summary> {
     let mut tail = [0; END_BYTES];
     let start = length.checked_sub(END_BYTES as u64)?;
     journal.read_exact_at(&mut tail, start).ok()?;
+    // The end of another record would give any length, and have that much memory taken.
+    (usize::from(tail[0]) + FRAME_BYTES == END_BYTES && tail[1..4] == [0; 3]).then_some(())?;
     let (Record::End(summary), _) = records(&tail[..]).next()? else {
         return None;
     };

@@ -47,6 +47,8 @@ pub struct NewStep {
     pub folder: PathBuf,
     pub journal: JournalWriter,
     pub clock: Clock,
+    /// The steps that were open when it began.
+    beside: Vec<StepId>,
 }
 
 impl Store {
@@ -85,7 +87,7 @@ impl Store {
         spare.filter(|spare| spare.symlink_metadata().is_ok_and(is_own))
     }
 
-    fn step_folders(&self) -> Result<Vec<(StepId, PathBuf)>> {
+    fn step_folders(&self, is_meant: impl Fn(StepId) -> bool) -> Result<Vec<(StepId, PathBuf)>> {
         let mut found = Vec::new();
         for folder in [&*self.folder].into_iter().chain(self.own_spare()) {
             let entries = match fs::read_dir(folder) {
@@ -93,7 +95,8 @@ impl Store {
                 entries => entries.with_context(|| format!("cannot list {}", folder.display()))?,
             };
             let step = |entry: fs::DirEntry| {
-                Some((entry.file_name().to_str()?.parse().ok()?, entry.path()))
+                let id = entry.file_name().to_str()?.parse().ok()?;
+                is_meant(id).then(|| (id, entry.path()))
             };
             found.extend(entries.flatten().filter_map(step));
         }
@@ -104,14 +107,24 @@ impl Store {
         Step::read(id, self.folder.join(id.to_string())).ok()?
     }
 
-    /// False only if no step but `own` has been open since the tick `since`.
-    pub fn has_had_others(&self, own: StepId, since: Tick) -> bool {
-        tally::read(&self.folder).is_none_or(|tally| tally.last > since || tally.open != [own])
+    /// The other steps that have changed something since the tick `since` of `own`.
+    pub fn others_since(&self, own: &NewStep, since: Tick) -> impl Iterator<Item = Step> + use<> {
+        let is_alone = tally::read(&self.folder)
+            .is_some_and(|tally| tally.last <= since && tally.open == [own.id]);
+        let is_meant = |id| id > own.id || own.beside.contains(&id);
+        let folders = (!is_alone)
+            .then(|| self.step_folders(is_meant).ok())
+            .flatten();
+        let steps = folders
+            .into_iter()
+            .flatten()
+            .filter_map(|(id, folder)| Step::read(id, folder).ok()?);
+        steps.filter(move |step| step.last() > since)
     }
 
     pub fn load(&self) -> Result<Log> {
         let (mut steps, mut too_new) = (Vec::new(), Vec::new());
-        for (id, folder) in self.step_folders()? {
+        for (id, folder) in self.step_folders(|_| true)? {
             match Step::read(id, folder) {
                 Ok(step) => steps.extend(step.and_then(|step| self.recover(step))),
                 Err(why) => too_new.push((id, format!("cannot read step {id}: {why}"))),
@@ -170,7 +183,7 @@ impl Store {
             let mut tally = found.unwrap_or_default();
             let offset = tally.offset;
             if is_lost || tally.boot != boot_id() || (Clock { offset }).now() < tally.last {
-                let steps = self.step_folders().unwrap_or_default().into_iter();
+                let steps = self.step_folders(|_| true).unwrap_or_default().into_iter();
                 let steps: Vec<_> = steps
                     .filter_map(|(id, folder)| Step::read(id, folder).ok()?)
                     .collect();
@@ -212,7 +225,10 @@ impl Store {
                     made = Ok(step);
                 }
             }
-            open.extend(made.as_ref().map(|step| step.id));
+            if let Ok(step) = &mut made {
+                step.beside.clone_from(open);
+                open.push(step.id);
+            }
         });
         let own = made.as_ref().ok().map(|step| step.id);
         for id in tally.open.into_iter().filter(|&id| Some(id) != own) {
@@ -319,6 +335,7 @@ fn begin_in(store: &Path, header: &Header, clock: Clock) -> io::Result<NewStep> 
     });
     let journal = journal.inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
     Ok(NewStep {
+        beside: Vec::new(),
         id,
         folder,
         journal,

@@ -147,17 +147,14 @@ pub fn plan<'a>(
         choice,
         ..Plan::default()
     };
-    let (mut lossy, mut left_out) = (HashSet::new(), LeftOut::default());
+    let mut left_out = LeftOut::default();
     let mut objections = servers.object(&picks, disk);
     loop {
         for objection in objections {
             left_out.add(&objection, request, &servers);
             match objection.why {
                 Why::Superseded => {}
-                Why::Lost(_) => {
-                    lossy.insert(objection.pick.step.id);
-                    plan.left.push(objection);
-                }
+                Why::Lost(_) => plan.left.push(objection),
                 Why::RefMoved if request.is_forced => plan.left.push(objection),
                 Why::Changed
                 | Why::Overlaps
@@ -175,7 +172,7 @@ pub fn plan<'a>(
                 plan.taken.remove(&pick);
             }
         }
-        let keeping_new = keeping_new(&picks, &lossy, request);
+        let keeping_new = keeping_new(&picks, &plan.left, request);
         objections = attempt(
             &picks,
             &keeping_new,
@@ -272,7 +269,13 @@ fn attempt<'a>(
 }
 
 /// The steps whose created files stay. One of those can be the only copy of what the step lost.
-fn keeping_new(picks: &[Pick], lossy: &HashSet<StepId>, request: &Request) -> HashSet<StepId> {
+fn keeping_new(picks: &[Pick], left: &[Objection], request: &Request) -> HashSet<StepId> {
+    let with = |is_meant: fn(&Why) -> bool| {
+        let meant = left.iter().filter(|it| is_meant(&it.why));
+        HashSet::<StepId>::from_iter(meant.map(|it| it.pick.step.id))
+    };
+    let lossy = with(|why| matches!(why, Why::Lost(_)));
+    let linked_back = with(|why| *why == Why::Lost(Loss::LinkedBack));
     let steps: HashMap<_, _> = picks.iter().map(|pick| (pick.step.id, pick.step)).collect();
     let keeps = |step: &&Step| {
         let outcome = step.outcome();
@@ -287,10 +290,10 @@ fn keeping_new(picks: &[Pick], lossy: &HashSet<StepId>, request: &Request) -> Ha
             || !outcome.gaps.is_empty()
             || outcome.changes.iter().any(is_lost);
         if step.header.actor.takes_back() {
-            // What it brought back would not come back a second time.
+            // What it moved out of the store would not come back a second time.
             let mut undone = outcome.took_back.iter().flatten();
             return request.keeps_new && outcome.took_back.is_some()
-                || undone.any(|(id, _)| lossy.contains(id));
+                || undone.any(|(id, _)| linked_back.contains(id));
         }
         // A server's new files make no sense beside its old ones.
         let is_whole = (step.header.actor == Actor::Background || outcome.job.is_some())

@@ -128,6 +128,7 @@ fn steps_that_had_one_file_open_go_back_together() {
                 "echo b >>log",
             ),
             ("echo a >>log; pause", ": >log"),
+            ("exec 3>>log; echo a >&3; pause; echo a >&3", ": >log"),
         ] {
             cross(setup, outer, between, |_| {});
         }
@@ -174,8 +175,46 @@ db.execute('insert into t values (3)'); db.close()\"";
         let setup = format!(
             "sqlite3 db 'pragma journal_mode={mode}; create table t(n); insert into t values (1)'"
         );
-        cross(&setup, server, "sqlite3 db 'delete from t'", |_| {});
+        let killed = server.replace("db.close()", "import os; os._exit(0)");
+        for server in [server, &killed] {
+            cross(&setup, server, "sqlite3 db 'delete from t'", |_| {});
+        }
     }
+}
+
+#[test]
+fn a_servers_step_takes_no_earlier_steps_writes_back_with_it() {
+    let s = &Scratch::new();
+    prepare(
+        s,
+        "mkfifo ../go; sqlite3 db 'pragma journal_mode=wal; create table t(n)'",
+    );
+    let server = "import sqlite3
+db = sqlite3.connect('db'); db.execute('select * from t'); open('../ready', 'w'); open('../go').read(); db.close()";
+    s.write("../server.py", server);
+    step(
+        s,
+        "python3 ../server.py >/dev/null 2>&1 & until [ -e ../ready ]; do sleep .01; done",
+    );
+    pause_like_a_person();
+    let good = step(s, "sqlite3 db 'insert into t values (1)'");
+    s.execgate(["mark", "good"]).output().expect_code(0);
+    step(s, "sqlite3 db 'insert into t values (2)'");
+    s.bash("echo >../go").output().expect_code(0);
+    wait_until("all has ended", || s.processes().is_empty());
+    let named = format!(
+        "step {} wrote to it meanwhile",
+        good["step"].as_str().unwrap()
+    );
+    undo(s, &["--to", "good"])
+        .expect_code(1)
+        .expect_stdout(&named);
+    undo(s, &["--to", "1h"])
+        .expect_code(0)
+        .expect_stdout("db open, so what anyone else wrote");
+    s.bash("sqlite3 db 'select count(*) from t'")
+        .output()
+        .expect_stdout("0");
 }
 
 #[test]

@@ -90,11 +90,13 @@ impl Moment {
 /// Why a change cannot go back.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Why {
-    // `--force` overrides these four.
+    // `--force` overrides these five.
     Changed,
     Overlaps,
     Gone,
     InTheWay,
+    /// This step, which is to stay, has written to the file while the other had it open.
+    Shared(StepId),
     /// The command of this step has changed the file, and still runs.
     Running(StepId),
     /// This process has the database open.
@@ -160,6 +162,7 @@ pub fn plan<'a>(
                 | Why::Overlaps
                 | Why::Gone
                 | Why::InTheWay
+                | Why::Shared(_)
                 | Why::Running(_)
                 | Why::Open(_)
                 | Why::RefMoved
@@ -217,7 +220,12 @@ fn attempt<'a>(
     versions: &Versions<'a>,
     plan: &mut Plan<'a>,
 ) -> io::Result<Vec<Objection<'a>>> {
-    let mut reverter = Reverter::new(versions, request, keeping_new, Overlaps::among(picks));
+    let mut reverter = Reverter::new(
+        versions,
+        request,
+        keeping_new,
+        Overlaps::among(picks, versions.log),
+    );
     let mut repositories = Repositories::default();
     for batch in picks.chunk_by(|one, other| one.step.id == other.step.id) {
         let known = reverter.objections.len();

@@ -7,13 +7,17 @@
 //! ```
 //!
 //! The file is compared with what the last to close it left, and gets what the first to open it found.
+//! That would take the others' writes back too, so it is a conflict if one of them is to stay.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use hashbrown::{HashMap, HashSet};
+
 use super::Pick;
+use crate::log::{Log, Step};
 use crate::model::{
-    Change, Content, FILE_CLOCK_LAG, Nanos, SECOND, Status, StepId, TICK, database,
+    Change, Content, FILE_CLOCK_LAG, Nanos, SECOND, Status, StepId, TICK, Version, database,
 };
 
 #[derive(Default)]
@@ -24,6 +28,8 @@ pub struct Overlaps<'a> {
     ender: BTreeMap<Pick<'a>, Pick<'a>>,
     /// The others, which go back with the first.
     covered: BTreeSet<Pick<'a>>,
+    /// For a first one, a step that shared its file and is to stay.
+    staying: BTreeMap<Pick<'a>, StepId>,
     /// The `-wal`, `-shm` and `-journal` of each step's databases.
     side_files: BTreeMap<(StepId, &'a Path), Vec<(Pick<'a>, &'a Change)>>,
 }
@@ -50,10 +56,9 @@ impl<'a> Span<'a> {
             found,
             left,
         };
-        let is_kept = change
-            .before
-            .as_ref()
-            .is_none_or(|old| old.stored_as().is_some() || old.content == Content::Prefix);
+        let is_kept = change.before.as_ref().is_none_or(|old| {
+            old.stored_as().is_some() || old.content == Content::Prefix || old.digest.is_some()
+        });
         let [old, new] = [&change.before, &change.after].map(|side| {
             let status = side.as_ref().map(|it| &it.status);
             status.filter(|it| it.is_file() && it.links == 1 && it.changed > 0)
@@ -61,7 +66,8 @@ impl<'a> Span<'a> {
         let is_in_place = (change.before.as_ref().zip(change.after.as_ref()))
             .is_some_and(|(old, new)| old.status.is_same_file(&new.status));
         // An old file can come to a name that is new.
-        let is_made = |new: &&Status| new.born + FILE_CLOCK_LAG >= pick.step.header.started;
+        let is_made =
+            |new: &&Status| new.born.saturating_add(FILE_CLOCK_LAG) >= pick.step.header.started;
         let both = match is_in_place {
             true => [
                 old.zip(new)
@@ -86,37 +92,20 @@ impl<'a> Span<'a> {
         let step = self.pick.step;
         (step.header.started).saturating_sub(step.id.0.cast_signed().saturating_mul(TICK))
     }
-
-    /// Whether it found the file while `other`, which had it first, still did.
-    fn began_during(&self, other: &Self) -> bool {
-        let Some(found) = self.found.filter(|_| !self.change.is_move) else {
-            return false;
-        };
-        let is_during = match other.left {
-            Some(left) => {
-                found.changed < left.changed
-                    || found.changed == left.changed && found.size != left.size
-            }
-            None => self.change.at < other.change.at && self.file.changed > other.file.changed,
-        };
-        // Change times tell the order only while the clock is not set.
-        is_during
-            && self.clock_offset().abs_diff(other.clock_offset()) < SECOND.unsigned_abs()
-            && [found, self.file]
-                .iter()
-                .all(|it| it.access() == other.file.access())
-    }
 }
 
+/// The change time and size of a file. For a database, the newest of those times and all those sizes.
+type Age = (Nanos, u64);
+
 impl<'a> Overlaps<'a> {
-    pub fn among(picks: &[Pick<'a>]) -> Self {
-        let (mut all, mut spans) = (Self::default(), Vec::new());
-        if picks.iter().all(|pick| pick.step.id == picks[0].step.id) {
+    pub fn among(picks: &[Pick<'a>], log: &'a Log) -> Self {
+        let (mut all, others) = (Self::default(), beside(picks, log));
+        if others.is_empty() && picks.iter().all(|pick| pick.step.id == picks[0].step.id) {
             return all;
         }
-        let agents = picks
-            .iter()
-            .filter(|pick| !pick.step.header.actor.takes_back());
+        let mut spans = Vec::new();
+        let agents =
+            (picks.iter().chain(&others)).filter(|pick| !pick.step.header.actor.takes_back());
         for (pick, change) in agents.filter_map(|&pick| Some((pick, pick.change()?))) {
             let main = database::main_file(&change.path);
             if change.role.is_database() && main != change.path {
@@ -136,49 +125,99 @@ impl<'a> Overlaps<'a> {
             )
         });
         for spans in spans.chunk_by(|one, other| one.identity() == other.identity()) {
-            all.join(spans);
+            all.join(spans, &others);
         }
         all
     }
 
     /// `spans` are of one file, in the order in which they began.
-    fn join(&mut self, spans: &[Span<'a>]) {
+    fn join(&mut self, spans: &[Span<'a>], others: &BTreeSet<Pick<'a>>) {
         let (mut first, mut last) = (spans[0], spans[0]);
         for &next in &spans[1..] {
-            if !next.began_during(&last) || !self.has_older_side_files(&first, &next) {
+            if others.contains(&first.pick)
+                || !self.began_during(&next, &last)
+                || !self.has_older_side_files(&first, &next)
+            {
                 (first, last) = (next, next);
+            } else if others.contains(&next.pick) {
+                self.staying.insert(first.pick, next.pick.step.id);
             } else if next.left.is_none() {
                 self.ender.insert(first.pick, next.pick);
                 (first, last) = (next, next);
             } else {
-                let sides = Vec::from_iter(self.side_files_of(&next).iter().map(|(pick, _)| *pick));
-                self.covered.extend(sides.into_iter().chain([next.pick]));
-                let end = |span: Span| {
-                    span.left
-                        .map_or((Nanos::MAX, 0), |it| (it.changed, it.size))
-                };
-                if end(next) > end(last) {
+                let members = self.members(&next);
+                self.covered.extend(members.iter().map(|(pick, _)| *pick));
+                if last.left.is_some() && self.age_left(&next) > self.age_left(&last) {
                     last = next;
-                    self.last.insert(first.pick, next.pick);
+                    for (own, change) in self.members(&first) {
+                        let same = members.iter().find(|(_, it)| it.path == change.path);
+                        self.last
+                            .insert(own, same.map_or(next.pick, |(pick, _)| *pick));
+                    }
                 }
             }
         }
     }
 
-    fn side_files_of(&self, span: &Span<'a>) -> &[(Pick<'a>, &'a Change)] {
-        let found = self
+    /// Whether `next` found the file while `other`, which had it first, still did.
+    fn began_during(&self, next: &Span<'a>, other: &Span<'a>) -> bool {
+        let Some(found) = next.found.filter(|_| !next.change.is_move) else {
+            return false;
+        };
+        let (begin, end) = (self.age(next, |it| &it.before), self.age_left(other));
+        let is_during = match other.left {
+            Some(_) => begin.0 < end.0 || begin.0 == end.0 && begin.1 != end.1,
+            None => next.change.at < other.change.at && next.file.changed > other.file.changed,
+        };
+        // Change times tell the order only while the clock is not set.
+        is_during
+            && next.clock_offset().abs_diff(other.clock_offset()) < SECOND.unsigned_abs()
+            && [found, next.file]
+                .iter()
+                .all(|it| it.access() == other.file.access())
+    }
+
+    /// Its own change, and those to its side files.
+    fn members(&self, span: &Span<'a>) -> Vec<(Pick<'a>, &'a Change)> {
+        let sides = self
             .side_files
             .get(&(span.pick.step.id, &*span.change.path));
-        found.map_or(&[], Vec::as_slice)
+        [(span.pick, span.change)]
+            .into_iter()
+            .chain(sides.into_iter().flatten().copied())
+            .collect()
+    }
+
+    fn age(&self, span: &Span<'a>, side: fn(&Change) -> &Option<Box<Version>>) -> Age {
+        let members = self
+            .members(span)
+            .into_iter()
+            .filter(|(_, it)| !database::is_index(&it.path));
+        let all = members.filter_map(|(_, change)| side(change).as_ref());
+        all.fold((0, 0), |(time, size), it| {
+            (
+                time.max(it.status.changed),
+                size.saturating_add(it.status.size),
+            )
+        })
+    }
+
+    fn age_left(&self, span: &Span<'a>) -> Age {
+        self.age(span, |it| &it.after)
     }
 
     /// Whether all that `first` has kept of a database is from before `next`.
     fn has_older_side_files(&self, first: &Span<'a>, next: &Span<'a>) -> bool {
-        let mut kept = self
-            .side_files_of(first)
-            .iter()
-            .filter_map(|(_, change)| change.before.as_ref());
-        kept.all(|old| old.status.changed + FILE_CLOCK_LAG < next.pick.step.header.started)
+        let sides = self.members(first).into_iter().skip(1);
+        let mut kept = sides.filter_map(|(_, change)| change.before.as_ref());
+        kept.all(|old| {
+            old.status.changed.saturating_add(FILE_CLOCK_LAG) < next.pick.step.header.started
+        })
+    }
+
+    /// A step that is to stay, and would lose its writes if `pick` went back.
+    pub fn shared_with(&self, pick: Pick<'a>) -> Option<StepId> {
+        self.staying.get(&pick).copied()
     }
 
     /// The change whose `after` is what `pick` has to find.
@@ -198,4 +237,28 @@ impl<'a> Overlaps<'a> {
     pub fn covers(&self, pick: Pick<'a>) -> bool {
         self.covered.contains(&pick)
     }
+}
+
+/// The changes that stand and are not picked, of the steps that ran while `picks` were made.
+fn beside<'a>(picks: &[Pick<'a>], log: &'a Log) -> BTreeSet<Pick<'a>> {
+    let left = picks
+        .iter()
+        .filter_map(|pick| pick.change()?.after.as_ref());
+    let until = left
+        .map(|it| it.status.changed.saturating_add(FILE_CLOCK_LAG))
+        .max();
+    let since = picks.iter().map(|pick| pick.step.id.0).min();
+    let ran_then = |step: &&Step| Some(step.header.started) <= until && Some(step.last()) >= since;
+    let mut picked = HashMap::<StepId, HashSet<u32>>::new();
+    for pick in picks {
+        picked.entry(pick.step.id).or_default().insert(pick.item);
+    }
+    let standing = |step| log.standing(step).map(move |item| Pick { step, item });
+    let all = log.steps.iter().filter(ran_then).flat_map(standing);
+    all.filter(|it| {
+        !picked
+            .get(&it.step.id)
+            .is_some_and(|items| items.contains(&it.item))
+    })
+    .collect()
 }

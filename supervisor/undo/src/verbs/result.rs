@@ -10,7 +10,7 @@ use super::listing::{ChangedRef, is_gits};
 use super::{Insider, UndoRequest, text_of, timestamp};
 use crate::apply::LiveDisk;
 use crate::log::{Log, Progress, Step};
-use crate::model::{Actor, Change, Loss, RefValue};
+use crate::model::{Actor, Change, Loss, RefValue, database};
 use crate::plan::{Objection, Plan, Request, Target, Verb, Versions, Why};
 
 #[derive(Default, Deserialize, Serialize)]
@@ -204,6 +204,20 @@ pub(super) fn describe(
                 }),
         );
     }
+    let held_open = plan
+        .taken
+        .iter()
+        .filter(|pick| pick.step.is_servers() && !result.blocked);
+    let databases = held_open
+        .filter_map(|pick| pick.change())
+        .filter(|it| it.role.is_database() && it.before.is_some());
+    let databases = BTreeSet::from_iter(databases.map(|it| database::main_file(&it.path)));
+    result.notes.extend(databases.iter().map(|path| {
+        format!(
+            "a server had {} open, so what anyone else wrote to it meanwhile goes back too",
+            path.display()
+        )
+    }));
     for step in &plan.choice.passed_over {
         let (id, command) = (step.id, step.header.command.as_deref().unwrap_or_default());
         result.notes.push(match step.outcome().gaps.first().filter(|_| step.progress == Progress::Unreadable) {
@@ -272,6 +286,10 @@ fn problem(objection: &Objection, versions: &Versions, insider: Option<&Insider>
         Why::Overlaps => ("the same lines have changed since".to_owned(), true),
         Why::Gone => (Loss::Vanished.to_string(), true),
         Why::InTheWay => ("something else has been put there since".to_owned(), true),
+        Why::Shared(id) => (
+            format!("step {id} wrote to it meanwhile, and would lose that; undo the two together"),
+            true,
+        ),
         Why::Running(id) if !versions.log.step(*id).is_some_and(is_visible) => (
             "another task has changed it and still runs".to_owned(),
             false,
@@ -313,7 +331,7 @@ fn problem(objection: &Objection, versions: &Versions, insider: Option<&Insider>
         forceable,
         ..PathProblem::new(path, reason)
     };
-    if forceable && *why != Why::RefMoved {
+    if forceable && !matches!(why, Why::RefMoved | Why::Shared(_)) {
         let is_what_is_there = |(_, change): &&(&Step, &Change)| match (
             now,
             change.after.as_ref().filter(|_| change.left_at() == path),

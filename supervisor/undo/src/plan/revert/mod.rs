@@ -88,6 +88,11 @@ impl<'a, 'r> Reverter<'a, 'r> {
         entries.sort_by_cached_key(|entry| std::cmp::Reverse(depth(&entry.left_at)));
         let mut returning = Vec::new();
         for entry in entries.into_iter().filter(|entry| entry.at_home.is_none()) {
+            if let Some(other) = self.overlaps.shared_with(entry.pick)
+                && !self.overrides(entry.pick, &entry.left_at, Why::Shared(other), entry.node)
+            {
+                continue;
+            }
             let lifted = match (&entry.change.before, &entry.change.after) {
                 (Some(old), Some(new)) if entry.change.is_move => self.lift(&entry, old, new)?,
                 (Some(old), Some(new)) => self.change_back(&entry, old, new)?,

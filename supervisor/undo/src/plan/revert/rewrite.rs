@@ -127,8 +127,9 @@ impl<'a> Reverter<'a, '_> {
                             .digest
                             .is_none_or(|digest| self.versions.digest(start) == Some(digest))
                 };
-                start.filter(is_it).ok_or(Loss::WrittenUnseen)
-            }
+                start.filter(is_it).or_else(|| self.kept_later(pick, old)).ok_or(Loss::WrittenUnseen)
+}
+(Content::Lost(Loss::WrittenUnseen), _) => self.kept_later(pick, old).ok_or(Loss::WrittenUnseen),
             // A redo has taken it into the store again.
             (Content::Lost(Loss::LinkedBack), Some(change)) => {
                 let found = self.versions.find(pick.step, change, old);
@@ -155,6 +156,13 @@ self.notes.extend((!self.overlaps.is_ender(pick)).then(note));
                 }),
         };
         (version, source)
+    }
+
+    /// A step that empties a log keeps a copy, which starts with what an earlier one appended to.
+    fn kept_later(&self, pick: Pick<'a>, old: &Version) -> Option<Source> {
+        old.digest?;
+        let found = self.versions.find(pick.step, pick.change()?, old).ok();
+        found.filter(|it| matches!(it, Source::Stored { .. }))
     }
 
     pub(super) fn fill(

@@ -131,15 +131,16 @@ impl<'a> Overlaps<'a> {
     }
 
     /// `spans` are of one file, in the order in which they began.
-    fn join(&mut self, spans: &[Span<'a>], others: &BTreeSet<Pick<'a>>) {
+    fn join(&mut self, spans: &[Span<'a>], others: &[Pick<'a>]) {
+        let stays = |span: &Span<'a>| others.binary_search(&span.pick).is_ok();
         let (mut first, mut last) = (spans[0], spans[0]);
         for &next in &spans[1..] {
-            if others.contains(&first.pick)
+            if stays(&first)
                 || !self.began_during(&next, &last)
                 || !self.has_older_side_files(&first, &next)
             {
                 (first, last) = (next, next);
-            } else if others.contains(&next.pick) {
+            } else if stays(&next) {
                 self.staying.insert(first.pick, next.pick.step.id);
             } else if next.left.is_none() {
                 self.ender.insert(first.pick, next.pick);
@@ -239,8 +240,8 @@ impl<'a> Overlaps<'a> {
     }
 }
 
-/// The changes that stand and are not picked, of the steps that ran while `picks` were made.
-fn beside<'a>(picks: &[Pick<'a>], log: &'a Log) -> BTreeSet<Pick<'a>> {
+/// The changes that stand and are not picked, of the steps that ran while `picks` were made. Sorted.
+fn beside<'a>(picks: &[Pick<'a>], log: &'a Log) -> Vec<Pick<'a>> {
     let left = picks
         .iter()
         .filter_map(|pick| pick.change()?.after.as_ref());

@@ -96,6 +96,7 @@ fn the_agents_own_code_is_refused() {
         agent node node_modules/.bin/lint-staged >> sh scripts/own >> RESET
         agent @claude >> RESET
         agent /bin/sh -c 'RESET'
+        agent /bin/sh -c '$x' >> RESET
         agent /bin/sh -c 'RESET' >> RESET
         agent @node /usr/lib/node_modules/npm/bin/npm-cli.js >> sh -c x >> node /home/me/.local/bin/release >> sh -c x >> RESET
         agent @bash /home/me/.pyenv/shims/python >> @python3.11 /home/me/.local/bin/release >> sh -c x >> RESET

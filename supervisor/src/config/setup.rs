@@ -21,7 +21,7 @@ const STATE_ENTRIES: [&str; 8] = [
     INNER_SESSIONS,
     "jobs",
     "tasks",
-    "steps",
+    super::paths::STEPS_FOLDER,
     "history",
     "approvals",
     "audit.jsonl",

@@ -79,7 +79,7 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
             value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
         is_secret_name(name)
             && (is_random(value) || is_varied && !value.contains(' ') && has_secret_ending(name))
-            || is_qualified_secret_name(name) && is_random(value) && is_varied
+            || is_varied && is_random(value) && is_qualified_secret_name(name)
     };
     let is_public = || {
         parts_of(name)

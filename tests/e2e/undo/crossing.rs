@@ -3,7 +3,7 @@
 use execgate_tests::{Scratch, wait_until};
 
 use super::{
-    all_files, changes, expect_as, expect_undone, pause_like_a_person, prepare, step, undo,
+    all_files, changes, expect_as, expect_undone, id_of, pause_like_a_person, prepare, step, undo,
 };
 
 /// Runs `between` while `outer` waits at its word `pause`: under one supervisor, and under two.
@@ -202,10 +202,7 @@ db = sqlite3.connect('db'); db.execute('select * from t'); open('../ready', 'w')
     step(s, "sqlite3 db 'insert into t values (2)'");
     s.bash("echo >../go").output().expect_code(0);
     wait_until("all has ended", || s.processes().is_empty());
-    let named = format!(
-        "step {} wrote to it meanwhile",
-        good["step"].as_str().unwrap()
-    );
+    let named = format!("step {} wrote to it meanwhile", id_of(&good));
     undo(s, &["--to", "good"])
         .expect_code(1)
         .expect_stdout(&named);

@@ -1,7 +1,6 @@
 //! The whole way of a routed call: describe, decide, ask or keep, report, enforce.
 
 use std::io;
-
 use std::sync::Arc;
 
 use execgate_policy::Decision;

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use execgate_policy::Process;
-
 use nix::unistd::Pid;
 
 use super::ancestors::Ancestor;

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use nix::unistd::{Pid, getpgid};
 
 use crate::proc::process::{self, Snapshot};
+use crate::proc::status::StatusLines;
 use crate::routes::{self, SignalSyscall};
 use crate::sys::Syscall;
 
@@ -163,7 +164,6 @@ impl SentSignal {
         let ([process], libc::SIGTERM | libc::SIGINT) = (reached, self.number) else {
             return None;
         };
-
         let is_in_tree =
             || process.parent == self.sender || process::lineage(process.pid).is_some();
         (self.has_handler(process.pid) && !process.is_stopped && is_in_tree())
@@ -200,7 +200,7 @@ impl SentSignal {
     }
 
     fn has_handler(&self, pid: Pid) -> bool {
-        process::status(pid).is_some_and(|status| status.sigcgt >> (self.number - 1) & 1 == 1)
+        StatusLines::of(pid).is_some_and(|status| status.handles(self.number))
     }
 
     /// Whether the kernel would deliver it to `victim`, and `victim` would end or stop.

@@ -102,6 +102,11 @@ impl Origin {
         }
     }
 
+    /// Its first process, and the highest of what it left running.
+    pub fn tops(&self) -> impl Iterator<Item = &Snapshot> {
+        self.first.iter().chain(&self.left)
+    }
+
     /// The part of a caller's lineage that lies within this command.
     pub fn family<'a>(&self, lineage: &'a [Snapshot]) -> &'a [Snapshot] {
         let first = self
@@ -182,12 +187,7 @@ impl Origins {
 
     /// The command that began as `process`, or has left it running.
     pub fn led_by(&self, process: &Snapshot) -> Option<OriginId> {
-        let leads = |one: &Origin| {
-            one.first
-                .iter()
-                .chain(&one.left)
-                .any(|it| is_same(it, process))
-        };
+        let leads = |one: &Origin| one.tops().any(|it| is_same(it, process));
         self.iter().rfind(|(_, one)| leads(one)).map(|(id, _)| id)
     }
 

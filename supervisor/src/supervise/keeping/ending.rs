@@ -227,12 +227,7 @@ impl TreeSteps {
 
     pub(super) fn on_exits(&mut self) {
         for pid in self.wakeups.take_exits() {
-            let is_meant = |one: &super::Origin| {
-                one.first
-                    .iter()
-                    .chain(&one.left)
-                    .any(|process| process.pid == pid)
-            };
+            let is_meant = |one: &super::Origin| one.tops().any(|process| process.pid == pid);
             for id in Vec::from_iter(
                 self.origins
                     .iter()

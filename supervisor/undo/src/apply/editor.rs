@@ -26,7 +26,6 @@ use crate::plan::{Action, Operation, Source};
 const MAX_COPY_BYTES: u64 = 256 << 20;
 /// The room on the disk is looked at only for a larger file.
 const SMALL_BYTES: u64 = 1 << 20;
-
 const SET_ID_BITS: u32 = 0o6000;
 /// What Linux allows for a list of extended attributes, and for a value.
 const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;

@@ -141,9 +141,8 @@ impl Recorder {
     }
 
     /// Whether someone else has put a folder above `target` where the step left none, or has taken away
-    /// the folder at `target`, in which the step has worked.
-    pub(super) fn has_lost_track_of_folder(&self, target: &Target) -> bool {
-        let own = self.draft.find(target.path);
+    /// the folder at `target`, in which the step has worked. `own` is the slot of `target`.
+    pub(super) fn has_lost_track_of_folder(&self, target: &Target, own: Option<SlotId>) -> bool {
         self.draft.way_to(target.path).any(|id| {
             let slot = &self.draft[id];
             match (Some(id) == own, &slot.after) {
@@ -155,7 +154,7 @@ impl Recorder {
     }
 
     /// Whether someone else has brought one of the step's files to `target`.
-    pub(super) fn has_lost_track_of_file(&self, target: &Target) -> bool {
+    pub(super) fn has_lost_track_of_file(&self, target: &Target, own: Option<SlotId>) -> bool {
         let had_one_name = |slot: SlotId| {
             self.draft[slot]
                 .before
@@ -163,7 +162,7 @@ impl Recorder {
                 .is_some_and(|old| old.status.links == 1)
         };
         let is_known = |now: Status| now.links == 1 && self.draft.old_names(&now).any(had_one_name);
-        target.status.is_some_and(is_known) && self.draft.find_touched(target.path).is_none()
+        own.is_none_or(|slot| !self.draft[slot].is_touched) && target.status.is_some_and(is_known)
     }
 
     /// For a call that comes before any round has seen that the file at `target` was taken away.

@@ -312,14 +312,15 @@ impl Recorder {
     /// Whether someone else has changed the file since this step did. A step has one old version
     /// of each name, so theirs needs a new step.
     pub fn is_overtaken(&self, target: &Target) -> bool {
-        let slot = self.draft.find(target.path).map(|slot| &self.draft[slot]);
+        let own = self.draft.find(target.path);
+        let slot = own.map(|slot| &self.draft[slot]);
         // Git gives an object a new time whenever it would write it again.
         if slot.is_some_and(|slot| slot.role == Role::GitHistory) {
             return false;
         }
         if self.has_made_way
-            || self.has_lost_track_of_folder(target)
-            || self.has_lost_track_of_file(target)
+            || self.has_lost_track_of_folder(target, own)
+            || self.has_lost_track_of_file(target, own)
         {
             return true;
         }

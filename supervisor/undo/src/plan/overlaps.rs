@@ -12,7 +12,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 
 use super::Pick;
 use crate::log::{Log, Step};
@@ -42,19 +42,19 @@ struct Span<'a> {
     file: &'a Status,
     /// None if the step made the file.
     found: Option<&'a Status>,
-    /// None if it deleted or replaced the file.
-    left: Option<&'a Status>,
+    /// Whether the step deleted or replaced the file.
+    is_ender: bool,
 }
 
 impl<'a> Span<'a> {
     /// A change that replaces a file has two.
     fn of(pick: Pick<'a>, change: &'a Change) -> impl Iterator<Item = Self> {
-        let span = |file, found, left| Self {
+        let span = |file, found, is_ender| Self {
             pick,
             change,
             file,
             found,
-            left,
+            is_ender,
         };
         let is_kept = change.before.as_ref().is_none_or(|old| {
             old.stored_as().is_some() || old.content == Content::Prefix || old.digest.is_some()
@@ -70,14 +70,13 @@ impl<'a> Span<'a> {
             |new: &&Status| new.born.saturating_add(FILE_CLOCK_LAG) >= pick.step.header.started;
         let both = match is_in_place {
             true => [
-                old.zip(new)
-                    .map(|(old, new)| span(new, Some(old), Some(new))),
+                old.zip(new).map(|(old, new)| span(new, Some(old), false)),
                 None,
             ],
             false => [
                 old.filter(|_| !change.role.is_database())
-                    .map(|old| span(old, Some(old), None)),
-                new.filter(is_made).map(|new| span(new, None, Some(new))),
+                    .map(|old| span(old, Some(old), true)),
+                new.filter(is_made).map(|new| span(new, None, false)),
             ],
         };
         both.into_iter().flatten().filter(move |_| is_kept)
@@ -142,13 +141,13 @@ impl<'a> Overlaps<'a> {
                 (first, last) = (next, next);
             } else if stays(&next) {
                 self.staying.insert(first.pick, next.pick.step.id);
-            } else if next.left.is_none() {
+            } else if next.is_ender {
                 self.ender.insert(first.pick, next.pick);
                 (first, last) = (next, next);
             } else {
                 let members = self.members(&next);
                 self.covered.extend(members.iter().map(|(pick, _)| *pick));
-                if last.left.is_some() && self.age_left(&next) > self.age_left(&last) {
+                if !last.is_ender && self.age_left(&next) > self.age_left(&last) {
                     last = next;
                     for (own, change) in self.members(&first) {
                         let same = members.iter().find(|(_, it)| it.path == change.path);
@@ -166,9 +165,9 @@ impl<'a> Overlaps<'a> {
             return false;
         };
         let (begin, end) = (self.age(next, |it| &it.before), self.age_left(other));
-        let is_during = match other.left {
-            Some(_) => begin.0 < end.0 || begin.0 == end.0 && begin.1 != end.1,
-            None => next.change.at < other.change.at && next.file.changed > other.file.changed,
+        let is_during = match other.is_ender {
+            false => begin.0 < end.0 || begin.0 == end.0 && begin.1 != end.1,
+            true => next.change.at < other.change.at && next.file.changed > other.file.changed,
         };
         // Change times tell the order only while the clock is not set.
         is_during
@@ -250,16 +249,8 @@ fn beside<'a>(picks: &[Pick<'a>], log: &'a Log) -> Vec<Pick<'a>> {
         .max();
     let since = picks.iter().map(|pick| pick.step.id.0).min();
     let ran_then = |step: &&Step| Some(step.header.started) <= until && Some(step.last()) >= since;
-    let mut picked = HashMap::<StepId, HashSet<u32>>::new();
-    for pick in picks {
-        picked.entry(pick.step.id).or_default().insert(pick.item);
-    }
+    let picked: HashSet<_> = picks.iter().map(Pick::key).collect();
     let standing = |step| log.standing(step).map(move |item| Pick { step, item });
     let all = log.steps.iter().filter(ran_then).flat_map(standing);
-    all.filter(|it| {
-        !picked
-            .get(&it.step.id)
-            .is_some_and(|items| items.contains(&it.item))
-    })
-    .collect()
+    all.filter(|it| !picked.contains(&it.key())).collect()
 }

@@ -48,7 +48,7 @@ impl<'a> Pick<'a> {
         }
     }
 
-    fn key(&self) -> (StepId, u32) {
+    pub(super) fn key(&self) -> (StepId, u32) {
         (self.step.id, self.item)
     }
 }

@@ -117,8 +117,9 @@ impl<'a> Reverter<'a, '_> {
         now: Option<NodeId>,
     ) -> (Version, Result<Source, Loss>) {
         let mut version = old.clone();
-        let source = match (&old.content, pick.change()) {
-            (Content::Prefix, _) => {
+        let by_digest = || old.digest.and_then(|_| self.stored_later(pick, old));
+        let source = match &old.content {
+            Content::Prefix => {
                 let start =
                     now.map(|node| self.tree.file(node).source.clone().cut(old.status.size));
                 let is_it = |start: &Source| {
@@ -127,29 +128,21 @@ impl<'a> Reverter<'a, '_> {
                             .digest
                             .is_none_or(|digest| self.versions.digest(start) == Some(digest))
                 };
-                start.filter(is_it).or_else(|| self.kept_later(pick, old)).ok_or(Loss::WrittenUnseen)
-}
-(Content::Lost(Loss::WrittenUnseen), _) => self.kept_later(pick, old).ok_or(Loss::WrittenUnseen),
-            // A redo has taken it into the store again.
-            (Content::Lost(Loss::LinkedBack), Some(change)) => {
-                let found = self.versions.find(pick.step, change, old);
-                found.and_then(|found| {
-                    matches!(found, Source::Stored { .. })
-                        .then_some(found)
-                        .ok_or(Loss::LinkedBack)
-                })
+                start
+                    .filter(is_it)
+                    .or_else(by_digest)
+                    .ok_or(Loss::WrittenUnseen)
             }
+            // A step that empties a log keeps a copy, which starts with what an earlier one appended to.
+            Content::Lost(Loss::WrittenUnseen) => by_digest().ok_or(Loss::WrittenUnseen),
+            // A redo has taken it into the store again.
+            Content::Lost(Loss::LinkedBack) => self.stored_later(pick, old).ok_or(Loss::LinkedBack),
             _ => self
                 .versions
                 .verified(pick.step, old)
                 .map(|(source, altered)| {
                     if let Some(later) = altered {
-                        let path = pick.path();
-                        let note = || format!(
-                            "{} was written to after it was deleted, and has that later content",
-                            path.display() );
-// Where the writer goes back too, the file does not keep that.
-self.notes.extend((!self.overlaps.is_ender(pick)).then(note));
+                        self.note_later_content(pick);
                         (version.status, version.digest) = (later, None);
                     }
                     source
@@ -158,11 +151,20 @@ self.notes.extend((!self.overlaps.is_ender(pick)).then(note));
         (version, source)
     }
 
-    /// A step that empties a log keeps a copy, which starts with what an earlier one appended to.
-    fn kept_later(&self, pick: Pick<'a>, old: &Version) -> Option<Source> {
-        old.digest?;
+    /// The content of `old`, where a later step has stored it.
+    fn stored_later(&self, pick: Pick<'a>, old: &Version) -> Option<Source> {
         let found = self.versions.find(pick.step, pick.change()?, old).ok();
         found.filter(|it| matches!(it, Source::Stored { .. }))
+    }
+
+    fn note_later_content(&mut self, pick: Pick<'a>) {
+        // Where the writer goes back too, the file does not keep that.
+        if !self.overlaps.is_ender(pick) {
+            self.notes.push(format!(
+                "{} was written to after it was deleted, and has that later content",
+                pick.path().display()
+            ));
+        }
     }
 
     pub(super) fn fill(

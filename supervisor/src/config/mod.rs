@@ -12,6 +12,7 @@ pub mod policy_stamp;
 pub mod rule_files;
 pub mod secret_scope;
 pub mod setup;
+pub mod spare;
 pub mod task;
 pub mod this_program;
 pub mod workspace;

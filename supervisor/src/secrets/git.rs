@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Secrets;
-use crate::config::paths::STEPS_FOLDER;
+use crate::config::spare;
 use crate::config::workspace::repository_root;
 
 #[derive(Deserialize, Serialize)]
@@ -57,12 +57,7 @@ impl Secrets {
         match self.0.scope.is_inside_tree {
             true => query.ask_outermost(),
             false => {
-                let steps = self
-                    .0
-                    .scope
-                    .state_dir
-                    .as_deref()
-                    .map(|folder| Store::new(folder.join(STEPS_FOLDER), None));
+                let steps = self.0.scope.state_dir.as_deref().map(spare::all_steps);
                 query.answer(steps.as_ref(), &Rights::default())
             }
         }

@@ -1,25 +1,20 @@
 //! Where the steps of `execgate-undo` are kept, and within which budget.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use execgate_policy::UndoSettings;
 use execgate_undo::log::{Budget, Store};
 
-use super::jobs::{self, spare};
-use crate::config::paths::STEPS_FOLDER;
+use super::jobs;
+use crate::config::spare;
 
 pub fn store(state_dir: &Path) -> Store {
     let own = state_dir.to_owned();
-    Store::new(state_dir.join(STEPS_FOLDER), Some(spare_folder(state_dir))).before_any_version(
-        Arc::new(move |wanted, needed| jobs::give_way(&own, wanted, needed)),
-    )
-}
-
-/// Where steps go while the state folder is full or read-only.
-pub fn spare_folder(state_dir: &Path) -> PathBuf {
-    spare::path(state_dir).with_extension("steps")
+    spare::all_steps(state_dir).before_any_version(Arc::new(move |wanted, needed| {
+        jobs::give_way(&own, wanted, needed)
+    }))
 }
 
 pub fn budget(settings: &UndoSettings) -> Budget {

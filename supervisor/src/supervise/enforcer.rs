@@ -20,8 +20,8 @@ use super::plan::Plan;
 use super::sink::SupervisorSink;
 use crate::config::paths::resolve;
 use crate::config::setup::{Setup, shared_state};
+use crate::config::spare;
 use crate::output::lines::LineReader;
-use crate::store::steps;
 
 pub enum Enforcer {
     Own(Box<Gate>),
@@ -48,7 +48,7 @@ pub fn admit(
         shared: setup.shared_paths(),
         search_path: search_path(plan),
     };
-    places.protected.push(steps::spare_folder(&setup.state_dir));
+    places.protected.push(spare::steps_folder(&setup.state_dir));
     if settings.inner_state_dir != setup.state_dir {
         let folder = resolve(&settings.inner_state_dir);
         places.shared.extend(shared_state(&folder));

@@ -22,6 +22,15 @@ mod needs_namespaces {
     }
 
     #[test]
+    fn a_secret_that_the_agent_commits_meanwhile_stays_masked() {
+        let s = Scratch::new();
+        s.write(".env", "API_KEY=made-up-7f3k9q2m5x8w\n");
+        let script = "export GIT_{AUTHOR,COMMITTER}_{NAME,EMAIL}=a@example.com; git init -q
+            execgate exec -c 'git add .env; git commit -qm key'; execgate exec -c 'cat .env'";
+        after(FAULTS[2], &s, script).expect_stdout("API_KEY=[hidden:API_KEY]");
+    }
+
+    #[test]
     fn a_command_runs_checked_and_says_what_was_not_kept() {
         for fault in FAULTS {
             let s = Scratch::new();

@@ -137,11 +137,15 @@ fn steps_that_had_one_file_open_go_back_together() {
 
 #[test]
 fn a_log_that_is_deleted_under_its_writer_goes_back() {
-    for ending in ["rm log", "sed -i 1d log"] {
-        let outer = format!("exec 3>>log; echo a >&3; pause; echo a >&3; {ending}");
-        cross("seq 9 >log", &outer, "echo b >>log", |_| {});
-    }
     for setup in ["echo x >other", "seq 9 | tee log other"] {
+        for ending in [
+            "rm log other",
+            "sed -i 1d log",
+            "exec 3>&-; sleep .5; mv log old",
+        ] {
+            let outer = format!("exec 3>>log; echo a >&3; pause; echo a >&3; {ending}");
+            cross(setup, &outer, "echo b >>log", |_| {});
+        }
         for between in ["rm log other", "sed -i 1d log"] {
             cross(
                 setup,

@@ -233,9 +233,7 @@ impl TreeSteps {
         self.steps[at].recorder.on_call(caller);
         let step = &mut self.steps[at].recorder;
         targets().for_each(|target| step.note_taken_at(&target, || Writers::of_tree().files()));
-        if targets().any(|target| {
-            step.is_overtaken(&target) || step.is_crossed(&target, call.moves_folder())
-        }) {
+        if targets().any(|target| step.is_overtaken(&target) || step.is_crossed(call, &target)) {
             at = self.cut(at, &Writers::of_tree());
             self.wait_for_seals_at(targets());
             self.steps[at].recorder.on_call(caller);

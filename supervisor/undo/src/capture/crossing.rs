@@ -95,10 +95,13 @@ impl Recorder {
         }
     }
 
-    /// Whether a call at `target` would be tied to earlier changes by a move, though another step
-    /// has been at work there since. `moves_folder` says that this call moves one.
-    pub fn is_crossed(&mut self, target: &Target, moves_folder: bool) -> bool {
-        let mover = moves_folder.then(|| self.draft.find(target.path)).flatten();
+    /// Whether `call` would tie its change at `target` to earlier ones, though another step has been at
+    /// work there since. A move does that, and so does taking away a file that others can have written.
+    pub fn is_crossed(&mut self, call: &FileCall, target: &Target) -> bool {
+        let takes_name = matches!(call, FileCall::Remove(_) | FileCall::Move { .. });
+        let may_tie = call.moves_folder() || takes_name && !self.held_open.is_empty();
+        let mover = may_tie.then(|| self.draft.find(target.path)).flatten();
+        let mover = mover.filter(|slot| call.moves_folder() || self.held_open.contains(slot));
         if mover.is_some_and(|slot| self.visited.contains(&slot)) {
             return true;
         }

@@ -122,6 +122,8 @@ pub struct Recorder {
     /// The file at each unsettled name that the last call there opened, and did not mean to take away.
     /// With it, whether it has been seen open since.
     being_written: HashMap<SlotId, (Status, bool)>,
+    /// The names of files that were seen open, in which another step's writes would not be noticed.
+    held_open: HashSet<SlotId>,
     strays: Vec<(OpenFile, Writing)>,
     /// The inodes of the folders that the step has moved.
     moved_folders: HashSet<u64>,
@@ -173,6 +175,7 @@ impl Recorder {
             last_calls: HashMap::new(),
             caller: Caller::default(),
             being_written: HashMap::new(),
+            held_open: HashSet::new(),
             strays: Vec::new(),
             moved_folders: HashSet::new(),
             move_ends: HashMap::new(),

@@ -147,7 +147,7 @@ impl<'a> Overlaps<'a> {
             } else {
                 let members = self.members(&next);
                 self.covered.extend(members.iter().map(|(pick, _)| *pick));
-                if !last.is_ender && self.age_left(&next) > self.age_left(&last) {
+                if self.age_left(&next) > self.age_left(&last) {
                     last = next;
                     for (own, change) in self.members(&first) {
                         let same = members.iter().find(|(_, it)| it.path == change.path);
@@ -165,10 +165,8 @@ impl<'a> Overlaps<'a> {
             return false;
         };
         let (begin, end) = (self.age(next, |it| &it.before), self.age_left(other));
-        let is_during = match other.is_ender {
-            false => begin.0 < end.0 || begin.0 == end.0 && begin.1 != end.1,
-            true => next.change.at < other.change.at && next.file.changed > other.file.changed,
-        };
+        let is_during =
+            !other.is_ender && (begin.0 < end.0 || begin.0 == end.0 && begin.1 != end.1);
         // Change times tell the order only while the clock is not set.
         is_during
             && next.clock_offset().abs_diff(other.clock_offset()) < SECOND.unsigned_abs()

@@ -73,6 +73,12 @@ fn content_that_is_still_somewhere_is_not_lost() {
         &["cp notes d/copy; rm notes", "mv d e", "mv e f"],
         &["cp notes copy; echo new > notes", "mv copy notes"],
         &["echo more >> notes", "chmod 600 notes"],
+        &["echo a >> code", "echo b >> code", "sed -i s/o/0/ code"],
+        &[
+            "echo a >> notes",
+            "git add notes; $git commit -qm notes",
+            "rm notes",
+        ],
         &["git add notes; $git commit -qm notes", "rm notes"],
         &[
             "echo 1 > made",
@@ -284,6 +290,29 @@ fn a_commit_on_a_new_branch_is_listed_once() {
     );
     let text = printed(&s, &["--all"]);
     assert_eq!(text.matches(" on feature: two").count(), 1, "{text}");
+}
+
+#[test]
+fn a_new_name_for_a_commit_is_no_second_commit() {
+    let s = project();
+    in_task(&s, "$git commit -q --allow-empty -m two; git branch backup");
+    let commits = &report(&s, &["--task", "t"])["commits"];
+    assert_eq!(column(commits, "branch"), json!(["main"]));
+}
+
+#[test]
+fn a_secret_in_a_commits_subject_is_hidden() {
+    let s = project();
+    by_hand(&s, "echo API_KEY=q7Zp3Lm9Xw2Rt8 >.env");
+    in_task(
+        &s,
+        ". ./.env; $git commit -q --allow-empty -m \"Read $API_KEY\"",
+    );
+    let text = printed(&s, &["--all"]);
+    assert!(
+        text.contains("Read [hidden:API_KEY]") && !text.contains("q7Zp"),
+        "{text}"
+    );
 }
 
 #[test]

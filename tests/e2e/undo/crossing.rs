@@ -271,3 +271,74 @@ fn a_file_that_is_taken_from_its_writer_is_not_put_down_to_that() {
         },
     );
 }
+
+/// Starts `server` in the background, runs `commands`, stops the server, and takes it all back.
+fn around_server(setup: &str, server: &str, commands: &[&str], check: impl Fn(&Scratch)) {
+    let s = &Scratch::new();
+    let before = prepare(s, setup);
+    s.write("../server.py", server);
+    let start =
+        "python3 ../server.py >>log 2>&1 & echo $! >../pid; until [ -e ../up ]; do sleep .01; done";
+    let stop = "p=$(<../pid); kill $p; while kill -0 $p; do sleep .01; done 2>&-";
+    let agent = "import subprocess, sys, time
+for text in sys.argv[1:]: subprocess.run(['bash', '-c', text]); time.sleep(.5)";
+    let words = [&["python3", "-c", agent, start], commands, &[stop]].concat();
+    s.run(words).output().expect_code(0);
+    check(s);
+    undo(s, &["--to", "1h"]).expect_code(0);
+    expect_as(&before, s);
+}
+
+#[test]
+fn a_busy_servers_log_goes_back_after_it_was_rotated() {
+    let server = "import time
+open('../up', 'w').close()
+for line in range(9000): print(line, flush=True); time.sleep(.005)";
+    for commands in [
+        &["mv log log.1"][..],
+        &["mv log log.1", "mv log.1 log.2", "gzip -f log.2"],
+        &["echo mark >>log; rm log"],
+        &["echo mark >>log; mv log log.1"],
+    ] {
+        around_server("seq 3 >log", server, commands, |_| {});
+    }
+}
+
+#[test]
+fn a_database_that_is_deleted_under_its_server_goes_back() {
+    let server = "import signal, sqlite3, sys, time
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+db = sqlite3.connect('db'); db.execute('insert into t values (2)'); db.commit()
+open('../up', 'w').close(); time.sleep(60)";
+    let setup = "sqlite3 db 'pragma journal_mode=wal; create table t(n)'";
+    for command in [
+        "rm db*",
+        "rm db",
+        "kill $(<../pid); rm db*",
+        "rm db*; kill -9 $(<../pid)",
+        &format!("rm db*; {setup}"),
+    ] {
+        around_server(setup, server, &[command], |s| {
+            let files = all_files(s, &changes(s));
+            assert!(!files.iter().any(|it| it.contains("unkept")), "{files:?}");
+        });
+    }
+}
+
+#[test]
+fn each_open_file_of_one_deletion_is_looked_at() {
+    let outer = "exec 3>>a 4>>b; echo a >&4; pause; rm a b other";
+    cross("echo x >other", outer, "echo b >>b", |_| {});
+}
+
+#[test]
+fn the_start_of_a_file_is_shown_wherever_that_has_gone() {
+    let s = &Scratch::new();
+    prepare(s, "mkdir d; seq 200000 >d/big");
+    let (old, first) = (s.read("d/big"), step(s, "echo x >>d/big"));
+    for command in ["mv d/big d/old", "mv d e", "gzip e/old"] {
+        step(s, command);
+        let shown = s.execgate(["show", "d/big", "--step", id_of(&first)]);
+        assert!(shown.output().expect_code(0).stdout == old, "{command}");
+    }
+}

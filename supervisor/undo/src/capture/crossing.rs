@@ -10,17 +10,16 @@
 //! read from the disk and the log.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use execgate_gate::proc::file_call::{FileCall, Writing};
-use hashbrown::HashMap;
 use rustix::fs::{Mode, OFlags};
 
 use super::{OpenFile, OpenFiles, Recorder, Target};
-use crate::files::{PathWalker, content, name_of, status_of};
+use crate::files::{PathWalker, content, name_of, now, status_of};
 use crate::log::journal::{Record, SlotId};
 use crate::log::{MAX_DIGEST_BYTES, Observer};
-use crate::model::{Change, Content, Status, Tick, Version};
+use crate::model::{Content, Status, Tick, Version};
 
 /// No other command fits into a shorter time: 20 ms.
 const SHORTEST_GAP: Tick = 2000;
@@ -37,7 +36,7 @@ impl Recorder {
         find_open: impl FnOnce() -> Option<OpenFiles>,
     ) {
         self.confirm_moves(|_| false);
-        self.visited.extend(self.draft.way_to(target.path));
+        self.note_visit(target.path, 0);
         let is_met = |&slot: &SlotId| is_whole || self.draft[slot].is_touched;
         let top = self.draft.find(target.path).filter(is_met);
         let writing = match call {
@@ -46,6 +45,8 @@ impl Recorder {
             }
             _ => None,
         };
+        top.filter(|_| writing.is_some())
+            .inspect(|&shared| self.note_held_open(shared));
         // Steps that share a log would end at each line. The planner sorts out files that both have open.
         let shares_log = writing == Some(Writing::Appends);
         // A file that was taken away may be about to come back.
@@ -102,36 +103,42 @@ impl Recorder {
         let may_tie = call.moves_folder() || takes_name && !self.held_open.is_empty();
         let mover = may_tie.then(|| self.draft.find(target.path)).flatten();
         let mover = mover.filter(|slot| call.moves_folder() || self.held_open.contains(slot));
-        if mover.is_some_and(|slot| self.visited.contains(&slot)) {
-            return true;
-        }
-        let (true, Some(own)) = (mover.is_some() || self.is_at_move(target), self.id()) else {
+        if mover.is_none() && !self.is_at_move(target) {
             return false;
-        };
+        }
+        self.look_for_visits();
+        let is_visited_since = |(end, at)| self.visited.get(end).is_some_and(|last| last > at);
+        mover.is_some_and(|slot| self.visited.contains_key(&slot))
+            || self.move_ends.iter().any(is_visited_since)
+    }
+
+    /// Reads from the log where other steps have been since this one began.
+    fn look_for_visits(&mut self) {
         let now = self.now();
-        if now < self.next_look_for_others {
-            return false;
-        }
-        let draft = &self.draft;
-        let ends = self
-            .move_ends
-            .iter()
-            .filter_map(|(&slot, &at)| Some((draft.path_now(slot)?, at)));
-        let mut ends: HashMap<PathBuf, Tick> = ends.collect();
-        ends.extend(mover.map(|_| (target.path.to_owned(), own.0)));
-        let first = ends.values().copied().min().unwrap_or(now);
-        let is_inside = |change: &Change| {
-            let above = change.paths().flat_map(Path::ancestors);
-            above
-                .filter_map(|it| ends.get(it))
-                .any(|&at| at < change.at)
+        let Some((own, _)) = self.step.as_ref().filter(|_| now >= self.next_look) else {
+            return;
         };
-        let is_crossed = self.step.as_ref().is_some_and(|(own, _)| {
-            let mut others = self.store.others_since(own, first);
-            others.any(|step| step.outcome().changes.iter().any(is_inside))
-        });
-        self.next_look_for_others = now + SHORTEST_GAP.max((self.now() - now) * LOOKING_SHARE);
-        is_crossed
+        let since = own.id.0;
+        for step in self.store.others_since(own) {
+            for change in step.outcome().changes.iter().filter(|it| it.at > since) {
+                change.paths().for_each(|it| self.note_visit(it, change.at));
+            }
+        }
+        self.next_look = now + SHORTEST_GAP.max((self.now() - now) * LOOKING_SHARE);
+    }
+
+    fn note_visit(&mut self, path: &Path, at: Tick) {
+        for slot in self.draft.way_to(path) {
+            let last = self.visited.entry(slot).or_default();
+            *last = at.max(*last);
+        }
+    }
+
+    pub(super) fn note_held_open(&mut self, slot: SlotId) {
+        // Git and SQLite take their own files away, and those go back as a whole.
+        let role = self.draft[slot].role;
+        self.held_open
+            .extend((!role.is_gits() && !role.is_database()).then_some(slot));
     }
 
     /// Whether `target` is or lies in what the step has moved, or in its old place.
@@ -231,6 +238,7 @@ impl Recorder {
                 Writing::MayWrite
             };
             self.strays.push((
+                slot,
                 OpenFile {
                     path,
                     link: link.clone(),
@@ -238,11 +246,17 @@ impl Recorder {
                 how,
             ));
         }
-        self.record(Record::Left(
-            slot,
-            Some(left.unwrap_or(Version::unknown(file))),
-        ));
+        let left = left.unwrap_or_else(|| Version::unknown(file).until(now()));
+        self.record(Record::Left(slot, Some(left)));
         true
+    }
+
+    /// Reads a renamed file again once the next step has kept it, so that no write lies between the two.
+    pub(super) fn read_stray_again(&mut self, slot: SlotId, link: &Path) {
+        let known = self.draft[slot].after.as_ref().and_then(Option::as_ref);
+        if let Some(left) = known.and_then(|known| read(link, &known.status)) {
+            self.record(Record::Left(slot, Some(left)));
+        }
     }
 
     /// Whether it is still writing a file that someone else has renamed, which a new step has to keep.

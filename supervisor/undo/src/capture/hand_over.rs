@@ -129,10 +129,11 @@ impl Recorder {
                 );
             }
         }
-        for (OpenFile { path, link }, how) in std::mem::take(&mut self.strays) {
+        for (slot, OpenFile { path, link }, how) in std::mem::take(&mut self.strays) {
             // It may have been moved again.
-            let path = fs::canonicalize(link).unwrap_or(path);
+            let path = fs::canonicalize(&link).unwrap_or(path);
             next.keep(&Target::at(&path), Intent::Write(how), &mut Kept::default());
+            self.read_stray_again(slot, &link);
         }
         next.finish_copies();
         // The calls that are awaited are its own now.

@@ -124,15 +124,15 @@ pub struct Recorder {
     being_written: HashMap<SlotId, (Status, bool)>,
     /// The names of files that were seen open, in which another step's writes would not be noticed.
     held_open: HashSet<SlotId>,
-    strays: Vec<(OpenFile, Writing)>,
+    strays: Vec<(SlotId, OpenFile, Writing)>,
     /// The inodes of the folders that the step has moved.
     moved_folders: HashSet<u64>,
     /// The names that folders and old files have left or come to, each with the tick at which one first did.
     move_ends: HashMap<SlotId, Tick>,
-    next_look_for_others: Tick,
+    next_look: Tick,
     has_made_way: bool,
-    /// The folders in which other steps of this supervisor have worked.
-    visited: HashSet<SlotId>,
+    /// The names at or below which other steps have worked, with the last such tick that the log has.
+    visited: HashMap<SlotId, Tick>,
     /// The time of each folder before anything in it was touched.
     folder_times: HashMap<u64, (Nanos, Nanos)>,
     last_folder: PathBuf,
@@ -179,9 +179,9 @@ impl Recorder {
             strays: Vec::new(),
             moved_folders: HashSet::new(),
             move_ends: HashMap::new(),
-            next_look_for_others: 0,
+            next_look: 0,
             has_made_way: false,
-            visited: HashSet::new(),
+            visited: HashMap::new(),
             folder_times: HashMap::new(),
             last_folder: PathBuf::new(),
             copied_bytes: 0,

@@ -106,10 +106,7 @@ impl Recorder {
         }
         if let Some(file) = status.filter(|it| open.contains_key(&it.number())) {
             self.being_written.insert(slot, (file, true));
-            // Git and SQLite take their own files away, and those go back as a whole.
-            let role = self.draft[slot].role;
-            self.held_open
-                .extend((!role.is_gits() && !role.is_database()).then_some(slot));
+            self.note_held_open(slot);
             return;
         }
         let left = found.map(|found| observer.read(&self.draft, slot, found));

@@ -20,7 +20,7 @@ use super::journal::{self, JournalWriter, Record, Summary};
 use super::step::{CLAIM, Progress, Replayed, Step, stored_names};
 use super::tally::{self, Held, Tally};
 use crate::files::{create, now};
-use crate::model::{Content, Header, Outcome, StepId, Tick, paths};
+use crate::model::{Content, Header, Outcome, StepId, paths};
 
 /// So many items fit in one record.
 const ITEMS_PER_RECORD: usize = 100_000;
@@ -107,8 +107,9 @@ impl Store {
         Step::read(id, self.folder.join(id.to_string())).ok()?
     }
 
-    /// The other steps that have changed something since the tick `since` of `own`.
-    pub fn others_since(&self, own: &NewStep, since: Tick) -> impl Iterator<Item = Step> + use<> {
+    /// The other steps that have changed something since `own` began.
+    pub fn others_since(&self, own: &NewStep) -> impl Iterator<Item = Step> + use<> {
+        let since = own.id.0;
         let is_alone = tally::read(&self.folder)
             .is_some_and(|tally| tally.last <= since && tally.open == [own.id]);
         let is_meant = |id| id > own.id || own.beside.contains(&id);

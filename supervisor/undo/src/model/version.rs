@@ -175,6 +175,16 @@ impl Version {
         }
     }
 
+    /// For an unknown version: its writer may have had the file up to this time.
+    pub fn until(mut self, time: Nanos) -> Self {
+        self.status.changed = time;
+        self
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.status.size == u64::MAX
+    }
+
     /// The name of its file in the step's folder.
     pub fn stored_as(&self) -> Option<&PathBuf> {
         match &self.content {

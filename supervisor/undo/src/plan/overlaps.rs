@@ -7,7 +7,8 @@
 //! ```
 //!
 //! The file is compared with what the last to close it left, and gets what the first to open it found.
-//! That would take the others' writes back too, so it is a conflict if one of them is to stay.
+//! That would take the others' writes back too, so it is a conflict if one of them is to stay. A step that
+//! moved or deleted the file meanwhile only puts it back under its name.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -28,6 +29,8 @@ pub struct Overlaps<'a> {
     ender: BTreeMap<Pick<'a>, Pick<'a>>,
     /// The others, which go back with the first.
     covered: BTreeSet<Pick<'a>>,
+    /// Those of the others that moved the file.
+    movers: BTreeSet<Pick<'a>>,
     /// For a first one, a step that shared its file and is to stay.
     staying: BTreeMap<Pick<'a>, StepId>,
     /// The `-wal`, `-shm` and `-journal` of each step's databases.
@@ -56,30 +59,31 @@ impl<'a> Span<'a> {
             found,
             is_ender,
         };
-        let is_kept = change.before.as_ref().is_none_or(|old| {
-            old.stored_as().is_some() || old.content == Content::Prefix || old.digest.is_some()
-        });
         let [old, new] = [&change.before, &change.after].map(|side| {
             let status = side.as_ref().map(|it| &it.status);
-            status.filter(|it| it.is_file() && it.links == 1 && it.changed > 0)
+            status.filter(|it| it.is_file() && it.links <= 1 && it.changed > 0)
         });
-        let is_in_place = (change.before.as_ref().zip(change.after.as_ref()))
-            .is_some_and(|(old, new)| old.status.is_same_file(&new.status));
         // An old file can come to a name that is new.
         let is_made =
             |new: &&Status| new.born.saturating_add(FILE_CLOCK_LAG) >= pick.step.header.started;
-        let both = match is_in_place {
+        let both = match is_in_place(change) {
             true => [
                 old.zip(new).map(|(old, new)| span(new, Some(old), false)),
                 None,
             ],
             false => [
-                old.filter(|_| !change.role.is_database())
-                    .map(|old| span(old, Some(old), true)),
+                old.map(|old| span(old, Some(old), true)),
                 new.filter(is_made).map(|new| span(new, None, false)),
             ],
         };
-        both.into_iter().flatten().filter(move |_| is_kept)
+        both.into_iter().flatten()
+    }
+
+    /// Whether the file can be given back what this step found.
+    fn is_kept(&self) -> bool {
+        self.change.before.as_ref().is_none_or(|old| {
+            old.stored_as().is_some() || old.content == Content::Prefix || old.digest.is_some()
+        })
     }
 
     fn identity(&self) -> ((u64, u64), Nanos) {
@@ -91,6 +95,11 @@ impl<'a> Span<'a> {
         let step = self.pick.step;
         (step.header.started).saturating_sub(step.id.0.cast_signed().saturating_mul(TICK))
     }
+}
+
+fn is_in_place(change: &Change) -> bool {
+    let sides = change.before.as_ref().zip(change.after.as_ref());
+    sides.is_some_and(|(old, new)| old.status.is_same_file(&new.status))
 }
 
 /// The change time and size of a file. For a database, the newest of those times and all those sizes.
@@ -134,7 +143,11 @@ impl<'a> Overlaps<'a> {
         let stays = |span: &Span<'a>| others.binary_search(&span.pick).is_ok();
         let (mut first, mut last) = (spans[0], spans[0]);
         for &next in &spans[1..] {
+            let is_mover = next.change.is_move && !next.is_ender;
             if stays(&first)
+                || first.is_ender
+                || !first.is_kept()
+                || is_mover && (stays(&next) || next.change.role.is_database())
                 || !self.began_during(&next, &last)
                 || !self.has_older_side_files(&first, &next)
             {
@@ -142,13 +155,14 @@ impl<'a> Overlaps<'a> {
             } else if stays(&next) {
                 self.staying.insert(first.pick, next.pick.step.id);
             } else if next.is_ender {
-                self.ender.insert(first.pick, next.pick);
+                self.add_to(&first, &next);
                 (first, last) = (next, next);
             } else {
-                let members = self.members(&next);
-                self.covered.extend(members.iter().map(|(pick, _)| *pick));
-                if self.age_left(&next) > self.age_left(&last) {
+                self.add_to(&first, &next);
+                let is_unknown = last.change.after.as_ref().is_some_and(|it| it.is_unknown());
+                if is_unknown || self.age_left(&next) > self.age_left(&last) {
                     last = next;
+                    let members = self.members(&next);
                     for (own, change) in self.members(&first) {
                         let same = members.iter().find(|(_, it)| it.path == change.path);
                         self.last
@@ -159,14 +173,36 @@ impl<'a> Overlaps<'a> {
         }
     }
 
+    /// Leaves the content of the files of `next` to `first`.
+    fn add_to(&mut self, first: &Span<'a>, next: &Span<'a>) {
+        let firsts = self.members(first);
+        for (pick, change) in self.members(next) {
+            let own = match pick == next.pick {
+                true => Some(first.pick),
+                false => {
+                    (firsts.iter()).find_map(|(own, it)| (it.path == change.path).then_some(*own))
+                }
+            };
+            let is_replaced = !is_in_place(change);
+            match own {
+                Some(own) if next.is_ender && is_replaced && change.before.is_some() => {
+                    self.ender.insert(own, pick);
+                }
+                // Nothing else would take this side file away.
+                _ if is_replaced && change.after.is_some() && (own.is_none() || next.is_ender) => {}
+                _ if change.is_move => self.movers.extend([pick]),
+                _ => self.covered.extend([pick]),
+            }
+        }
+    }
+
     /// Whether `next` found the file while `other`, which had it first, still did.
     fn began_during(&self, next: &Span<'a>, other: &Span<'a>) -> bool {
-        let Some(found) = next.found.filter(|_| !next.change.is_move) else {
+        let Some(found) = next.found else {
             return false;
         };
         let (begin, end) = (self.age(next, |it| &it.before), self.age_left(other));
-        let is_during =
-            !other.is_ender && (begin.0 < end.0 || begin.0 == end.0 && begin.1 != end.1);
+        let is_during = begin.0 < end.0 || begin.0 == end.0 && begin.1 != end.1;
         // Change times tell the order only while the clock is not set.
         is_during
             && next.clock_offset().abs_diff(other.clock_offset()) < SECOND.unsigned_abs()
@@ -223,9 +259,14 @@ impl<'a> Overlaps<'a> {
         self.last.get(&pick).copied().unwrap_or(pick)
     }
 
-    /// Whether `other` took the file of `pick` away while that still had it.
-    pub fn was_ended_by(&self, pick: Pick<'a>, other: Pick<'a>) -> bool {
-        self.ender.get(&pick) == Some(&other)
+    /// The file that `pick` still had when another took it away.
+    pub fn taken_from(&self, pick: Pick<'a>) -> Option<&'a Version> {
+        self.ender.get(&pick)?.change()?.before.as_deref()
+    }
+
+    /// Whether `pick` only has to move its file back, since another change sees to the content.
+    pub fn only_moves(&self, pick: Pick<'a>) -> bool {
+        self.movers.contains(&pick)
     }
 
     pub fn is_ender(&self, pick: Pick<'a>) -> bool {

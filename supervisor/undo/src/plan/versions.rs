@@ -2,12 +2,12 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::disk::{Disk, Source};
 use crate::files::content::{MAX_TEXT_BYTES, digest_of};
 use crate::log::{Log, Step};
-use crate::model::{Change, Content, Digest, Loss, Nanos, Status, Tick, Version};
+use crate::model::{Change, Content, Digest, Loss, Nanos, Status, StepId, Tick, Version, paths};
 
 /// A version that is not stored itself is looked for among so many later ones.
 const MAX_CANDIDATES: usize = 8;
@@ -18,6 +18,8 @@ pub struct Versions<'a> {
     pub disk: &'a dyn Disk,
     since: Tick,
     by_path: OnceCell<HashMap<&'a Path, Vec<(&'a Step, &'a Change)>>>,
+    /// Where each file or folder was moved to, oldest move first.
+    moves: OnceCell<HashMap<&'a Path, Vec<(StepId, &'a Path)>>>,
     stand_ins: OnceCell<HashMap<(u64, Nanos), Tick>>,
 }
 
@@ -40,6 +42,7 @@ impl<'a> Versions<'a> {
             disk,
             since,
             by_path: OnceCell::new(),
+            moves: OnceCell::new(),
             stand_ins: OnceCell::new(),
         }
     }
@@ -74,6 +77,28 @@ impl<'a> Versions<'a> {
         });
         let all = by_path.get(path).map_or(&[][..], Vec::as_slice);
         &all[all.partition_point(|(_, change)| change.at <= at)..]
+    }
+
+    /// The name that `step` left, and each that later moves of it, or of a folder above it, have made of that.
+    pub fn trail(&self, path: &Path, step: &Step) -> impl Iterator<Item = PathBuf> {
+        let all = self.moves.get_or_init(|| {
+            let mut all = HashMap::<_, Vec<_>>::new();
+            for (step, moved) in self.changes().filter(|(_, change)| change.is_move) {
+                let moves = all.entry(&*moved.path).or_default();
+                moves.push((step.id, moved.left_at()));
+            }
+            all
+        });
+        let next = move |(since, path): &(StepId, PathBuf)| {
+            let next_move = |mover: &Path| {
+                let moves = all.get(mover)?;
+                let &(id, to) = moves.get(moves.partition_point(|(id, _)| id <= since))?;
+                Some((id, paths::rebased(path, mover, to)))
+            };
+            let movers = path.ancestors().take_while(|_| !all.is_empty());
+            movers.filter_map(next_move).min_by_key(|&(id, _)| id)
+        };
+        std::iter::successors(Some((step.id, path.to_owned())), next).map(|(_, path)| path)
     }
 
     /// Whether this stands for what was there at the tick `at`: since then an undo has left it just
@@ -157,9 +182,12 @@ impl<'a> Versions<'a> {
             Ok((_, Some(_))) => Loss::WrittenUnseen,
             Err(why) => why,
         };
-        let (path, length) = (change.left_at(), version.status.size);
-        let later = change
-            .paths()
+        let moved = self.trail(change.left_at(), step).skip(1);
+        let places = change.paths().map(PathBuf::from);
+        let places = Vec::from_iter(places.chain(moved.take(MAX_CANDIDATES)));
+        let length = version.status.size;
+        let later = places
+            .iter()
             .flat_map(|path| self.later(path, change.at).iter().take(MAX_CANDIDATES));
         // What another user's step has kept may be closed to this one's.
         let later = later.filter(|(other, _)| other.header.rights.user == step.header.rights.user);
@@ -167,7 +195,7 @@ impl<'a> Versions<'a> {
             let (source, altered) = self.stored(step, later.before.as_ref()?).ok()?;
             Some((source, altered.unwrap_or(later.before.as_ref()?.status)))
         });
-        let on_disk = change.paths().chain([path]).filter_map(|path| {
+        let on_disk = places.iter().filter_map(|path| {
             let (found, path) = (self.disk.version(path).ok()??, path.to_owned());
             Some((Source::Disk { path, length }, found.status))
         });
@@ -181,6 +209,12 @@ impl<'a> Versions<'a> {
             .chain(on_disk)
             .map(|(source, found)| (source.cut(length), found));
         candidates.find(is_it).map(|(source, _)| source).ok_or(why)
+    }
+
+    /// What an undo would give for the old side of `change`. A deleted file has what its writer has added since.
+    pub fn find_old(&self, step: &Step, change: &Change, old: &Version) -> Result<Source, Loss> {
+        self.find(step, change, old)
+            .or_else(|why| Ok(self.verified(step, old).or(Err(why))?.0))
     }
 
     pub fn digest(&self, source: &Source) -> Option<Digest> {

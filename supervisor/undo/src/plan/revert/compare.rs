@@ -62,6 +62,7 @@ impl<'a> Reverter<'a, '_> {
                     {
                         true
                     }
+                    _ if self.overlaps.only_moves(pick) => true,
                     _ if change.moves_folder() => self.is_folder_of(node, change),
                     // A file that the step made has only one way to go back.
                     _ if is_made
@@ -103,9 +104,10 @@ impl<'a> Reverter<'a, '_> {
 
     /// Whether the node has just been brought back from the step that took it away under `pick`.
     fn is_back_from_ender(&self, node: NodeId, pick: Pick<'a>) -> bool {
-        let cause = self.tree.nodes[node].cause;
-        cause.is_some_and(|it| self.overlaps.was_ended_by(pick, it))
-            && !self.tree.file(node).is_merged
+        let (file, taken) = (self.tree.file(node), self.overlaps.taken_from(pick));
+        taken.is_some_and(|it| it.status.is_same_file(&file.version.status))
+            && self.tree.nodes[node].cause.is_some()
+            && !file.is_merged
     }
 
     fn holds_moved(&mut self, path: &Path, moved: &Change) -> io::Result<bool> {

@@ -261,7 +261,10 @@ impl<'a, 'r> Reverter<'a, 'r> {
             return Ok(is_forced.then(|| self.make_anew(entry, old)).flatten());
         };
         let objections = self.objections.len();
-        let node = self.rewrite(entry, node, old, new)?;
+        let node = match self.overlaps.only_moves(pick) {
+            true => node,
+            false => self.rewrite(entry, node, old, new)?,
+        };
         if self.objections.len() > objections {
             return Ok(None);
         }

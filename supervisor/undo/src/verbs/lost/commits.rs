@@ -165,6 +165,8 @@ impl Repository<'_, '_> {
         let moves = || self.refs.values().flatten();
         let tips = moves().flat_map(|(_, change)| commits_of(change.after.as_ref()));
         let known = git::describe_commits(self.folder, self.rights, &Vec::from_iter(tips))?;
+        // A new branch at a commit that was made on another is only a name for it.
+        let mut seen = HashSet::new();
         let commit = |&(step, change): &(&Step, &RefChange)| {
             let id = *commits_of(change.after.as_ref()).first()?;
             let (parent, second, subject) = known.get(id)?;
@@ -173,6 +175,7 @@ impl Repository<'_, '_> {
                 None => git::is_made_since(self.folder, id, *second, step.header.started),
             };
             let branch = change.name.strip_prefix(BRANCHES).filter(|_| is_made)?;
+            (seen.insert(id.to_owned()) || change.before.is_some()).then_some(())?;
             Some(Commit {
                 step: step.id.to_string(),
                 branch: branch.to_owned(),
@@ -180,7 +183,9 @@ impl Repository<'_, '_> {
                 subject: subject.clone(),
             })
         };
-        Ok(moves().filter_map(commit).collect())
+        let mut moves = Vec::from_iter(moves());
+        moves.sort_by_key(|(step, change)| (step.id, change.before.is_none()));
+        Ok(moves.into_iter().filter_map(commit).collect())
     }
 
     fn lost(&self) -> io::Result<Vec<Lost>> {

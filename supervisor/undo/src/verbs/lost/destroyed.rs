@@ -18,6 +18,26 @@ pub struct Destroyed<'a> {
     pub old: &'a Version,
     /// It is a database whose log has changed too, so that its own bytes do not tell what it held.
     pub has_changed_log: bool,
+    /// So many of its first bytes are not the task's own.
+    pub foreign: u64,
+    /// So many are looked for.
+    pub length: u64,
+}
+
+impl Destroyed<'_> {
+    pub fn digest(&self, versions: &Versions) -> Option<Digest> {
+        if self.length == self.old.status.size {
+            return digest_of(self.step, self.old, versions);
+        }
+        (self.length <= MAX_COMPARED_BYTES).then_some(())?;
+        versions.digest(
+            &versions
+                .stored(self.step, self.old)
+                .ok()?
+                .0
+                .cut(self.length),
+        )
+    }
 }
 
 /// A change that matters here.
@@ -42,6 +62,8 @@ pub fn find<'a>(steps: &[&'a Step], versions: &Versions<'a>) -> Vec<Destroyed<'a
     let mut events = Vec::from_iter(steps.iter().flat_map(|step| events_of(step, versions.log)));
     events.sort_by_key(|event| event.change.at);
     let (mut written, mut found) = (Written::default(), Vec::new());
+    // The files that the task has added to: how it left each, and the length of the rest.
+    let mut grown = HashMap::<_, (&Status, u64)>::new();
     // The size and time of each version that an undo can have put back.
     let mut replaced = HashSet::new();
     let stamp = |version: &Version| (version.status.size, version.status.modified);
@@ -55,9 +77,14 @@ pub fn find<'a>(steps: &[&'a Step], versions: &Versions<'a>) -> Vec<Destroyed<'a
             continue;
         };
         let is_foreign = !written.has(step, change, old, versions);
+        let left = grown.get(&inode(&old.status));
+        let left = left.filter(|(left, _)| left.looks_like(&old.status));
+        let foreign = left.map_or(old.status.size, |&(_, foreign)| foreign);
         if !event.has_changed_log && is_carried_on(step, change, old, is_foreign, versions) {
             if !is_foreign {
                 written.add(change);
+            } else if let Some(new) = change.after.as_ref().filter(|it| it.status.size > foreign) {
+                grown.insert(inode(&new.status), (&new.status, foreign));
             }
             continue;
         }
@@ -71,6 +98,8 @@ pub fn find<'a>(steps: &[&'a Step], versions: &Versions<'a>) -> Vec<Destroyed<'a
                 change,
                 old,
                 has_changed_log: event.has_changed_log,
+                foreign,
+                length: old.status.size,
             });
         }
         if !is_undo {
@@ -147,7 +176,7 @@ fn is_carried_on(
 }
 
 /// The digest of a version that `step` destroyed. A deleted file is kept without being read.
-pub fn digest_of(step: &Step, old: &Version, versions: &Versions) -> Option<Digest> {
+fn digest_of(step: &Step, old: &Version, versions: &Versions) -> Option<Digest> {
     (old.status.size <= MAX_COMPARED_BYTES).then_some(())?;
     old.digest
         .or_else(|| versions.digest(&versions.stored(step, old).ok()?.0))

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use execgate_gate::proc::rights::Rights;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::destroyed::{Destroyed, digest_of};
+use super::destroyed::Destroyed;
 use crate::apply::LiveDisk;
 use crate::git;
 use crate::log::Step;
-use crate::model::{Content, Digest, StepId, paths};
+use crate::model::{Content, Digest, paths};
 use crate::plan::{Disk, Source, Versions};
 
 pub struct Survivors<'a> {
@@ -20,8 +20,6 @@ pub struct Survivors<'a> {
     pub versions: &'a Versions<'a>,
     pub disk: &'a LiveDisk,
     rights: &'a Rights,
-    /// Where each folder was moved to, oldest move first.
-    folder_moves: HashMap<&'a Path, Vec<(StepId, &'a Path)>>,
 }
 
 /// What is on disk now, in the places that the task has touched.
@@ -40,58 +38,51 @@ impl<'a> Survivors<'a> {
         disk: &'a LiveDisk,
         rights: &'a Rights,
     ) -> Self {
-        let mut folder_moves = HashMap::<_, Vec<_>>::new();
-        for step in steps {
-            let changes = step.outcome().changes.iter();
-            for moved in changes.filter(|change| change.moves_folder()) {
-                let moves = folder_moves.entry(&*moved.path).or_default();
-                moves.push((step.id, moved.left_at()));
-            }
-        }
         Self {
             steps,
             versions,
             disk,
             rights,
-            folder_moves,
         }
     }
 
     /// Where a name that `step` left is now, since later steps may have moved a folder above it.
     pub fn follow(&self, path: &Path, step: &Step) -> PathBuf {
-        let (mut path, mut since) = (path.to_owned(), step.id);
-        while !self.folder_moves.is_empty() {
-            let next_move = |folder: &Path| {
-                let moves = self.folder_moves.get(folder)?;
-                let &(id, to) = moves.get(moves.partition_point(|&(id, _)| id <= since))?;
-                Some((id, paths::rebased(&path, folder, to)))
-            };
-            let moves = path.ancestors().filter_map(next_move);
-            let Some(moved) = moves.min_by_key(|&(id, _)| id) else {
-                break;
-            };
-            (since, path) = moved;
-        }
-        path
+        self.versions.trail(path, step).last().unwrap_or_default()
     }
 
     /// Those of `files` whose content is neither on disk nor in git.
-    pub fn without_survivor<'d>(&self, mut files: Vec<Destroyed<'d>>) -> Vec<Destroyed<'d>> {
+    pub fn without_survivor<'d>(&self, files: Vec<Destroyed<'d>>) -> Vec<Destroyed<'d>> {
         if files.is_empty() {
             return files;
         }
         let mut present = self.look_around();
+        let lost = self.lacking(files, &mut present).into_iter();
+        let (mut grown, mut lost): (Vec<_>, _) = lost.partition(|it| it.foreign < it.length);
+        // What the task had added is its own, so the start alone would do too.
+        grown.iter_mut().for_each(|it| it.length = it.foreign);
+        grown.retain(|it| it.length > 0);
+        lost.extend(self.lacking(grown, &mut present));
+        lost
+    }
+
+    fn lacking<'d>(
+        &self,
+        mut files: Vec<Destroyed<'d>>,
+        present: &mut Present,
+    ) -> Vec<Destroyed<'d>> {
         files.retain(|file| file.has_changed_log || !present.has(file, self.versions));
 
         let mut roots = HashMap::new();
         let mut by_root = BTreeMap::<Option<PathBuf>, Vec<Destroyed>>::new();
         for file in files {
-            let mut folder = self.follow(&file.change.path, file.step);
-            folder.pop();
-            let root = roots.entry(folder).or_insert_with_key(|folder| {
-                let mut above = folder.ancestors();
-                above.find(|at| at.join(".git").exists()).map(PathBuf::from)
-            });
+            let folder = file.change.path.parent().unwrap_or(&file.change.path);
+            let root = roots
+                .entry(self.follow(folder, file.step))
+                .or_insert_with_key(|folder| {
+                    let mut above = folder.ancestors();
+                    above.find(|at| at.join(".git").exists()).map(PathBuf::from)
+                });
             let root = root.clone().filter(|_| !file.has_changed_log);
             by_root.entry(root).or_default().push(file);
         }
@@ -158,7 +149,7 @@ impl<'a> Survivors<'a> {
             source @ (Source::Stored { .. }
             | Source::Disk { .. }
             | Source::Text(_)
-            | Source::Nothing) => self.disk.open(&source),
+            | Source::Nothing) => self.disk.open(&source.cut(file.length)),
         }
     }
 }
@@ -168,11 +159,11 @@ impl Present {
         if let Content::Target(target) = &file.old.content {
             return self.link_targets.contains(target);
         }
-        let length = file.old.status.size;
+        let length = file.length;
         let Some(alike) = self.by_size.get(&length) else {
             return false;
         };
-        let Some(wanted) = digest_of(file.step, file.old, versions) else {
+        let Some(wanted) = file.digest(versions) else {
             return false;
         };
         let digests = self.digests.entry(length).or_insert_with(|| {

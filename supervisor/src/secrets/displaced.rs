@@ -1,4 +1,5 @@
-//! Where the old content of secret files has gone: to another name, or into the store of undo.
+//! Where secrets have gone: with their file to another name or into the store of undo, or from a
+//! command's variables into its session.
 //!
 //! Each command has a process of its own, and no value is stored. Without this list, a key would be
 //! unknown to the next command after `mv .env aside` or `git stash`.
@@ -7,14 +8,19 @@ use std::cell::LazyCell;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use execgate_undo::files::files_below;
 use execgate_undo::model::paths::{lies_in, rebased};
+use execgate_undo::model::{Change, Role};
 use serde::{Deserialize, Serialize};
 
-use super::files::{self, Stamp};
+use super::files::{self, Stamp, is_skipped_folder};
+use super::syntax::Entry;
 use super::{Secrets, Shared, saved};
 
 /// Each start reads them all.
 const MAX_FILES: usize = 32;
+/// Of the folders that one step has moved, so many names are looked at.
+const MAX_WALKED_NAMES: usize = 50_000;
 const FOLDER: &str = "displaced-secrets";
 
 #[derive(Deserialize, Serialize)]
@@ -44,42 +50,89 @@ pub fn news(shared: &Shared, seen: &mut Option<Stamp>) -> Option<Vec<Displaced>>
 }
 
 impl Secrets {
-    /// Takes in a step's files and moved folders, each with its old name and where its old content is now.
-    pub fn note_displaced<'a>(
+    /// Takes in a step's changes. `store` is its folder.
+    pub fn note_displaced(
         &self,
         workspace: &Path,
-        files: impl Iterator<Item = (&'a Path, impl FnOnce() -> PathBuf)>,
+        changes: &[Change],
+        store: &Path,
     ) -> io::Result<()> {
-        let Some(list) = saved::file(&self.0, FOLDER, workspace).filter(|_| self.is_on()) else {
+        let Some(list) = self.list_of_displaced(workspace) else {
             return Ok(());
         };
-        let earlier = LazyCell::new(|| read(&list));
-        let mut new = Vec::new();
-        for (path, now) in files {
+        let (earlier, mut new) = (LazyCell::new(|| read(&list)), Vec::new());
+        let mut names_left = 0..MAX_WALKED_NAMES;
+        for change in changes.iter().filter(|it| it.role == Role::Ordinary) {
+            let (path, old) = (&*change.path, change.before.as_ref());
+            let old = old.filter(|old| old.status.is_file() || change.moves_folder());
+            let Some(stored) = old
+                .map(|old| old.stored_as())
+                .filter(|it| it.is_some() || change.is_move)
+            else {
+                continue;
+            };
+            let place = LazyCell::new(|| {
+                stored.map_or_else(|| change.left_at().into(), |name| store.join(name))
+            });
             let inside = earlier.iter().filter(|one| lies_in(&one.now, path));
-            let mut moved = Vec::from_iter(inside.map(|one| (&*one.was, &*one.now)));
-            moved.extend((moved.is_empty() && self.is_secret_file(path)).then_some((path, path)));
-            let place = LazyCell::new(now);
-            new.extend(moved.into_iter().map(|(was, before)| Displaced {
-                workspace: workspace.to_owned(),
-                was: was.to_owned(),
-                now: rebased(before, path, &place),
-            }));
+            let mut moved = Vec::from_iter(
+                inside.map(|one| (one.was.clone(), rebased(&one.now, path, &place))),
+            );
+            if !change.moves_folder() {
+                let is_new = moved.is_empty() && self.is_secret_file(path);
+                moved.extend(is_new.then(|| (path.into(), place.clone())));
+            } else if !path.iter().any(is_skipped_folder) {
+                let below = files_below(&place).zip(&mut names_left);
+                let below = below.map(|((now, _), _)| (rebased(&now, &place, path), now));
+                moved.extend(below.filter(|(was, _)| self.is_secret_file(was)));
+            }
+            new.extend(moved);
         }
-        new.retain(|one| {
-            [&one.workspace, &one.was, &one.now]
-                .iter()
-                .all(|it| it.to_str().is_some())
-        });
-        if new.is_empty() {
-            return Ok(());
-        }
-        // Steps end side by side, in this process and in others.
-        saved::with_lock(&list, || {
-            let mut all = read(&list);
-            all.append(&mut new);
-            all.retain(|one| one.now.is_file());
-            saved::write(&list, &all.split_off(all.len().saturating_sub(MAX_FILES)))
-        })
+        add(&list, workspace, new)
     }
+
+    /// Takes in the file of a session, if one of the variables that it has just been given is a secret.
+    pub fn note_session(
+        &self,
+        workspace: &Path,
+        file: &Path,
+        variables: &[Entry],
+    ) -> io::Result<()> {
+        let secrets = self.known().learn(variables, &self.0.scope.settings);
+        match self
+            .list_of_displaced(workspace)
+            .filter(|_| !secrets.is_empty())
+        {
+            Some(list) => add(
+                &list,
+                workspace,
+                vec![(file.with_extension("json"), file.into())],
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn list_of_displaced(&self, workspace: &Path) -> Option<PathBuf> {
+        saved::file(&self.0, FOLDER, workspace).filter(|_| self.is_on())
+    }
+}
+
+/// Each of `new` is a name as a secret file, and where the content is.
+fn add(list: &Path, workspace: &Path, mut new: Vec<(PathBuf, PathBuf)>) -> io::Result<()> {
+    new.retain(|(was, now)| [workspace, was, now].iter().all(|it| it.to_str().is_some()));
+    if new.is_empty() {
+        return Ok(());
+    }
+    // Steps end side by side, in this process and in others.
+    saved::with_lock(list, || {
+        let mut all = read(list);
+        all.retain(|one| new.iter().all(|(_, now)| *now != one.now));
+        all.extend(new.into_iter().map(|(was, now)| Displaced {
+            workspace: workspace.into(),
+            was,
+            now,
+        }));
+        all.retain(|one| one.now.is_file());
+        saved::write(list, &all.split_off(all.len().saturating_sub(MAX_FILES)))
+    })
 }

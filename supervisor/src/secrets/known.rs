@@ -1,7 +1,7 @@
 //! Every secret that this process has seen. One that has left its file may still be printed, so
 //! none is forgotten.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
@@ -43,7 +43,6 @@ pub struct Known {
     of_environment: Option<Vec<Arc<Secret>>>,
     of_files: BTreeMap<PathBuf, Source>,
     displaced_list: Option<Stamp>,
-    read_displaced: HashSet<PathBuf>,
     folders: Folders,
     /// The commands whose folders are yet to be looked at, and where the last one runs.
     noticed: Vec<(String, PathBuf)>,
@@ -89,9 +88,9 @@ impl Known {
         }
         for one in displaced::news(shared, &mut self.displaced_list).unwrap_or_default() {
             if !(shared.scope.is_inside_tree && shared.files.is_hidden(&one.was))
-                && self.read_displaced.insert(one.now.clone())
                 && let Ok(content) = files::read(&one.now)
             {
+                let content = without_public_lines(&one.now, content);
                 self.learn(
                     &syntax::read(&one.was, &content).entries,
                     &shared.scope.settings,

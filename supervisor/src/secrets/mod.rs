@@ -39,8 +39,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use execgate_gate::proc::process;
 pub use execgate_policy::MASK_START;
 use execgate_policy::{Host, MatchedRule, masks_in};
+use nix::unistd::Pid;
 
 use crate::config::secret_scope::{self, SecretScope};
 use crate::config::setup::{CommonOptions, Setup};
@@ -225,6 +227,15 @@ impl Secrets {
     pub fn learn_variables(&self, variables: impl IntoIterator<Item = (String, String)>) {
         self.known()
             .learn(&Vec::from_iter(variables), &self.0.scope.settings);
+    }
+
+    /// Takes in those variables of a process whose value `is_meant`.
+    pub fn learn_environment(&self, pid: Pid, is_meant: impl Fn(&str) -> bool) {
+        let text = lossy(&process::read(pid, "environ").unwrap_or_default());
+        let entries = text.split('\0').filter_map(|entry| entry.split_once('='));
+        let meant =
+            entries.filter(|(_, value)| value.len() >= values::MIN_LENGTH && is_meant(value));
+        self.learn_variables(meant.map(|(name, value)| (name.into(), value.into())));
     }
 
     /// The name in the first mask in `text` that stands for a current secret.

@@ -1,5 +1,6 @@
 //! Which parts of a named value are secret: by the name, by their shape, or by their place in it.
 
+use std::ops::Range;
 use std::path::Path;
 
 use base64::Engine;
@@ -63,11 +64,25 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
     if value.contains("PRIVATE KEY") {
         return key_lines(value);
     }
+    if let Some(default) = default_of_reference(value) {
+        return secret_parts(name, default);
+    }
     let has_sure_name = is_surely_secret_name(name);
-    let is_address = value.contains("://") && !value.contains(' ')
-        || !has_sure_name && (value.contains("@tcp(") || settings(value).nth(1).is_some());
-    if is_address {
-        return parts_of_address(name, value);
+    if value.contains("://") && !value.contains(' ') || !has_sure_name && value.contains("@tcp(") {
+        let parts = |address| parts_of_address(name, address);
+        return addresses(value).flat_map(parts).collect();
+    }
+    if !has_sure_name && settings(value).nth(1).is_some() {
+        let parts = parts_of_address(name, value);
+        // A random key can have the signs of settings by chance, but hardly their words.
+        let is_word = |name: Range<usize>| {
+            value[name]
+                .bytes()
+                .all(|it| it.is_ascii_alphabetic() || b"_-. ".contains(&it))
+        };
+        if !parts.is_empty() || settings(value).all(is_word) {
+            return parts;
+        }
     }
     let value = value
         .strip_prefix("Bearer ")
@@ -111,6 +126,33 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
         .chain(password.filter(|it| !is_plain(it)))
         .map(Into::into)
         .collect()
+}
+
+/// `x` for `${NAME:-x}`.
+fn default_of_reference(value: &str) -> Option<&str> {
+    let inner = value.strip_prefix("${")?.strip_suffix('}')?;
+    let rest = inner.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    let default = rest
+        .strip_prefix(':')
+        .unwrap_or(rest)
+        .strip_prefix(['-', '='])?;
+    // Each level of a nested one would be a call deeper.
+    Some(default.trim_matches(['\'', '"'])).filter(|it| !it.starts_with("${"))
+}
+
+/// The addresses of a list such as `amqp://one,amqp://other`.
+fn addresses(mut list: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let end_of_first = |(at, _): (usize, _)| {
+            let before =
+                list[..at].trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '+');
+            before.strip_suffix([',', ';']).map(str::len)
+        };
+        let end = list.match_indices("://").find_map(end_of_first);
+        let (first, rest) = list.split_at(end.unwrap_or(list.len()));
+        list = rest.get(1..).unwrap_or_default();
+        (!first.is_empty() || !rest.is_empty()).then_some(first)
+    })
 }
 
 /// True for `STRIPE_KEY`, and not for `TOKEN_MODEL`.
@@ -172,14 +214,25 @@ fn parts_of_address(name: &str, address: &str) -> Vec<String> {
 
 /// The secrets among the values of `user=me;password=...`.
 fn secret_settings(text: &str) -> impl Iterator<Item = &str> {
-    settings(text).filter_map(|setting| {
-        let mut words = text[setting.end + 1..].split(['&', ';', ' ']);
-        let value = words
-            .find(|word| !is_scheme(word))?
-            .trim_matches(['\'', '"', '{', '}']);
-        let name = text[setting].trim();
-        let is_secret = is_surely_secret_name(name) || is_secret_name(name) && is_random(value);
-        (is_secret || is_token(value)).then_some(value)
+    settings(text).flat_map(|setting| {
+        let (rest, name) = (&text[setting.end + 1..], text[setting].trim());
+        let word = rest.split(['&', ';', ' ']).find(|word| !is_scheme(word));
+        // Where semicolons part the settings, a value can have spaces.
+        let spaced = rest
+            .split(';')
+            .next()
+            .filter(|it| text.contains(';') && !it.contains('='));
+        let values = word
+            .into_iter()
+            .chain(spaced.filter(|it| Some(*it) != word));
+        let is_secret = move |value: &&str| {
+            is_surely_secret_name(name)
+                || is_secret_name(name) && is_random(value)
+                || is_token(value)
+        };
+        values
+            .map(|it| it.trim_matches(['\'', '"', '{', '}']))
+            .filter(is_secret)
     })
 }
 

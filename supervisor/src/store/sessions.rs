@@ -17,11 +17,13 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use execgate_gate::proc::files::open_regular;
+use execgate_gate::proc::view::lossy;
 use execgate_gate::sys::trace::Harmless;
 use serde::{Deserialize, Serialize};
 
 use crate::config::setup::{INNER_SESSIONS, SESSIONS, Setup};
 use crate::output::files::{self, Patience};
+use crate::secrets::Secrets;
 
 const VERSION: u32 = 1;
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -147,6 +149,10 @@ impl Session {
 
     fn store(&mut self, moved_to: Option<PathBuf>, changed: ChangedVariables) -> Result<()> {
         self.read()?;
+        let set = |(name, value): (&String, &Option<OsString>)| {
+            Some((name.clone(), lossy(value.as_ref()?)))
+        };
+        let new = Vec::from_iter(changed.iter().filter_map(set));
         let mut variables = self.variables.clone();
         variables.extend(changed);
         let mut total = 0;
@@ -173,6 +179,8 @@ impl Session {
         };
         files::replace_json(&self.file, &record)
             .with_context(|| format!("cannot write {}", self.file.display()))?;
+        (Secrets::current().note_session(&self.workspace, &self.file, &new))
+            .or_log("noting a session's secrets");
         if self.is_new {
             sweep(self.file.parent().unwrap_or(&self.file));
         }

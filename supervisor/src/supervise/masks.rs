@@ -45,13 +45,6 @@ impl Masks {
         }
     }
 
-    /// Takes in NUL-separated variables.
-    pub fn learn_environment(&self, environment: &[u8]) {
-        let text = String::from_utf8_lossy(environment);
-        let entries = text.split('\0').filter_map(|entry| entry.split_once('='));
-        (self.secrets).learn_variables(entries.map(|(name, value)| (name.into(), value.into())));
-    }
-
     pub fn masker(&self) -> Masker {
         self.secrets.masker()
     }

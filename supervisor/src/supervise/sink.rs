@@ -158,8 +158,25 @@ impl SupervisorSink {
     }
 }
 
+/// An agent can set variables of its own, whose values must not get into the records.
+fn learn_secrets_in(event: &Event) {
+    match event {
+        Event::CommandStarted(command) => {
+            Secrets::current().learn_environment(command.pid, |value| command.text.contains(value))
+        }
+        Event::Decided(incident) => {
+            let is_word = |value: &str| incident.argv.iter().any(|word| word.contains(value));
+            if let Some(pid) = incident.origin.pid {
+                Secrets::current().learn_environment(Pid::from_raw(pid.cast_signed()), is_word);
+            }
+        }
+        Event::WaitsForJob(..) | Event::Asking(_) | Event::TaskEnded(_) => {}
+    }
+}
+
 impl Sink for SupervisorSink {
     fn report(&mut self, event: &Event) -> Option<String> {
+        learn_secrets_in(event);
         self.history.on_event(event);
         match event {
             Event::Decided(incident) => match &incident.decision {
@@ -204,6 +221,7 @@ impl Sink for SupervisorSink {
     }
 
     fn ask(&mut self, question: Question, author: &Author, reply: Responder<Answer>) {
+        Secrets::current().learn_environment(author.thread, |_| true);
         if let Some(recorder) = &mut self.recorder {
             (self.asker).ask(
                 question,

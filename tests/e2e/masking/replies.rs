@@ -149,3 +149,34 @@ fn a_key_stays_known_after_its_file_was_moved_replaced_or_deleted() {
     }
     expect_masked(s.exec("cat server/aside").output());
 }
+
+#[test]
+fn a_key_stays_known_after_its_folder_was_moved_away() {
+    for file in ["~/.aws/credentials", "api/.env"] {
+        let (s, (folder, name)) = (Scratch::new(), file.rsplit_once('/').unwrap());
+        let plant = format!("mkdir {folder}; echo API_KEY={KEY} | tee {file} >notes");
+        s.bash(&plant).output().expect_code(0);
+        s.exec(&format!("mv {folder} ../old"))
+            .output()
+            .expect_code(0);
+        expect_masked(s.exec(&format!("cat notes ../old/{name}")).output());
+    }
+}
+
+#[test]
+fn what_a_session_has_exported_is_masked_for_other_commands() {
+    let s = Scratch::new();
+    s.write("../key", KEY);
+    for command in [
+        "export A_TOKEN=k3j4h5g6f7",
+        "export API_KEY=$(<../key)",
+        "echo API_KEY=$API_KEY >notes",
+    ] {
+        s.exec(command)
+            .args(["--session", "one"])
+            .output()
+            .expect_code(0);
+    }
+    expect_masked(s.exec("cat notes").output());
+    expect_masked(s.execgate(["changes", "--diff"]).output());
+}

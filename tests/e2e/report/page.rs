@@ -38,6 +38,33 @@ fn diffs_are_shown_and_secrets_are_not() {
     }
 }
 
+#[test]
+fn a_secret_that_only_the_agent_had_is_in_no_record() {
+    let s = Scratch::new();
+    let (zap, key) = (s.decoy("zap"), "q7Zp3Lm9Xw2Rt8");
+    s.policy(
+        "version = 1\nrule = [{ id = 'z', program = 'zap', action = 'ask', message = 'No.' }]",
+    );
+    old_files(&s, &[("../key", key), ("notes", "old\n"), ("other", "old\n")]);
+    let agent = "import os
+key = os.environ['OWN_TOKEN'] = open('../key').read()
+for text in 'zap $OWN_TOKEN', 'true ' + key, 'echo $OWN_TOKEN >notes; echo plain >other': os.system(text)";
+    s.run(["python3", "-c", agent]).output().expect_code(0);
+    zap.expect_not_run();
+    let shown = |words: &[&str]| s.execgate(words).output().expect_code(0).stdout;
+    for text in [
+        shown(&["log"]),
+        shown(&["approvals", "list"]),
+        printed(&s, &["--html"]),
+    ] {
+        assert!(
+            text.contains("[hidden:OWN_TOKEN]") && !text.contains(key),
+            "{text}"
+        );
+    }
+    assert!(printed(&s, &["--html"]).contains("+plain"));
+}
+
 mod needs_toolchain {
     use super::*;
 

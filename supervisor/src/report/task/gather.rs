@@ -13,7 +13,6 @@ use super::story::{StoryJob, StoryMark, TaskStory};
 use crate::config::setup;
 use crate::outermost::changes;
 use crate::recording::command_text::for_people;
-use crate::secrets::redact;
 use crate::store::history::{Happening, HistoryReader, HistoryRecord, RecordHead};
 use crate::store::jobs::{Job, JobStatus};
 
@@ -89,10 +88,7 @@ pub fn gather(mut selection: Selection) -> Result<(TaskStory, Selection)> {
     })?;
     (story.lost, story.files) = (aftermath.lost, aftermath.files);
     (story.counts, story.commits) = (aftermath.counts, aftermath.commits);
-    for commit in &mut story.commits {
-        commit.subject = redact::text(&commit.subject).to_string();
-    }
-    super::secrets::find_landed(&mut story);
+    super::secrets::hide_and_find(&mut story);
     let warnings = listing.warnings.into_iter().chain(aftermath.warnings);
     story.notes = history.faults().chain(warnings).collect();
     Ok((story, selection))
@@ -169,5 +165,6 @@ pub fn gather_diffs(story: &mut TaskStory, selection: Selection) -> Result<()> {
             step.files = files;
         }
     }
+    super::secrets::withhold_diffs(story);
     Ok(())
 }

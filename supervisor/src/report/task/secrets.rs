@@ -7,25 +7,44 @@ use execgate_undo::model::ChangeKind;
 
 use super::story::TaskStory;
 use crate::output::text::relative;
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, redact};
 
-/// Finds what the task's files hold now. A secret that only the task's environment had cannot be
-/// searched for, so what was noticed of it at the time stands.
-pub fn find_landed(story: &mut TaskStory) {
+/// Hides secrets in what comes from git, and finds what the task's files hold now. A secret that only the
+/// task's environment had cannot be searched for, so what was noticed of it at the time stands.
+pub fn hide_and_find(story: &mut TaskStory) {
     let landed = &mut story.secrets.landed;
     let written = (story.files.iter()).filter(|file| file.change != ChangeKind::Deleted);
     let written = written.map(|file| &file.path).chain(landed.keys());
     let paths = Vec::from_iter(written.map(PathBuf::from));
-    let Some(workspace) = story.workspace.as_ref().filter(|_| !paths.is_empty()) else {
+    let has_work = !paths.is_empty() || !story.commits.is_empty();
+    let Some(workspace) = story.workspace.as_ref().filter(|_| has_work) else {
         return;
     };
     let secrets = Secrets::of_workspace(workspace.as_ref());
+    secrets.mask_texts(story.commits.iter_mut().map(|commit| &mut commit.subject));
+    for commit in &mut story.commits {
+        commit.subject = redact::text(&commit.subject).to_string();
+    }
+    for (path, names) in landed.iter() {
+        let is_unknown = names.iter().any(|name| !secrets.has_name(name));
+        story
+            .with_unknown_secrets
+            .extend(is_unknown.then(|| path.clone()));
+    }
     landed.retain(|path, names| {
         names.retain(|name| !secrets.has_name(name));
         !names.is_empty() && Path::new(path).exists()
     });
     for (path, names) in secrets.landed_in(&paths, usize::MAX) {
         landed.entry(path).or_default().extend(names);
+    }
+}
+
+/// A value that is no longer known cannot be masked.
+pub fn withhold_diffs(story: &mut TaskStory) {
+    let files = story.changes.iter_mut().flat_map(|step| &mut step.files);
+    for file in files.filter(|file| story.with_unknown_secrets.contains(&file.path)) {
+        file.diff = None;
     }
 }
 

@@ -1,5 +1,7 @@
 //! A task's story, as `report --json` prints it. Every list of events is oldest first.
 
+use std::collections::BTreeSet;
+
 use std::collections::BTreeMap;
 
 use execgate_gate::decide::DecidedAt;
@@ -39,6 +41,9 @@ pub struct TaskStory {
     pub counts: ChangeCounts,
     pub commits: Vec<Commit>,
     pub secrets: SecretsNote,
+    /// The files that were given a secret which only the task's environment had.
+    #[serde(skip)]
+    pub with_unknown_secrets: BTreeSet<String>,
     /// How many commands only a hook has seen, so that their changes to files are unknown.
     pub unwatched_commands: usize,
     /// What could not be read.

@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 
 use execgate_gate::sys::trace::Harmless;
 use execgate_undo::capture::{Ended, Footprint, Recorder, Target};
-use execgate_undo::model::{Actor, Role};
+use execgate_undo::model::Actor;
 
 use super::actors::{HARNESS, OriginId};
 use super::wakeups::Bell;
@@ -53,22 +53,8 @@ struct Waiter {
 fn seal(recorder: Recorder, owner: Owner) -> Ended {
     let workspace = recorder.header.workspace.clone();
     let mut ended = recorder.end_and_tidy(&|changes, store| {
-        let files = changes
-            .iter()
-            .filter(|change| change.role == Role::Ordinary)
-            .filter_map(|change| {
-                let stored = change
-                    .before
-                    .as_ref()
-                    .filter(|old| old.status.is_file() || change.moves_folder())?
-                    .stored_as();
-                let now = move || {
-                    stored.map_or_else(|| change.left_at().to_owned(), |name| store.join(name))
-                };
-                (stored.is_some() || change.is_move).then_some((&*change.path, now))
-            });
         Secrets::current()
-            .note_displaced(workspace.as_ref(), files)
+            .note_displaced(workspace.as_ref(), changes, store)
             .or_log("noting where secret files went");
     });
     ended.lock.take_if(|_| !owner.stays_live);

@@ -11,13 +11,12 @@
 
 mod terminal;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::thread;
 
 use anyhow::{Context, Result};
-use execgate_gate::proc::process;
 use execgate_gate::sys::inherited::Descriptors;
 use execgate_gate::sys::process::{ChildChange, Exit, fork, next_change};
 use execgate_gate::sys::trace::Harmless;
@@ -32,6 +31,7 @@ use super::capture::{CaptureNote, Pump};
 use super::masks::{Explaining, Masks};
 use crate::output::lines;
 use crate::output::printer::{has_one_output, warn};
+use crate::secrets::Secrets;
 use crate::store::jobs::Stream;
 use terminal::{InnerTerminal, Typing};
 
@@ -47,7 +47,7 @@ pub fn run(
     shell: impl FnOnce() -> Result<u8>,
 ) -> Result<u8> {
     // An agent may keep its own keys from its commands, and `ps e` still shows them.
-    masks.learn_environment(&fs::read(process::file(getppid(), "environ")).unwrap_or_default());
+    Secrets::current().learn_environment(getppid(), |_| true);
     let signals = signal::capture_all()?;
     let mut inherited = Descriptors::list()?;
     let explaining = match is_typed_into {

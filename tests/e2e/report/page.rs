@@ -45,7 +45,10 @@ fn a_secret_that_only_the_agent_had_is_in_no_record() {
     s.policy(
         "version = 1\nrule = [{ id = 'z', program = 'zap', action = 'ask', message = 'No.' }]",
     );
-    old_files(&s, &[("../key", key), ("notes", "old\n"), ("other", "old\n")]);
+    old_files(
+        &s,
+        &[("../key", key), ("notes", "old\n"), ("other", "old\n")],
+    );
     let agent = "import os
 key = os.environ['OWN_TOKEN'] = open('../key').read()
 for text in 'zap $OWN_TOKEN', 'true ' + key, 'echo $OWN_TOKEN >notes; echo plain >other': os.system(text)";

@@ -73,6 +73,23 @@ for to in b'd', b'e':
 }
 
 #[test]
+fn a_shared_log_goes_back_when_its_writer_ends_right_after_its_deletion() {
+    let s = &Scratch::new();
+    let before = prepare(s, "mkfifo ../go; seq 3 >log");
+    let writer = s
+        .exec("exec 3>>log; read <../go; echo a >&3; read <../go")
+        .start();
+    wait_until("the log is kept", || s.state().join("steps").exists());
+    pause_like_a_person();
+    step(s, "echo b >>log; echo >../go");
+    pause_like_a_person();
+    step(s, "rm log; echo >../go");
+    writer.finish().expect_code(0);
+    undo(s, &["--to", "1h"]).expect_code(0);
+    expect_as(&before, s);
+}
+
+#[test]
 fn two_commands_that_take_turns_at_random_go_back_whole() {
     let agent = "import subprocess, sys
 loop = 'while read line; do eval \"$line\"; echo; done'

@@ -159,8 +159,9 @@ impl<'a> Overlaps<'a> {
                 (first, last) = (next, next);
             } else {
                 self.add_to(&first, &next);
+                // A writer that ended unseen may have added nothing since the move.
                 let is_unknown = last.change.after.as_ref().is_some_and(|it| it.is_unknown());
-                if is_unknown || self.age_left(&next) > self.age_left(&last) {
+                if is_mover && is_unknown || self.age_left(&next) > self.age_left(&last) {
                     last = next;
                     let members = self.members(&next);
                     for (own, change) in self.members(&first) {

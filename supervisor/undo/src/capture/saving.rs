@@ -16,7 +16,7 @@ use super::{Intent, Kept, Recorder, Target};
 use crate::files::{PathWalker, content, create, name_of, open_to_read, status_of, target_of};
 use crate::log::journal::{Record, SlotId};
 use crate::log::{Space, stored_name};
-use crate::model::{Actor, Content, Digest, Kind, Loss, Role, Status};
+use crate::model::{Actor, Content, Digest, Kind, Loss, Role, Status, database};
 
 /// A larger copy is left to a worker, so that other callers go on.
 const MAX_QUICK_BYTES: u64 = 256 << 10;
@@ -221,6 +221,14 @@ impl Recorder {
     /// with it.
     fn link_or_copy(&mut self, slot: SlotId, target: &Target, old: &Status) -> Saved {
         let is_remakeable = self.draft[slot].role == Role::Remakeable;
+        // A server writes to a deleted database as it stops, and that would change a link.
+        let is_in_use = self.draft[slot].role == Role::Database
+            && old.size <= LARGE_BYTES
+            && (database::members(target.path).iter())
+                .any(|it| database::is_index(it) && it.exists());
+        if is_in_use && let Ok(copy) = self.copy(slot, target, old, Intent::Replace) {
+            return Ok(copy);
+        }
         if target.status.is_some_and(|now| now.links == 1) {
             return match self.link(slot, target) {
                 Err(Loss::NeedsCopies) if !is_remakeable => {

@@ -150,6 +150,8 @@ pub enum Loss {
     Dropped,
     #[error("an undo has moved it out of the store and back to its place")]
     LinkedBack,
+    #[error("it was written to after it was deleted, and an undo gives it back with those writes")]
+    WrittenLater,
 }
 
 impl Version {

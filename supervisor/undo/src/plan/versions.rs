@@ -179,7 +179,7 @@ impl<'a> Versions<'a> {
     pub fn find(&self, step: &Step, change: &Change, version: &Version) -> Result<Source, Loss> {
         let why = match self.verified(step, version) {
             Ok((source, None)) => return Ok(source),
-            Ok((_, Some(_))) => Loss::WrittenUnseen,
+            Ok((_, Some(_))) => Loss::WrittenLater,
             Err(why) => why,
         };
         let moved = self.trail(change.left_at(), step).skip(1);
@@ -209,12 +209,6 @@ impl<'a> Versions<'a> {
             .chain(on_disk)
             .map(|(source, found)| (source.cut(length), found));
         candidates.find(is_it).map(|(source, _)| source).ok_or(why)
-    }
-
-    /// What an undo would give for the old side of `change`. A deleted file has what its writer has added since.
-    pub fn find_old(&self, step: &Step, change: &Change, old: &Version) -> Result<Source, Loss> {
-        self.find(step, change, old)
-            .or_else(|why| Ok(self.verified(step, old).or(Err(why))?.0))
     }
 
     pub fn digest(&self, source: &Source) -> Option<Digest> {

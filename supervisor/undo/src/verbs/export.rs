@@ -77,7 +77,7 @@ pub fn show(
         "{name}: {SECRET}"
     );
     let disk = LiveDisk::new(step.header.rights.clone(), PathWalker::default());
-    let source = Versions::new(&log, &disk, step.id.0).find_old(step, old, version);
+    let source = Versions::new(&log, &disk, step.id.0).find(step, old, version);
     match source.with_context(|| format!("{name} was not kept"))? {
         Source::Target(target) => out.write_all(paths::bytes(&target))?,
         Source::Nothing => {}
@@ -155,7 +155,7 @@ pub(super) fn write_into(
         .rev()
         .filter_map(|(path, old)| Some((path, old?)))
     {
-        let action = match (old.status.kind(), versions.find_old(step, change, old)) {
+        let action = match (old.status.kind(), versions.find(step, change, old)) {
             (Kind::Folder, _) => continue,
             _ if is_withheld(&change.path, &names, insider) => {
                 result.failed.push(PathProblem::new(&change.path, SECRET));

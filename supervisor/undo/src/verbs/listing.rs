@@ -14,7 +14,7 @@ use crate::files::PathWalker;
 use crate::log::{Log, Progress, Step, Store};
 use crate::model::{
     Actor, Change, ChangeCounts, ChangeKind, ChangedFolders, Content, Loss, RefChange, RefValue,
-    Role, Status, Version, paths,
+    Role, Version, paths,
 };
 use crate::plan::Versions;
 
@@ -291,9 +291,7 @@ pub(super) fn loss_of(step: &Step, old: &Version, versions: &Versions) -> Option
             versions.stored(step, old)
         }
     };
-    // A deleted file comes back with what its writer has added, but not with what that has cut off.
-    let is_cut = |now: Status| (now.size < old.status.size).then_some(Loss::WrittenUnseen);
-    found.map_or_else(Some, |(_, altered)| altered.and_then(is_cut))
+    found.map_or_else(Some, |(_, altered)| altered.map(|_| Loss::WrittenLater))
 }
 
 type DiffCheck<'a> = dyn Fn(&Path, [&str; 2]) -> bool + 'a;

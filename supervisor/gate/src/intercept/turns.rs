@@ -16,14 +16,14 @@ use super::claim::Claim;
 use super::describe::CallSubject;
 use super::pipeline::CallStage;
 use crate::decide::{DescribedAction, Judgement, Sink};
-use crate::proc::process;
+use crate::proc::process::{self, RunTime};
 use crate::routes::FileSyscall;
 use crate::sys::Syscall;
 
 /// Nobody tells us when a call is over. One that shows no sign of it is taken to be after this long.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A thread that has had so much processor time is past its call.
-const LONGEST_CALL_NANOS: u64 = 1_000_000;
+const LONGEST_CALL: Duration = Duration::from_millis(1);
 const FIRST_PRUNE: usize = 64;
 
 /// A thread's newest file call.
@@ -33,20 +33,18 @@ struct Turn {
     claim: Claim,
     /// When it was let go. None while it waits for its turn.
     since: Option<Instant>,
-    /// The thread's processor time when we first looked.
-    used: Option<u64>,
+    used: RunTime,
 }
 
 impl Turn {
-    fn is_over(&mut self, is_held: &dyn Fn(Pid) -> bool) -> bool {
+    fn is_over(&self, is_held: &dyn Fn(Pid) -> bool) -> bool {
         let Some(since) = self.since.filter(|_| !is_held(self.thread)) else {
             return false;
         };
         let is_in_call = || process::is_in_call(self.thread, &self.call.1);
         since.elapsed() > PATIENCE
             || match process::state(self.thread) {
-                Some(b'R') => process::processor_nanos(self.thread)
-                    .is_some_and(|now| now > *self.used.get_or_insert(now) + LONGEST_CALL_NANOS),
+                Some(b'R') => self.used.exceeds(self.thread, LONGEST_CALL),
                 Some(b'D') => is_in_call() == Some(false),
                 // Few calls sleep like this, but those on FUSE do.
                 Some(b'S') => is_in_call() != Some(true),
@@ -107,7 +105,7 @@ impl Turns {
             call,
             claim,
             since,
-            used: None,
+            used: RunTime::default(),
         };
         match self.all.iter_mut().find(|own| own.thread == thread) {
             Some(own) => *own = turn,

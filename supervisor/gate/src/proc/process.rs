@@ -1,5 +1,6 @@
 //! What `/proc` says about processes.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -81,9 +82,18 @@ pub fn is_in_call(thread: Pid, call: &Syscall) -> Option<bool> {
     Some(line.starts_with(start.as_bytes()))
 }
 
-/// How long a thread has run. It lags by up to a tick of the scheduler.
-pub fn processor_nanos(thread: Pid) -> Option<u64> {
-    first_number(thread, "schedstat")
+/// A thread's processor time since it was first asked for. The clock would count the time in which a
+/// busy or throttled machine has not let the thread run.
+#[derive(Default)]
+pub struct RunTime(OnceCell<u64>);
+
+impl RunTime {
+    /// It lags by up to a tick of the scheduler.
+    pub fn exceeds(&self, thread: Pid, time: Duration) -> bool {
+        let since_first =
+            |now: u64| Duration::from_nanos(now.saturating_sub(*self.0.get_or_init(|| now)));
+        first_number(thread, "schedstat").is_some_and(|now| since_first(now) > time)
+    }
 }
 
 fn first_number<T: std::str::FromStr>(thread: Pid, name: &str) -> Option<T> {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use execgate_gate::proc::process;
+use execgate_gate::proc::process::{self, RunTime};
 use nix::unistd::Pid;
 
 use super::SlowCopy;
@@ -44,6 +44,7 @@ pub struct LastCall {
     /// What the thread waits for before its call goes on.
     pub copies: Vec<Arc<SlowCopy>>,
     made: Instant,
+    used: RunTime,
 }
 
 impl Default for LastCall {
@@ -53,6 +54,7 @@ impl Default for LastCall {
             found: None,
             copies: Vec::new(),
             made: Instant::now(),
+            used: RunTime::default(),
         }
     }
 }
@@ -89,13 +91,16 @@ impl LastCall {
     /// A thread that sleeps is past its call, unless it waits for its copy, or for the file: an
     /// `open` can sleep for long, as for a lease or on a network's file system.
     pub fn may_be_running(&self, thread: i32, draft: &Draft) -> bool {
-        let is_in_file_call = || {
-            process::current_call(Pid::from_raw(thread))
-                .is_some_and(|number| FILE_CALLS.contains(&number.into()))
+        let thread = Pid::from_raw(thread);
+        let is_in_file_call = || match process::current_call(thread) {
+            Some(number) => FILE_CALLS.contains(&number.into()),
+            // It has just woken, and may be about to make the call.
+            None => process::read(thread, "syscall").is_ok(),
         };
-        match process::state(Pid::from_raw(thread)) {
+        match process::state(thread) {
             None | Some(b'Z' | b'X') => false,
             Some(b'R' | b'D') if self.made.elapsed() < LONGEST_CALL => true,
+            Some(b'R') => self.is_without_effect(draft) && !self.used.exceeds(thread, LONGEST_CALL),
             Some(_) => self.is_without_effect(draft) && (self.is_held() || is_in_file_call()),
         }
     }

@@ -146,6 +146,23 @@ fn a_yes_at_the_prompt_serves_the_rewritten_command_once_and_no_other() {
 }
 
 #[test]
+fn a_rewritten_command_with_open_words_is_asked_about_once() {
+    let s = Scratch::new();
+    let zap = ask_about_zap(&s, "");
+    let call = hook(&s, "claude", &event(&s, "claude", "one", "zap $(echo now)"));
+    let reply = call.arg("--rewrite").output().json()["hookSpecificOutput"].take();
+    assert_ne!(reply["permissionDecision"], "ask");
+    let command = reply["updatedInput"]["command"].as_str().unwrap();
+    let refusal = s.bash(command).output().expect_code(126).stderr;
+    zap.expect_not_run();
+    s.execgate(["approve", approval_id(&refusal)])
+        .output()
+        .expect_code(0);
+    s.bash(command).output().expect_code(0);
+    zap.expect_ran();
+}
+
+#[test]
 fn a_yes_at_the_prompt_covers_the_target_that_it_showed() {
     let s = Scratch::new();
     let zap = ask_about_zap(&s, "");

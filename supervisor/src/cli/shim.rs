@@ -98,7 +98,12 @@ pub fn main(args: ShimArgs) -> anyhow::Result<u8> {
     let masked = match is_redirected {
         true => args.mask,
         false if is_inner => Vec::new(),
-        false => outputs_for_model(&words, &call.input, args.as_bash),
+        false => outputs_for_model(
+            &words,
+            &call.input,
+            args.as_bash,
+            args.caller_waits.is_some(),
+        ),
     };
     let masks = |setup: &Setup, plan: &Plan| Masks::new(setup, &plan.command, &words.join(" "));
     if args.attached {
@@ -152,7 +157,12 @@ fn become_shell(mut plan: Plan) -> anyhow::Result<u8> {
 }
 
 /// Which outputs of a shell that the gate has not sent here are read by a model.
-fn outputs_for_model(words: &[String], input: &ShellInput, as_bash: bool) -> Vec<RawFd> {
+fn outputs_for_model(
+    words: &[String],
+    input: &ShellInput,
+    as_bash: bool,
+    is_rewritten: bool,
+) -> Vec<RawFd> {
     let process = |path, argv| Process {
         path,
         argv,
@@ -164,14 +174,19 @@ fn outputs_for_model(words: &[String], input: &ShellInput, as_bash: bool) -> Vec
     // A script that names the shim wants it, and so does a command that a hook has rewritten.
     let is_read = !as_bash && !is_harness || is_read_by_model(&shell, &[parent]);
     // An agent that makes a terminal for one command gives it a session. A person's shell does not.
-    let is_own_terminal =
-        is_harness || matches!(input, ShellInput::Command(_)) && getsid(None) == Ok(Pid::this());
+    let is_own_terminal = is_harness
+        || is_rewritten
+        || matches!(input, ShellInput::Command(_)) && getsid(None) == Ok(Pid::this());
     let is_shown = |fd: RawFd| {
         stream(Pid::this(), fd).is_some() && (is_own_terminal || !is_terminal(Pid::this(), fd))
     };
-    let is_masked = is_read
-        && matches!(input, ShellInput::Command(_) | ShellInput::Stdin)
-        && Secrets::current().is_on();
+    let has_commands = match input {
+        ShellInput::Command(_) | ShellInput::Stdin => true,
+        // Any program's helper comes here by `#!/usr/bin/env bash`.
+        ShellInput::File(_) => !as_bash,
+        ShellInput::Nothing => false,
+    };
+    let is_masked = is_read && has_commands && Secrets::current().is_on();
     [1, 2]
         .into_iter()
         .filter(|&fd| is_masked && is_shown(fd))

@@ -13,7 +13,7 @@ use execgate_undo::model::paths::{lies_in, rebased};
 use execgate_undo::model::{Change, Role};
 use serde::{Deserialize, Serialize};
 
-use super::files::{self, Stamp, is_skipped_folder};
+use super::files::{self, Stamp};
 use super::syntax::Entry;
 use super::{Secrets, Shared, saved};
 
@@ -81,7 +81,7 @@ impl Secrets {
             if !change.moves_folder() {
                 let is_new = moved.is_empty() && self.is_secret_file(path);
                 moved.extend(is_new.then(|| (path.into(), place.clone())));
-            } else if !path.iter().any(is_skipped_folder) {
+            } else {
                 let below = files_below(&place).zip(&mut names_left);
                 let below = below.map(|((now, _), _)| (rebased(&now, &place, path), now));
                 moved.extend(below.filter(|(was, _)| self.is_secret_file(was)));

@@ -68,7 +68,9 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
         return secret_parts(name, default);
     }
     let has_sure_name = is_surely_secret_name(name);
-    if value.contains("://") && !value.contains(' ') || !has_sure_name && value.contains("@tcp(") {
+    if addresses(value).all(|it| !it.contains(' ')) && value.contains("://")
+        || !has_sure_name && value.contains("@tcp(")
+    {
         let parts = |address| parts_of_address(name, address);
         return addresses(value).flat_map(parts).collect();
     }
@@ -76,9 +78,9 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
         let parts = parts_of_address(name, value);
         // A random key can have the signs of settings by chance, but hardly their words.
         let is_word = |name: Range<usize>| {
-            value[name]
-                .bytes()
-                .all(|it| it.is_ascii_alphabetic() || b"_-. ".contains(&it))
+            let is_letter = |it: char| it.is_ascii_alphabetic() || "_-. ".contains(it);
+            let rest = value[name.clone()].trim_start_matches(is_letter);
+            rest.is_empty() || name.len() - rest.len() >= 3
         };
         if !parts.is_empty() || settings(value).all(is_word) {
             return parts;
@@ -146,12 +148,12 @@ fn addresses(mut list: &str) -> impl Iterator<Item = &str> {
         let end_of_first = |(at, _): (usize, _)| {
             let before =
                 list[..at].trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '+');
-            before.strip_suffix([',', ';']).map(str::len)
+            before.trim_end().strip_suffix([',', ';']).map(str::len)
         };
         let end = list.match_indices("://").find_map(end_of_first);
         let (first, rest) = list.split_at(end.unwrap_or(list.len()));
         list = rest.get(1..).unwrap_or_default();
-        (!first.is_empty() || !rest.is_empty()).then_some(first)
+        (!first.is_empty() || !rest.is_empty()).then_some(first.trim())
     })
 }
 
@@ -186,6 +188,7 @@ fn parts_of_address(name: &str, address: &str) -> Vec<String> {
     let mut parts = Vec::new();
     if let Some((start, end)) = secret_of_login(address) {
         let login = &address[start..end];
+        let login = default_of_reference(login).unwrap_or(login);
         let is_password = address[..start].ends_with(':');
         parts.extend((is_password || is_random(login)).then_some(login));
         // As in `https://TOKEN:x-oauth-basic@host`.
@@ -222,9 +225,12 @@ fn secret_settings(text: &str) -> impl Iterator<Item = &str> {
             .split(';')
             .next()
             .filter(|it| text.contains(';') && !it.contains('='));
+        let before_comma =
+            word.and_then(|it| it.split_once(',').filter(|(_, rest)| rest.contains('=')));
         let values = word
             .into_iter()
-            .chain(spaced.filter(|it| Some(*it) != word));
+            .chain(spaced.filter(|it| Some(*it) != word))
+            .chain(before_comma.map(|(value, _)| value));
         let is_secret = move |value: &&str| {
             is_surely_secret_name(name)
                 || is_secret_name(name) && is_random(value)
@@ -254,7 +260,11 @@ fn is_random(value: &str) -> bool {
 /// Whether it is a word, a round number, a placeholder, a path or a reference to another variable.
 fn is_plain(value: &str) -> bool {
     let is_reference = value.split_once('$').is_some_and(|(before, rest)| {
-        let is_name = rest.bytes().all(|b| b.is_ascii_uppercase() || b == b'_');
+        // With digits and no underscore, it is more likely a password.
+        let name = rest.split('/').next().unwrap_or_default();
+        let is_name = (name.bytes()).all(|b| {
+            b.is_ascii_uppercase() || b == b'_' || b.is_ascii_digit() && name.contains('_')
+        });
         rest.starts_with('{') && rest.contains('}')
             || before.is_empty() && (is_name || rest.starts_with('('))
     }) || value.starts_with('<') && value.ends_with('>')

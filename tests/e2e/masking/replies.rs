@@ -116,6 +116,11 @@ fn the_shim_masks_a_command_a_shell_that_is_fed_and_a_terminal_that_an_agent_mad
     let first = expect_masked(shim().args(["-c", "cat .env; exit 3"]).output());
     first.expect_code(3).expect_stderr(EXPLANATION);
     expect_masked(shim().stdin("cat .env\nexit 3\n").output()).expect_code(3);
+    s.write("show.sh", "cat .env");
+    expect_masked(shim().arg("show.sh").output());
+    let wrapped = "execgate shim --caller-waits=endless -- bash -c \"cat .env\"; exit $?";
+    let code = format!("print(read(in_terminal('bash', '-c', '{wrapped}')[1]))");
+    expect_masked(bare_agent(&s, &code).output());
     let code = "print(read(in_terminal('execgate-bash', '-c', 'test -t 1 && cat .env')[1]))";
     expect_masked(bare_agent(&s, code).output());
 }

@@ -52,6 +52,7 @@ fn a_secret_that_only_the_agent_had_is_in_no_record() {
     let agent = "import os
 key = os.environ['OWN_TOKEN'] = open('../key').read()
 for text in 'zap $OWN_TOKEN', 'true ' + key, 'echo $OWN_TOKEN >notes; echo plain >other': os.system(text)";
+    s.write(".env", "OWN_TOKEN=an0ther9Va1ue7");
     s.run(["python3", "-c", agent]).output().expect_code(0);
     zap.expect_not_run();
     let shown = |words: &[&str]| s.execgate(words).output().expect_code(0).stdout;

@@ -94,9 +94,12 @@ impl HookQuestion<'_> {
         let is_safe = request.event.asks && !harness.modes_without_prompt.iter().any(is_asked_for);
         // A rewritten command proves the yes with a token, and only a plain shell tool can carry one.
         let is_carried = !self.is_rewriting || request.tool == ShellTool::Plain;
+        // The gate asks about open words when it sees them, so a yes here would only be a second question.
+        let is_needless = self.is_rewriting && self.rule.asked.iter().all(|it| !it.is_exact);
         let is_last_resort = || forecast::is_unanswerable(self.setup, self.rule);
         is_safe
             && is_carried
+            && !is_needless
             && harness
                 .presence
                 .is_attended()

@@ -25,17 +25,16 @@ pub fn hide_and_find(story: &mut TaskStory) {
     for commit in &mut story.commits {
         commit.subject = redact::text(&commit.subject).to_string();
     }
+    let found = secrets.landed_in(&paths, usize::MAX);
     for (path, names) in landed.iter() {
-        let is_unknown = names.iter().any(|name| !secrets.has_name(name));
-        story
-            .with_unknown_secrets
-            .extend(is_unknown.then(|| path.clone()));
+        let is_found = found.get(path).is_some_and(|now| now.is_superset(names));
+        (story.with_unknown_secrets).extend((!is_found).then(|| path.clone()));
     }
     landed.retain(|path, names| {
         names.retain(|name| !secrets.has_name(name));
         !names.is_empty() && Path::new(path).exists()
     });
-    for (path, names) in secrets.landed_in(&paths, usize::MAX) {
+    for (path, names) in found {
         landed.entry(path).or_default().extend(names);
     }
 }

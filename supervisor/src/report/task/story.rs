@@ -41,7 +41,7 @@ pub struct TaskStory {
     pub counts: ChangeCounts,
     pub commits: Vec<Commit>,
     pub secrets: SecretsNote,
-    /// The files that were given a secret which only the task's environment had.
+    /// The files that were given a secret which is not found in them now. Its value may be unknown.
     #[serde(skip)]
     pub with_unknown_secrets: BTreeSet<String>,
     /// How many commands only a hook has seen, so that their changes to files are unknown.

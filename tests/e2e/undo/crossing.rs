@@ -73,6 +73,32 @@ for to in b'd', b'e':
 }
 
 #[test]
+fn a_step_takes_no_writes_back_of_one_that_it_outlasted() {
+    let s = &Scratch::new();
+    let before = prepare(s, "mkfifo ../a ../b; seq 3 >log");
+    let [first, second] = ["a", "b"].map(|name| {
+        let writer = s
+            .exec(&format!(
+                "exec 3>>log; echo {name} >&3; read <../{name}; echo {name} >&3"
+            ))
+            .start();
+        wait_until("it has written", || s.read("log").contains(name));
+        pause_like_a_person();
+        writer
+    });
+    for (name, writer) in [("a", first), ("b", second)] {
+        s.bash(&format!("echo >../{name}")).output().expect_code(0);
+        writer.finish().expect_code(0);
+        pause_like_a_person();
+    }
+    undo(s, &[])
+        .expect_code(1)
+        .expect_stdout("wrote to it meanwhile");
+    undo(s, &["--to", "1h"]).expect_code(0);
+    expect_as(&before, s);
+}
+
+#[test]
 fn a_shared_log_goes_back_when_its_writer_ends_right_after_its_deletion() {
     let s = &Scratch::new();
     let before = prepare(s, "mkfifo ../go; seq 3 >log");
@@ -337,7 +363,10 @@ open('../up', 'w').close(); time.sleep(60)";
     ] {
         around_server(setup, server, &[command], |s| {
             let files = all_files(s, &changes(s));
-            assert!(!files.iter().any(|it| it.contains("unkept")), "{files:?}");
+            assert!(
+                !files.iter().any(|it| it.contains("unkept")),
+                "{command}: {files:?}"
+            );
         });
     }
 }

@@ -151,3 +151,34 @@ fn rows_that_an_earlier_commands_server_deleted_come_back_once_it_has_stopped() 
         assert_eq!(contents(s), start);
     }
 }
+
+#[test]
+fn a_database_that_is_deleted_under_a_busy_server_comes_back_sound() {
+    let server = "import os, sqlite3
+db = sqlite3.connect('db', isolation_level=None)
+db.executescript('pragma synchronous=off; pragma wal_autocheckpoint=100')
+add = lambda: [db.execute('insert into t(text) values (hex(randomblob(60)))') for _ in range(300)]
+add(); open('../up', 'w').close()
+while os.path.exists('db'): add()
+add(); db.close()";
+    for limit in ["", "max_copy_bytes = 1000"] {
+        for order in ["db db-shm db-wal", "db-wal db-shm db"] {
+            let s = &with_database("wal");
+            s.policy(&format!("version = 1\n[undo]\n{limit}"));
+            prepare(
+                s,
+                "sqlite3 db 'create table large as select randomblob(9000000)'",
+            );
+            let running = s.command("python3").args(["-c", server]).start();
+            wait_until("the server works", || s.root().join("up").exists());
+            step_in(s, "t", &format!("rm {order}"));
+            running.finish().expect_code(0);
+            undo(s, &["--task", "t", "--force"]).expect_code(0);
+            assert!(
+                contents(s).starts_with("ok\n"),
+                "{limit}, {order}: {}",
+                contents(s)
+            );
+        }
+    }
+}

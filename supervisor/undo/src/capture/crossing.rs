@@ -119,7 +119,7 @@ impl Recorder {
             return;
         };
         let since = own.id.0;
-        for step in self.store.others_since(own) {
+        for step in self.store.others_since(own.id, &self.header) {
             for change in step.outcome().changes.iter().filter(|it| it.at > since) {
                 change.paths().for_each(|it| self.note_visit(it, change.at));
             }

@@ -7,6 +7,7 @@
 //! ```
 
 mod crossing;
+mod databases;
 mod ending;
 mod footprint;
 mod hand_over;
@@ -38,6 +39,7 @@ use crate::log::{Budget, NewStep, Store, is_database};
 use crate::model::{
     Header, Kind, Loss, Nanos, Process, Role, Status, StepId, Tick, Version, database, paths,
 };
+use databases::ReadLock;
 use last_call::LastCall;
 use repositories::{Repositories, Seen};
 
@@ -114,6 +116,8 @@ pub struct Recorder {
     closed_at: Option<Tick>,
     repositories: Repositories,
     slow: HashMap<SlotId, Arc<SlowCopy>>,
+    /// Held while the files of a database in use are being kept, and then by their slow copies.
+    database_lock: Option<Arc<ReadLock>>,
     touchers: Vec<Touchers>,
     /// The settled names of each file that has several, by its device and inode.
     settled_twins: HashMap<(u64, u64), Vec<SlotId>>,
@@ -170,6 +174,7 @@ impl Recorder {
             closed_at: None,
             repositories: Repositories::default(),
             slow: HashMap::new(),
+            database_lock: None,
             touchers: Vec::new(),
             settled_twins: HashMap::new(),
             last_calls: HashMap::new(),
@@ -369,31 +374,33 @@ impl Recorder {
         let Some(role) = self.role_of(target, intent, known) else {
             return;
         };
+        match role == Role::Database && intent != Intent::Touch {
+            true => self.keep_database(target, intent, kept),
+            false => self.keep_as(target, known, intent, role, kept),
+        }
+        self.last_call().copies.clone_from(&kept.slow);
+        let is_old = |slot: SlotId| self.draft[slot].before.is_some();
+        let destroys = target.status.is_some() && known.is_none_or(is_old);
+        if !self.flush() && destroys {
+            kept.loss = Some(Loss::StoreFailed);
+        }
+    }
+
+    /// `known` is the slot of `target`, if the step has touched it.
+    fn keep_as(
+        &mut self,
+        target: &Target,
+        known: Option<SlotId>,
+        intent: Intent,
+        role: Role,
+        kept: &mut Kept,
+    ) {
         let slot = self.touch(target, known, role);
         self.last_call().found.get_or_insert((slot, target.status));
         self.keep_content(slot, target, intent, kept);
         let written = target.status.filter(|_| matches!(intent, Intent::Write(_)));
         self.being_written
             .extend(written.map(|file| (slot, (file, false))));
-        if role == Role::Database && intent != Intent::Touch {
-            for path in database::members(target.path)
-                .iter()
-                .filter(|path| *path != target.path)
-            {
-                let known = self.draft.find_touched(path);
-                let member = Target::at(path);
-                if known.is_none() && member.status.is_some_and(|found| found.is_file()) {
-                    let slot = self.touch(&member, None, role);
-                    self.keep_content(slot, &member, Intent::Write(Writing::MayWrite), kept);
-                }
-                kept.slow
-                    .extend(known.and_then(|slot| self.slow.get(&slot)).cloned());
-            }
-        }
-        self.last_call().copies.clone_from(&kept.slow);
-        if !self.flush() && target.status.is_some() && self.draft[slot].before.is_some() {
-            kept.loss = Some(Loss::StoreFailed);
-        }
     }
 
     /// None if the call is of no interest.

@@ -12,11 +12,12 @@ use execgate_gate::proc::rights::Rights;
 use rustix::fs::{Access, AtFlags, CWD, accessat, linkat, unlinkat};
 use rustix::io::Errno;
 
+use super::databases::ReadLock;
 use super::{Intent, Kept, Recorder, Target};
 use crate::files::{PathWalker, content, create, name_of, open_to_read, status_of, target_of};
 use crate::log::journal::{Record, SlotId};
 use crate::log::{Space, stored_name};
-use crate::model::{Actor, Content, Digest, Kind, Loss, Role, Status, database};
+use crate::model::{Actor, Content, Digest, Kind, Loss, Role, Status};
 
 /// A larger copy is left to a worker, so that other callers go on.
 const MAX_QUICK_BYTES: u64 = 256 << 10;
@@ -221,12 +222,9 @@ impl Recorder {
     /// with it.
     fn link_or_copy(&mut self, slot: SlotId, target: &Target, old: &Status) -> Saved {
         let is_remakeable = self.draft[slot].role == Role::Remakeable;
-        // A server writes to a deleted database as it stops, and that would change a link.
-        let is_in_use = self.draft[slot].role == Role::Database
-            && old.size <= LARGE_BYTES
-            && (database::members(target.path).iter())
-                .any(|it| database::is_index(it) && it.exists());
-        if is_in_use && let Ok(copy) = self.copy(slot, target, old, Intent::Replace) {
+        if self.database_lock.is_some()
+            && let Ok(copy) = self.copy(slot, target, old, Intent::Replace)
+        {
             return Ok(copy);
         }
         if target.status.is_some_and(|now| now.links == 1) {
@@ -254,7 +252,7 @@ impl Recorder {
         if old.size <= MAX_PREFIX_DIGEST {
             self.slow.insert(
                 slot,
-                SlowCopy::new(open(target, &self.header.rights)?, None, old.size),
+                SlowCopy::new((open(target, &self.header.rights)?, None), None, old.size),
             );
         }
         Ok((Content::Prefix, None))
@@ -321,7 +319,11 @@ impl Recorder {
         }
         self.slow.insert(
             slot,
-            SlowCopy::new(from, Some(step.folder.join(&name)), old.size),
+            SlowCopy::new(
+                (from, self.database_lock.clone()),
+                Some(step.folder.join(&name)),
+                old.size,
+            ),
         );
         Ok((Content::Copy(name), None))
     }
@@ -384,18 +386,21 @@ impl Recorder {
     }
 }
 
+/// A file to copy, and the lock that keeps it fit for that.
+type Original = (File, Option<Arc<ReadLock>>);
+
 /// A large copy, or only its digest. Its record is written first, so it gets its name only once it
 /// is whole.
 pub struct SlowCopy {
     /// Let go of afterwards, or its file system could not be unmounted.
-    from: Mutex<Option<File>>,
+    from: Mutex<Option<Original>>,
     to: Option<PathBuf>,
     length: u64,
     result: OnceLock<(Result<Option<Digest>, Loss>, Instant)>,
 }
 
 impl SlowCopy {
-    fn new(from: File, to: Option<PathBuf>, length: u64) -> Arc<Self> {
+    fn new(from: Original, to: Option<PathBuf>, length: u64) -> Arc<Self> {
         let (from, result) = (Mutex::new(Some(from)), OnceLock::new());
         Arc::new(Self {
             from,
@@ -421,7 +426,7 @@ impl SlowCopy {
 
     fn make(&self) -> Result<Option<Digest>, Loss> {
         let from = self.from.lock().ok().and_then(|mut from| from.take());
-        let from = from.ok_or(Loss::StoreFailed)?;
+        let (from, lock) = from.ok_or(Loss::StoreFailed)?;
         let Some(to) = &self.to else {
             return content::digest(&from, self.length)
                 .map(Some)
@@ -432,8 +437,8 @@ impl SlowCopy {
             let before = status_of(&from)?;
             let digest = content::copy(&from, &create(CWD, &draft)?, self.length)?;
             let after = status_of(&from)?;
-            // A log that has grown meanwhile still starts as it did.
-            if after.modified != before.modified && after.size <= before.size {
+            // A log that has grown meanwhile still starts as it did, and so does a locked database's.
+            if lock.is_none() && after.modified != before.modified && after.size <= before.size {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
             fs::rename(&draft, to).map(|()| digest)

@@ -47,8 +47,6 @@ pub struct NewStep {
     pub folder: PathBuf,
     pub journal: JournalWriter,
     pub clock: Clock,
-    /// The steps that were open when it began.
-    beside: Vec<StepId>,
 }
 
 impl Store {
@@ -108,11 +106,11 @@ impl Store {
     }
 
     /// The other steps that have changed something since `own` began.
-    pub fn others_since(&self, own: &NewStep) -> impl Iterator<Item = Step> + use<> {
-        let since = own.id.0;
+    pub fn others_since(&self, own: StepId, header: &Header) -> impl Iterator<Item = Step> + use<> {
+        let since = own.0;
         let is_alone = tally::read(&self.folder)
-            .is_some_and(|tally| tally.last <= since && tally.open == [own.id]);
-        let is_meant = |id| id > own.id || own.beside.contains(&id);
+            .is_some_and(|tally| tally.last <= since && tally.open == [own]);
+        let is_meant = |id| id > own || header.beside.contains(&id);
         let folders = (!is_alone)
             .then(|| self.step_folders(is_meant).ok())
             .flatten();
@@ -215,7 +213,7 @@ impl Store {
         let mut made = Err(io::ErrorKind::NotFound.into());
         let tally = self.update_tally(|tally| {
             let (offset, open) = (tally.offset, &mut tally.open);
-            header.started = now();
+            (header.started, header.beside) = (now(), open.clone());
             made = begin_in(&self.folder, header, Clock { offset });
             if made.is_err()
                 && let Some(spare) = &self.spare
@@ -226,10 +224,7 @@ impl Store {
                     made = Ok(step);
                 }
             }
-            if let Ok(step) = &mut made {
-                step.beside.clone_from(open);
-                open.push(step.id);
-            }
+            open.extend(made.as_ref().map(|step| step.id));
         });
         let own = made.as_ref().ok().map(|step| step.id);
         for id in tally.open.into_iter().filter(|&id| Some(id) != own) {
@@ -336,7 +331,6 @@ fn begin_in(store: &Path, header: &Header, clock: Clock) -> io::Result<NewStep> 
     });
     let journal = journal.inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
     Ok(NewStep {
-        beside: Vec::new(),
         id,
         folder,
         journal,

@@ -112,6 +112,9 @@ pub struct Header {
     pub rights: Rights,
     /// The steps that this one sets out to take back.
     pub undoes: Vec<StepId>,
+    /// The steps that were open when it began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub beside: Vec<StepId>,
 }
 
 /// A process, named for good.

@@ -150,7 +150,7 @@ pub enum Loss {
     Dropped,
     #[error("an undo has moved it out of the store and back to its place")]
     LinkedBack,
-    #[error("it was written to after it was deleted, and an undo gives it back with those writes")]
+    #[error("it was written to after it was deleted, so `undo` has only that later content")]
     WrittenLater,
 }
 

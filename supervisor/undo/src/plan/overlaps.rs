@@ -151,6 +151,9 @@ impl<'a> Overlaps<'a> {
                 || !self.began_during(&next, &last)
                 || !self.has_older_side_files(&first, &next)
             {
+                if stays(&last) && !stays(&next) && self.has_outlasted(&next, &last) {
+                    self.staying.insert(next.pick, last.pick.step.id);
+                }
                 (first, last) = (next, next);
             } else if stays(&next) {
                 self.staying.insert(first.pick, next.pick.step.id);
@@ -210,6 +213,15 @@ impl<'a> Overlaps<'a> {
             && [found, next.file]
                 .iter()
                 .all(|it| it.access() == other.file.access())
+    }
+
+    /// Whether `next` began while another command had the file, and went on writing after that.
+    fn has_outlasted(&self, next: &Span<'a>, other: &Span<'a>) -> bool {
+        let command = |it: &Span<'a>| &it.pick.step.header.command;
+        !(next.is_ender || other.is_ender || next.change.is_move)
+            && command(next) != command(other)
+            && self.began_during(next, other)
+            && self.age_left(next) > self.age_left(other)
     }
 
     /// Its own change, and those to its side files.
@@ -287,8 +299,15 @@ fn beside<'a>(picks: &[Pick<'a>], log: &'a Log) -> Vec<Pick<'a>> {
     let until = left
         .map(|it| it.status.changed.saturating_add(FILE_CLOCK_LAG))
         .max();
-    let since = picks.iter().map(|pick| pick.step.id.0).min();
-    let ran_then = |step: &&Step| Some(step.header.started) <= until && Some(step.last()) >= since;
+    let firsts = picks
+        .chunk_by(|one, other| one.step.id == other.step.id)
+        .map(|own| own[0].step);
+    let since = firsts.clone().map(|step| step.id.0).min();
+    let earlier: HashSet<_> = firsts.flat_map(|step| &step.header.beside).collect();
+    let ran_then = |step: &&Step| {
+        Some(step.header.started) <= until
+            && (Some(step.last()) >= since || earlier.contains(&step.id))
+    };
     let picked: HashSet<_> = picks.iter().map(Pick::key).collect();
     let standing = |step| log.standing(step).map(move |item| Pick { step, item });
     let all = log.steps.iter().filter(ran_then).flat_map(standing);

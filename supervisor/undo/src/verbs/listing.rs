@@ -207,10 +207,7 @@ fn summarise(
         if !(folders.shows(change) && (change.paths().any(is_meant) || carries(change))) {
             return;
         }
-        let loss = change
-            .before
-            .as_ref()
-            .and_then(|old| loss_of(step, old, versions));
+        let loss = loss_of(step, change, versions);
         counts.add(change.kind(), loss.is_none());
         let Some(version) = change
             .before
@@ -281,9 +278,10 @@ pub(super) fn is_gits(path: &Path, role: Role) -> bool {
 }
 
 /// Looks in the store, so that nothing is claimed that is not there.
-pub(super) fn loss_of(step: &Step, old: &Version, versions: &Versions) -> Option<Loss> {
+pub(super) fn loss_of(step: &Step, change: &Change, versions: &Versions) -> Option<Loss> {
     /// To read a larger copy would make a listing slow. An undo reads them all.
     const MAX_VERIFIED_BYTES: u64 = 4096;
+    let old = change.before.as_ref()?;
     let found = match &old.content {
         Content::NotStored | Content::Prefix | Content::Lost(Loss::LinkedBack) => return None,
         _ if old.status.size <= MAX_VERIFIED_BYTES => versions.verified(step, old),
@@ -291,7 +289,9 @@ pub(super) fn loss_of(step: &Step, old: &Version, versions: &Versions) -> Option
             versions.stored(step, old)
         }
     };
-    found.map_or_else(Some, |(_, altered)| altered.map(|_| Loss::WrittenLater))
+    // What a server goes on writing leaves it the same database.
+    let later = Some(Loss::WrittenLater).filter(|_| !change.role.is_database());
+    found.map_or_else(Some, |(_, altered)| altered.and(later))
 }
 
 type DiffCheck<'a> = dyn Fn(&Path, [&str; 2]) -> bool + 'a;

@@ -66,6 +66,7 @@ pub(super) fn header(line: &[u8]) -> Result<Header> {
         _ => Actor::Undo,
     };
     Ok(Header {
+        beside: Vec::new(),
         started: line.started,
         actor,
         workspace: line.workspace,

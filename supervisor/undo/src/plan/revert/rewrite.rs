@@ -96,7 +96,9 @@ impl<'a> Reverter<'a, '_> {
                 version.status.modified = now.status.modified;
             }
         } else if !entry.is_as_left {
-            if entry.change.is_move && !self.overrides(pick, path, Why::Changed, Some(node)) {
+            if (entry.change.is_move || entry.change.role.is_database())
+                && !self.overrides(pick, path, Why::Changed, Some(node))
+            {
                 return Ok(node);
             }
             self.tree.file_mut(node).is_merged = true;

@@ -46,13 +46,13 @@ pub fn lost_repositories(steps: &[&Step], survivors: &Survivors) -> Vec<Lost> {
             };
             let changes = step.outcome().changes.iter();
             let inside = changes.filter(|change| paths::lies_in(&change.path, folder));
-            let files = inside.filter_map(|change| Some((&*change.path, change.before.as_ref()?)));
+            let files = inside.filter_map(|change| Some((change, change.before.as_ref()?)));
             let files = Vec::from_iter(files.filter(|(_, old)| old.status.is_file()));
             // An object is named for its content.
             let objects = folder.join("objects");
             let is_copy = |copy: &PathBuf| {
-                let mut all = files.iter().filter(|(path, _)| path.starts_with(&objects));
-                all.all(|(path, _)| {
+                let paths = files.iter().map(|(change, _)| &change.path);
+                paths.filter(|path| path.starts_with(&objects)).all(|path| {
                     let found = survivors.disk.version(&paths::rebased(path, folder, copy));
                     matches!(found, Ok(Some(_)))
                 })
@@ -62,7 +62,7 @@ pub fn lost_repositories(steps: &[&Step], survivors: &Survivors) -> Vec<Lost> {
             }
             let loss = files
                 .iter()
-                .find_map(|(_, old)| loss_of(step, old, versions));
+                .find_map(|(change, _)| loss_of(step, change, versions));
             lost.push(Lost {
                 path: text_of(folder),
                 step: step.id.to_string(),

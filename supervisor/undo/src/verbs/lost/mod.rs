@@ -28,7 +28,7 @@ use super::{Insider, MAX_FILES_FOR_INSIDER, Selection, text_of, timestamp};
 use crate::apply::LiveDisk;
 use crate::files::PathWalker;
 use crate::log::Store;
-use crate::model::{ChangeCounts, ChangeKind};
+use crate::model::{Change, ChangeCounts, ChangeKind, database};
 use crate::plan::Versions;
 use destroyed::Destroyed;
 use survivors::Survivors;
@@ -148,12 +148,20 @@ fn describe(file: &Destroyed, versions: &Versions) -> Lost {
     let Destroyed {
         step, change, old, ..
     } = *file;
-    let loss = loss_of(step, old, versions);
-    let is_as_left = match (versions.disk.version(change.left_at()), &change.after) {
+    let loss = loss_of(step, change, versions);
+    let is_left = |change: &Change| match (versions.disk.version(change.left_at()), &change.after) {
         (Ok(Some(now)), Some(left)) => now.status.is_untouched_since(&left.status),
         (Ok(now), left) => now.is_none() && left.is_none(),
         (Err(_), _) => false,
     };
+    let others = step
+        .outcome()
+        .changes
+        .iter()
+        .take_while(|_| change.role.is_database());
+    let mut side_files =
+        others.filter(|it| it.role.is_database() && database::main_file(&it.path) == change.path);
+    let is_as_left = is_left(change) && side_files.all(is_left);
     // A later step can change a database through its log alone.
     let is_database = change.role.is_database();
     let has_later_log = is_database && !versions.later(&change.path, change.at).is_empty();

@@ -9,6 +9,7 @@ use std::path::Path;
 use serde_json::Value;
 use yaml_rust2::parser::{Event, Parser};
 
+use super::colours::Uncoloured;
 use super::files::is_dotenv;
 use super::names::is_name_byte;
 
@@ -115,7 +116,8 @@ fn decode(content: &[u8]) -> String {
                 content.as_chunks().0.iter().copied().map(unit),
             ))
         }
-        false => super::lossy(content),
+        // Output is searched without its colours, so a value must have none.
+        false => super::lossy(&Uncoloured::of(content).text),
     };
     text.replace('\u{feff}', "")
 }

@@ -91,6 +91,7 @@ fn a_value_is_secret_by_its_name_its_shape_or_its_place() {
         "BROKERS='amqp://u:«Am9qp8Zx7Cv6»@h1, amqp://u:«Bm1qp2Zx3Cv4»@h2'\nDB=postgres://u:${PW:-«Zin9url8Qw7e»}@h/db",
         "REDIS=cache:6380,password=«Zo1Qw8er7ty,ssl=True»\nCOPY=«Zo1Qw8er7ty»",
         "SSH_KEY=${SSH_KEY:-$HOME/.ssh/id_ed25519}\nA_SECRET=$AUTH0_SECRET\nLIMIT_KEY=tier1=100,tier2=200\nPASSWORD='«$ECRET2031X»'",
+        "TOKEN=\x1b[32m«k3j4h5g6f7»\x1b[0m\nB_TOKEN=«k3j4h5g6f8»\x1b",
         "SLACK_WEBHOOK_URL=https://hooks.example/services/T0/B0/«q7Zp3Lm9Xw2Rt8»",
         r#"CREDENTIALS='{"type":"service_account","client_secret":"«k3j4h5g6f7»"}'"#,
         "A=-----BEGIN PRIVATE KEY-----«k3j4h5g6f7»\\n-----END PRIVATE KEY-----\nB=b\nTOKEN=«k3j4h5g6f8»\nC=c",

@@ -33,7 +33,7 @@ pub fn secrets_in(name: &str, value: &str, is_listed: bool) -> Vec<String> {
     // Bytes that were not UTF-8 cannot be told any more, so the text around them stands for them.
     let lines = found
         .iter()
-        .flat_map(|part| part.split(['\n', '\r', '\u{fffd}']));
+        .flat_map(|part| part.split(['\n', '\r', '\x1b', '\u{fffd}']));
     let mut pieces = Vec::new();
     for mut rest in lines.map(str::trim) {
         while rest.len() >= MIN_LENGTH {

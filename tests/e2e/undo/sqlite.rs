@@ -182,3 +182,68 @@ add(); db.close()";
         }
     }
 }
+
+#[test]
+fn a_database_that_is_deleted_in_a_transaction_comes_back_sound() {
+    let s = &with_database("delete");
+    let (before, writer) = (
+        contents(s),
+        "import os, sqlite3, time
+db = sqlite3.connect('db'); db.execute('update t set text = hex(randomblob(60))')
+open('../up', 'w').close()
+while os.path.exists('db-journal'): time.sleep(.01)
+try: db.execute('insert into t(text) select text from t'); db.commit()
+except sqlite3.OperationalError: pass",
+    );
+    let running = s.command("python3").args(["-c", writer]).start();
+    wait_until("it has begun", || s.root().join("up").exists());
+    step_in(s, "t", "rm db db-journal");
+    running.finish().expect_code(0);
+    undo(s, &[]).expect_code(0);
+    assert_eq!(contents(s), before);
+}
+
+#[test]
+fn a_busy_database_is_sound_after_a_write_or_a_move_is_forced_back() {
+    let server = "import os, sqlite3, time
+db = sqlite3.connect('db', isolation_level=None, timeout=60); db.execute('pragma synchronous=off')
+while not os.path.exists('../stop'):
+    db.executescript('begin; insert into t(text) select text from t limit 20; update t set text = random() where id % 50 = 1; commit')
+    open('../up', 'w').close(); time.sleep(.002)";
+    for (mode, command) in [
+        ("delete", "exec 3<>db"),
+        ("wal", "exec 3<>db"),
+        ("wal", "mv db old"),
+    ] {
+        let s = &with_database(mode);
+        prepare(
+            s,
+            "sqlite3 db 'create table large as select randomblob(9000000)'",
+        );
+        let running = s.command("python3").args(["-c", server]).start();
+        wait_until("the server works", || s.root().join("up").exists());
+        step_in(s, "t", &format!("{command}; sleep .3"));
+        s.write("../stop", "");
+        running.finish().expect_code(0);
+        undo(s, &["--force"]).expect_code(0);
+        assert!(
+            contents(s).starts_with("ok\n"),
+            "{mode}, {command}: {}",
+            contents(s)
+        );
+    }
+}
+
+#[test]
+fn rows_stay_when_only_a_mode_goes_back() {
+    for mode in ["delete", "wal"] {
+        let s = &with_database(mode);
+        step_in(s, "t", "chmod 600 db");
+        prepare(
+            s,
+            "sqlite3 db '.dbconfig no_ckpt_on_close on' 'delete from t where id > 7'",
+        );
+        undo(s, &[]).expect_code(0);
+        assert!(contents(s).starts_with("ok\n7\n"), "{}", contents(s));
+    }
+}

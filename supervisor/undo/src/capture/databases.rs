@@ -1,11 +1,11 @@
 //! The files of a SQLite database are kept as they were at one moment, even while a server works on it.
 //!
-//! A server moves pages from the `-wal` into the main file, and then starts the `-wal` again. Copies from
-//! either side of that do not fit together. It does neither while someone reads, so we take a reader's
-//! locks: <https://sqlite.org/walformat.html#locks>.
+//! Copies from either side of a commit do not fit together. With a `-wal`, the same goes for moving its pages
+//! into the main file, and for starting it again. None of that happens while someone reads, so we take a
+//! reader's locks: <https://sqlite.org/lockingv3.html>, <https://sqlite.org/walformat.html#locks>.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,21 +17,23 @@ use super::saving::LARGE_BYTES;
 use super::{Intent, Kept, Recorder, Target};
 use crate::files::PathWalker;
 use crate::log::Space;
-use crate::model::{Role, database};
+use crate::log::journal::SlotId;
+use crate::model::{Content, Role, database};
 
-/// Each connection locks this byte of the main file, and the last one to close waits for that.
-const CONNECTED: i64 = 0x4000_0002;
-/// The rest are bytes of the `-shm`. Each connection locks this one too.
+/// One of the bytes of the main file that each reader locks.
+const SHARED: i64 = 0x4000_0002;
+/// The rest are bytes of the `-shm`. Each connection locks this one.
 const IN_USE: i64 = 128;
 /// That of a reader who needs the main file as it is, and that of one who needs the `-wal`.
 const READERS: [i64; 2] = [123, 127];
-/// A checkpoint that is under way is waited for this long.
+/// A commit or checkpoint that is under way is waited for this long.
 const PATIENCE: Duration = Duration::from_millis(200);
 
 /// The locks last as long as these descriptors.
 pub struct ReadLock {
     main: File,
-    index: File,
+    /// The `-shm`, if some process has the database open with one.
+    index: Option<File>,
 }
 
 fn lock_of(kind: libc::c_int, byte: i64) -> libc::flock {
@@ -45,20 +47,24 @@ fn lock_of(kind: libc::c_int, byte: i64) -> libc::flock {
 }
 
 impl ReadLock {
-    /// None unless some process has the database open with a `-wal`.
-    fn open(member: &Path, rights: &Rights) -> Option<Self> {
-        let [main, _, index, _] = database::members(member);
+    fn open([main, _, index, _]: &[PathBuf; 4], rights: &Rights) -> Option<Self> {
         let open = |path: &Path| rights.act(|| PathWalker::default().open(path)).ok();
-        let (index, mut holder) = (open(&index)?, lock_of(libc::F_WRLCK, IN_USE));
-        fcntl(&index, FcntlArg::F_OFD_GETLK(&mut holder)).ok()?;
-        let main = open(&main).filter(|_| i32::from(holder.l_type) != libc::F_UNLCK)?;
+        let is_in_use = |index: &File| {
+            let mut holder = lock_of(libc::F_WRLCK, IN_USE);
+            fcntl(index, FcntlArg::F_OFD_GETLK(&mut holder)).is_ok()
+                && i32::from(holder.l_type) != libc::F_UNLCK
+        };
+        let (main, index) = (open(main)?, open(index).filter(is_in_use));
         Some(Self { main, index })
     }
 
     fn take(self) -> Option<Arc<Self>> {
         let start = Instant::now();
-        let readers = READERS.map(|byte| (&self.index, byte));
-        for (file, byte) in [(&self.main, CONNECTED)].into_iter().chain(readers) {
+        let readers = self
+            .index
+            .iter()
+            .flat_map(|index| READERS.map(|byte| (index, byte)));
+        for (file, byte) in [(&self.main, SHARED)].into_iter().chain(readers) {
             while fcntl(file, FcntlArg::F_OFD_SETLK(&lock_of(libc::F_RDLCK, byte))).is_err() {
                 (start.elapsed() < PATIENCE).then_some(())?;
                 std::thread::sleep(Duration::from_millis(1));
@@ -73,14 +79,31 @@ impl Recorder {
     pub(super) fn keep_database(&mut self, target: &Target, intent: Intent, kept: &mut Kept) {
         let paths = database::members(target.path);
         let known = self.draft.find_touched(target.path);
-        let in_use = known
-            .is_none()
-            .then(|| ReadLock::open(target.path, &self.header.rights));
-        let (is_in_use, is_deletion) = (matches!(in_use, Some(Some(_))), intent == Intent::Replace);
-        let in_use = in_use
-            .flatten()
-            .filter(|_| !is_deletion || self.has_room_for(&paths));
-        self.database_lock = in_use.and_then(ReadLock::take);
+        let has_content = |slot: SlotId| {
+            self.draft[slot]
+                .before
+                .as_ref()
+                .is_none_or(|old| old.content != Content::NotStored)
+        };
+        let lock = (!known.is_some_and(has_content))
+            .then(|| ReadLock::open(&paths, &self.header.rights))
+            .flatten();
+        let [main, _, _, journal] = &paths;
+        let is_in_use = lock
+            .as_ref()
+            .is_some_and(|it| it.index.is_some() || journal.exists());
+        let is_deletion = intent == Intent::Replace;
+        let is_worth_it = |lock: &ReadLock| match is_deletion {
+            true => is_in_use && self.has_room_for(&paths),
+            // Without a `-wal` the lock holds writers up, which must not last.
+            false => {
+                lock.index.is_some()
+                    || Target::at(main)
+                        .status
+                        .is_some_and(|it| it.size <= LARGE_BYTES)
+            }
+        };
+        self.database_lock = lock.filter(is_worth_it).and_then(ReadLock::take);
         // A link follows what the server goes on writing, so it fits only with other links.
         let for_others = match is_in_use && is_deletion && self.database_lock.is_none() {
             true => Intent::Replace,
@@ -109,8 +132,8 @@ impl Recorder {
         self.database_lock = None;
     }
 
-    fn has_room_for(&self, paths: &[impl AsRef<Path>]) -> bool {
-        let found = paths.iter().filter_map(|it| Target::at(it.as_ref()).status);
+    fn has_room_for(&self, paths: &[PathBuf]) -> bool {
+        let found = paths.iter().filter_map(|it| Target::at(it).status);
         let (bytes, disk) = (
             found.map(|it| it.size).sum::<u64>(),
             Space::at(self.store.folder()),

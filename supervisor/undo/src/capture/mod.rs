@@ -374,7 +374,10 @@ impl Recorder {
         let Some(role) = self.role_of(target, intent, known) else {
             return;
         };
-        match role == Role::Database && intent != Intent::Touch {
+        // Side files go back only with the main file's content, which neither of these stores.
+        let is_harmless = intent == Intent::Touch
+            || intent == Intent::Leave && database::main_file(target.path) == target.path;
+        match role == Role::Database && !is_harmless {
             true => self.keep_database(target, intent, kept),
             false => self.keep_as(target, known, intent, role, kept),
         }

@@ -17,7 +17,7 @@ use super::{Intent, Kept, Recorder, Target};
 use crate::files::{PathWalker, content, create, name_of, open_to_read, status_of, target_of};
 use crate::log::journal::{Record, SlotId};
 use crate::log::{Space, stored_name};
-use crate::model::{Actor, Content, Digest, Kind, Loss, Role, Status};
+use crate::model::{Actor, Content, Digest, Kind, Loss, Nanos, Role, Status};
 
 /// A larger copy is left to a worker, so that other callers go on.
 const MAX_QUICK_BYTES: u64 = 256 << 10;
@@ -252,7 +252,11 @@ impl Recorder {
         if old.size <= MAX_PREFIX_DIGEST {
             self.slow.insert(
                 slot,
-                SlowCopy::new((open(target, &self.header.rights)?, None), None, old.size),
+                SlowCopy::new(
+                    (open(target, &self.header.rights)?, MayChange::ByGrowing),
+                    None,
+                    old.size,
+                ),
             );
         }
         Ok((Content::Prefix, None))
@@ -317,13 +321,16 @@ impl Recorder {
         {
             return Err(Loss::CopiedEarlier);
         }
+        let may_change = match &self.database_lock {
+            Some(lock) => MayChange::Safely {
+                _lock: Arc::clone(lock),
+            },
+            None if self.draft[slot].role == Role::Database => MayChange::NotSince(old.modified),
+            None => MayChange::ByGrowing,
+        };
         self.slow.insert(
             slot,
-            SlowCopy::new(
-                (from, self.database_lock.clone()),
-                Some(step.folder.join(&name)),
-                old.size,
-            ),
+            SlowCopy::new((from, may_change), Some(step.folder.join(&name)), old.size),
         );
         Ok((Content::Copy(name), None))
     }
@@ -386,8 +393,18 @@ impl Recorder {
     }
 }
 
-/// A file to copy, and the lock that keeps it fit for that.
-type Original = (File, Option<Arc<ReadLock>>);
+/// How a file may change while it is being copied.
+enum MayChange {
+    /// A log still starts as it did.
+    ByGrowing,
+    /// A database's files fit together only as they were at this modification time.
+    NotSince(Nanos),
+    Safely {
+        _lock: Arc<ReadLock>,
+    },
+}
+
+type Original = (File, MayChange);
 
 /// A large copy, or only its digest. Its record is written first, so it gets its name only once it
 /// is whole.
@@ -426,7 +443,7 @@ impl SlowCopy {
 
     fn make(&self) -> Result<Option<Digest>, Loss> {
         let from = self.from.lock().ok().and_then(|mut from| from.take());
-        let (from, lock) = from.ok_or(Loss::StoreFailed)?;
+        let (from, may_change) = from.ok_or(Loss::StoreFailed)?;
         let Some(to) = &self.to else {
             return content::digest(&from, self.length)
                 .map(Some)
@@ -437,8 +454,14 @@ impl SlowCopy {
             let before = status_of(&from)?;
             let digest = content::copy(&from, &create(CWD, &draft)?, self.length)?;
             let after = status_of(&from)?;
-            // A log that has grown meanwhile still starts as it did, and so does a locked database's.
-            if lock.is_none() && after.modified != before.modified && after.size <= before.size {
+            let is_torn = match may_change {
+                MayChange::ByGrowing => {
+                    after.modified != before.modified && after.size <= before.size
+                }
+                MayChange::NotSince(time) => after.modified != time,
+                MayChange::Safely { .. } => false,
+            };
+            if is_torn {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
             fs::rename(&draft, to).map(|()| digest)

@@ -145,6 +145,12 @@ fn complete_databases(changes: &mut Vec<Change>) {
         Some(last_change) => last_change.inspect(|&at| change.at = at).is_some(),
         None => true,
     });
+    // One that only got another name or mode keeps its content, and so its side files.
+    for change in changes.iter().filter(|it| it.after.is_some()) {
+        if (change.before.as_ref()).is_some_and(|old| old.content == Content::NotStored) {
+            units.remove(change.left_at());
+        }
+    }
     for (main, at) in units.into_iter().filter_map(|(main, at)| Some((main, at?))) {
         let missing = database::members(&main)
             .into_iter()

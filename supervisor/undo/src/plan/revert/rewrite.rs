@@ -96,7 +96,7 @@ impl<'a> Reverter<'a, '_> {
                 version.status.modified = now.status.modified;
             }
         } else if !entry.is_as_left {
-            if (entry.change.is_move || entry.change.role.is_database())
+            if (entry.change.is_move || entry.change.role == Role::UnchangedDatabase)
                 && !self.overrides(pick, path, Why::Changed, Some(node))
             {
                 return Ok(node);

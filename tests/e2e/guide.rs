@@ -73,6 +73,8 @@ impl<'a> Reader<'a> {
         self.folder = s.read(s.home().join("folder"));
 
         let printed = output.replace(s.home().to_str().unwrap(), HOME_ON_PAGE);
+        // An older kernel does not tell how a command under `run` has ended.
+        let printed = printed.replace("  ended  ", "  ok  ");
         match match_lines(&lines(shown), &lines(&printed), self.ids.clone()) {
             Some(ids) => self.ids = ids,
             None => panic!("$ {typed}\nThe guide shows:\n{shown}\nIt printed:\n{printed}"),

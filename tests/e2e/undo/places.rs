@@ -162,7 +162,7 @@ fn an_old_file_does_not_become_the_tasks_own_in_a_temp_folder() {
     }
 }
 
-mod needs_namespaces_and_bwrap {
+mod needs_namespaces_and_needs_toolchain {
     use super::*;
 
     #[test]

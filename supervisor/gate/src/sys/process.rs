@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io, ptr};
 
 use nix::errno::Errno;
@@ -19,11 +19,17 @@ use procfs::process::Stat;
 use super::{check, exit, new_descriptor};
 
 /// Runs `child` in a new process that exits with its result. `parents_own` is dropped there first,
-/// and is returned here. Fails if this process has a second thread.
+/// and is returned here. Fails if this process keeps a second thread.
 pub fn fork<T>(parents_own: T, child: impl FnOnce() -> u8) -> io::Result<(Pid, T)> {
+    // The kernel still lists a thread for a moment after it has been joined.
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let start = Instant::now();
     // The folder has a link for each thread, and two of its own.
-    if fs::metadata("/proc/self/task")?.nlink() != 3 {
-        return Err(io::Error::other("cannot fork with several threads"));
+    while fs::metadata("/proc/self/task")?.nlink() != 3 {
+        if start.elapsed() > PATIENCE {
+            return Err(io::Error::other("cannot fork with several threads"));
+        }
+        std::thread::sleep(Duration::from_micros(100));
     }
     // SAFETY: with one thread, no lock can be held by a thread that the child lacks.
     match unsafe { nix::unistd::fork() }? {

@@ -84,7 +84,8 @@ fn a_writer_that_is_killed_at_any_point_is_taken_back_in_every_journal_mode() {
         // The second writer recovers from the first one's crash, and a person from the second's.
         let commands = [crash().1, crash().1];
         s.bash("sqlite3 db 'select count(*) from t'").output();
-        undo(s, &["--task", "t", "--force"]).expect_code(0);
+        let force = (mode != "wal").then_some("--force");
+        undo(s, &Vec::from_iter(["--task", "t"].into_iter().chain(force))).expect_code(0);
         assert_eq!(contents(s), start, "{commands:?}");
     }
 }
@@ -121,9 +122,43 @@ fn a_database_that_an_outsider_holds_is_left_alone_and_later_goes_back_whole() {
     }
     prepare(s, "echo stop > ../requests");
     server.finish().expect_code(0);
-    let forced = undo(s, &["--force"]);
-    let expected = if forced.code() == 0 { start } else { deleted };
-    assert_eq!(contents(s), expected, "{forced}");
+    undo(s, &[]).expect_code(0);
+    assert_eq!(contents(s), start);
+    redo(s).expect_code(0);
+    assert_eq!(contents(s), deleted);
+}
+
+#[test]
+fn a_checkpoint_is_no_later_change_and_a_new_row_is_one() {
+    let changes = [
+        "delete from t where id % 2",
+        "insert into t(text) select randomblob(6000) from t",
+        "delete from t where id > 9; vacuum",
+        "update t set text = id; pragma wal_checkpoint(restart); delete from t where id = 1",
+        "pragma cache_size=2; delete from t where id = 2; begin; update t set text = randomblob(900); rollback",
+    ];
+    let checkpoint = "pragma wal_checkpoint(truncate)";
+    for (first, second) in changes.iter().zip(changes.iter().rev()) {
+        for later in ["select 1", checkpoint, "insert into t(text) values (1)"] {
+            let s = &with_database("wal");
+            let server = s.command("python3").arg("../server.py").start();
+            prepare(s, &request("update t set text = id where id < 100"));
+            let start = sound_contents(s);
+            step_in(s, "t", &format!("sqlite3 db '{first}'"));
+            prepare(s, &request(checkpoint));
+            step_in(
+                s,
+                "t",
+                &format!("sqlite3 db '{second}; delete from t where id = 4'"),
+            );
+            prepare(s, &format!("{}; echo stop > ../requests", request(later)));
+            server.finish().expect_code(0);
+            let (end, is_change) = (sound_contents(s), later.starts_with("insert"));
+            undo(s, &["--task", "t"]).expect_code(is_change.into());
+            let expected = if is_change { end } else { start };
+            assert_eq!(contents(s), expected, "{first}, {second}, {later}");
+        }
+    }
 }
 
 #[test]

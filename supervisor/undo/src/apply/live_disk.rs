@@ -13,7 +13,7 @@ use execgate_gate::proc::rights::Rights;
 use hashbrown::HashMap;
 use rustix::fs::{CWD, makedev};
 
-use crate::files::{PathWalker, content, open_to_read, status_at};
+use crate::files::{PathWalker, content, open_to_read, status_at, wal};
 use crate::git;
 use crate::log::boot_id;
 use crate::model::{Digest, Process, RefValue, Status, Version};
@@ -90,6 +90,13 @@ impl Disk for LiveDisk {
     fn text(&self, source: &Source) -> Option<Vec<u8>> {
         let (file, length) = self.open(source).ok()?;
         content::text(&file, length)
+    }
+
+    fn database_digest(&self, main: &Source, log: Option<&Source>) -> Option<Digest> {
+        let (main, length) = self.open(main).ok()?;
+        let log = log.map(|log| self.open(log)).transpose().ok()?;
+        let log = log.as_ref().map(|(file, length)| (file, *length));
+        wal::checkpointed_digest((&main, length), log).ok()
     }
 
     fn staged(&self, path: &Path) -> Option<u64> {

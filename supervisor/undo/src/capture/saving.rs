@@ -118,6 +118,7 @@ impl Recorder {
                 | Content::Prefix
                 | Content::Copy(_)
                 | Content::Target(_)
+                | Content::Wal(_)
                 | Content::Lost(_),
                 _,
             ) => None,

@@ -2,6 +2,7 @@
 
 pub mod content;
 mod status;
+pub mod wal;
 mod walk;
 
 pub use status::{now, status_at, status_from, status_of};

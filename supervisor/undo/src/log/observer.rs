@@ -10,9 +10,10 @@ use rustix::fs::CWD;
 use super::draft::{Draft, FolderId};
 use super::journal::SlotId;
 use super::step::stored_name;
+use super::units::is_database;
 use crate::files::content::{self, MAX_TEXT_BYTES};
-use crate::files::{PathWalker, create};
-use crate::model::{Actor, Content, Header, Kind, Role, Status, Version};
+use crate::files::{PathWalker, create, status_of, wal};
+use crate::model::{Actor, Content, Digest, Header, Kind, Role, Status, Version, database};
 
 /// A larger file that a step has written is not read. Its inode and change time stand for it.
 pub const MAX_DIGEST_BYTES: u64 = 64 << 20;
@@ -85,7 +86,27 @@ impl<'a> Observer<'a> {
                 version.digest = self.walker.open(&path).and_then(digest).ok();
             }
         }
+        if size > 0
+            && database::is_wal(&path)
+            && let Some(digest) = self.database_digest(&path, &version.status)
+        {
+            version.content = Content::Wal(digest);
+        }
         version
+    }
+
+    fn database_digest(&mut self, path: &Path, left: &Status) -> Option<Digest> {
+        let main_path = database::main_file(path);
+        let (main, log) = (
+            self.walker.open(main_path).ok()?,
+            self.walker.open(path).ok()?,
+        );
+        let status = status_of(&main).ok()?;
+        (status.size <= MAX_DIGEST_BYTES && is_database(main_path, &status)).then_some(())?;
+        let digest = wal::checkpointed_digest((&main, status.size), Some((&log, left.size)));
+        // A commit that came meanwhile is not the step's.
+        let is_as_left = status_of(&log).ok()?.is_untouched_since(left);
+        digest.ok().filter(|_| is_as_left)
     }
 }
 

@@ -24,6 +24,10 @@ pub fn members(path: &Path) -> [PathBuf; 4] {
     })
 }
 
+pub fn is_wal(path: &Path) -> bool {
+    paths::bytes(path).ends_with(b"-wal")
+}
+
 /// Whether it is the index of the write-ahead log, which even readers change, and which SQLite
 /// builds anew.
 pub fn is_index(path: &Path) -> bool {

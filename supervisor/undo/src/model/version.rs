@@ -119,6 +119,9 @@ pub enum Content {
     /// It is a symlink to this.
     Target(#[serde(with = "paths::raw")] PathBuf),
     Lost(Loss),
+    /// Only from the file itself, which is a `-wal` that a step left. This is a digest of its whole
+    /// database, which a checkpoint does not change.
+    Wal(Digest),
 }
 
 /// Why a version cannot be brought back.
@@ -191,7 +194,11 @@ impl Version {
     pub fn stored_as(&self) -> Option<&PathBuf> {
         match &self.content {
             Content::Copy(name) | Content::Link(name) => Some(name),
-            Content::NotStored | Content::Prefix | Content::Target(_) | Content::Lost(_) => None,
+            Content::NotStored
+            | Content::Prefix
+            | Content::Target(_)
+            | Content::Lost(_)
+            | Content::Wal(_) => None,
         }
     }
 
@@ -202,7 +209,8 @@ impl Version {
             | Content::Copy(_)
             | Content::Link(_)
             | Content::Prefix
-            | Content::Target(_) => None,
+            | Content::Target(_)
+            | Content::Wal(_) => None,
         }
     }
 

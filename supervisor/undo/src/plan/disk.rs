@@ -46,6 +46,9 @@ pub trait Disk {
     /// For a `Stored` or `Disk` source. None if it is no text.
     fn text(&self, source: &Source) -> Option<Vec<u8>>;
 
+    /// A digest of what a SQLite database holds, to compare with a `Content::Wal`.
+    fn database_digest(&self, main: &Source, wal: Option<&Source>) -> Option<Digest>;
+
     /// A digest of what is staged in git's index at `path`.
     fn staged(&self, path: &Path) -> Option<u64>;
 

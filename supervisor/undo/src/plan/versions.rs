@@ -134,7 +134,7 @@ impl<'a> Versions<'a> {
             Content::Target(target) => return Ok((Source::Target(target.clone()), None)),
             Content::Lost(loss) => return Err(*loss),
             Content::NotStored if !version.status.is_file() => return Ok((Source::Nothing, None)),
-            Content::NotStored | Content::Prefix => return Err(Loss::Vanished),
+            Content::NotStored | Content::Prefix | Content::Wal(_) => return Err(Loss::Vanished),
         };
         // A name from a damaged journal must not lead out of the step's folder.
         let file = step.folder.join(name.file_name().ok_or(Loss::Missing)?);

@@ -283,7 +283,10 @@ pub(super) fn loss_of(step: &Step, change: &Change, versions: &Versions) -> Opti
     const MAX_VERIFIED_BYTES: u64 = 4096;
     let old = change.before.as_ref()?;
     let found = match &old.content {
-        Content::NotStored | Content::Prefix | Content::Lost(Loss::LinkedBack) => return None,
+        Content::NotStored
+        | Content::Prefix
+        | Content::Wal(_)
+        | Content::Lost(Loss::LinkedBack) => return None,
         _ if old.status.size <= MAX_VERIFIED_BYTES => versions.verified(step, old),
         Content::Copy(_) | Content::Link(_) | Content::Target(_) | Content::Lost(_) => {
             versions.stored(step, old)

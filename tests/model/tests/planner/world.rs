@@ -211,6 +211,10 @@ impl Disk for World<'_> {
         self.bytes(source).filter(|bytes| !bytes.contains(&0))
     }
 
+    fn database_digest(&self, _: &Source, _: Option<&Source>) -> Option<Digest> {
+        None
+    }
+
     fn staged(&self, _: &Path) -> Option<u64> {
         None
     }

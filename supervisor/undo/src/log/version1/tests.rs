@@ -56,7 +56,9 @@ fn lines(changes: &[Change], top: impl AsRef<Path>) -> Vec<String> {
             None | Some(Content::NotStored) => String::new(),
             Some(Content::Copy(_)) => ": Copy".to_owned(),
             Some(Content::Link(_)) => ": Link".to_owned(),
-            Some(other @ (Content::Prefix | Content::Target(_) | Content::Lost(_))) => {
+            Some(
+                other @ (Content::Prefix | Content::Target(_) | Content::Lost(_) | Content::Wal(_)),
+            ) => {
                 format!(": {other:?}")
             }
         };

@@ -8,7 +8,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::{Entry, Reverter};
 use crate::log::Step;
-use crate::model::{Change, ChangeKind, Content, Role, Version, paths};
+use crate::model::{Change, ChangeKind, Content, Role, Version, database, paths};
 use crate::plan::tree::NodeId;
 use crate::plan::{Pick, Source};
 
@@ -91,6 +91,7 @@ impl<'a> Reverter<'a, '_> {
                 at_home,
             });
         }
+        self.see_through_checkpoints(&mut entries)?;
         // A file that is back has replaced whatever else the step left under that name.
         let back: HashSet<_> = entries.iter().filter_map(|entry| entry.at_home).collect();
         for entry in entries
@@ -100,6 +101,30 @@ impl<'a> Reverter<'a, '_> {
             (entry.node, entry.is_as_left) = (None, false);
         }
         Ok(entries)
+    }
+
+    /// The last to close a database moves its `-wal` into the main file, and that changes no row.
+    fn see_through_checkpoints(&mut self, entries: &mut [Entry<'a>]) -> io::Result<()> {
+        let mut unchanged = HashSet::new();
+        for entry in entries.iter() {
+            let left = self.overlaps.last_of(entry.pick).change();
+            let left = left.and_then(|it| it.after.as_ref());
+            let Some(&Content::Wal(digest)) = left.map(|it| &it.content) else {
+                continue;
+            };
+            let path = database::main_file(&entry.left_at);
+            if let Some(main) = self.tree.find(path)? {
+                let source = |node| &self.tree.file(node).source;
+                let disk = self.versions.disk;
+                if disk.database_digest(source(main), entry.node.map(source)) == Some(digest) {
+                    unchanged.extend([path.to_owned(), entry.left_at.to_path_buf()]);
+                }
+            }
+        }
+        for entry in entries.iter_mut() {
+            entry.is_as_left |= entry.change.after.is_some() && unchanged.contains(&*entry.left_at);
+        }
+        Ok(())
     }
 
     /// Whether the node has just been brought back from the step that took it away under `pick`.

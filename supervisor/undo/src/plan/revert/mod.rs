@@ -229,7 +229,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
             Some(node) if kind(node) == old.status.kind() => true,
             _ if old.status.kind() != new.status.kind() => self.take_away(entry)?,
             Some(node) => self.overrides(pick, path, Why::Changed, Some(node)),
-            None => self.overrides(pick, path, Why::Gone, None),
+            None => entry.is_as_left || self.overrides(pick, path, Why::Gone, None),
         };
         Ok(can_go_on.then(|| self.make_anew(entry, old)).flatten())
     }
@@ -257,8 +257,8 @@ impl<'a, 'r> Reverter<'a, 'r> {
             .filter(|&node| self.tree.file(node).version.status.kind() == new.status.kind());
 
         let Some(node) = node else {
-            let is_forced = self.overrides(pick, path, Why::Gone, entry.node);
-            return Ok(is_forced.then(|| self.make_anew(entry, old)).flatten());
+            let can_go_on = entry.is_as_left || self.overrides(pick, path, Why::Gone, entry.node);
+            return Ok(can_go_on.then(|| self.make_anew(entry, old)).flatten());
         };
         let objections = self.objections.len();
         let node = match self.overlaps.only_moves(pick) {

@@ -130,12 +130,15 @@ fn what_git_ignores_and_a_secret_file_are_no_news() {
 
 #[test]
 fn a_secret_of_the_commands_environment_stays_in_the_report() {
-    let s = project();
-    let write = s.exec("printenv CI_TOKEN > token.js");
-    let reply = write.env("CI_TOKEN", "m1n2b3v4c5x6").output();
-    reply.expect_stdout("token.js (CI_TOKEN)");
-    let report = s.execgate(["report"]).output();
-    report.expect_stdout("Written to token.js: CI_TOKEN");
+    // The second has another value in `.env`.
+    for name in ["CI_TOKEN", "API_KEY"] {
+        let s = project();
+        let write = s.exec(&format!("printenv {name} > token.js"));
+        let reply = write.env(name, "m1n2b3v4c5x6").output();
+        reply.expect_stdout(&format!("token.js ({name})"));
+        let report = s.execgate(["report"]).output();
+        report.expect_stdout(&format!("Written to token.js: {name}"));
+    }
 }
 
 #[test]

@@ -72,6 +72,8 @@ impl StoryDraft {
             Happening::Question(note) => self.add_question(time, note),
             Happening::Secrets(note) => {
                 self.story.secrets.hidden.extend(note.hidden);
+                let times = note.landed.keys().map(|path| (path.clone(), time));
+                self.story.secret_times.extend(times);
                 self.story.secrets.landed.extend(note.landed);
             }
         }

@@ -1,7 +1,9 @@
 //! The secrets in a task's story: those that were hidden, and those that landed in ordinary files.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use execgate_undo::model::ChangeKind;
 
@@ -31,8 +33,16 @@ pub fn hide_and_find(story: &mut TaskStory) {
         (story.with_unknown_secrets).extend((!is_found).then(|| path.clone()));
     }
     landed.retain(|path, names| {
-        names.retain(|name| !secrets.has_name(name));
-        !names.is_empty() && Path::new(path).exists()
+        let Ok(file) = fs::metadata(path) else {
+            return false;
+        };
+        // The name may stand for another value here than it did in the task.
+        let modified = (file.mtime(), file.mtime_nsec());
+        let noticed = story.secret_times.get(path);
+        let is_as_noticed =
+            noticed.is_some_and(|it| modified <= (it.as_second(), it.subsec_nanosecond().into()));
+        names.retain(|name| is_as_noticed || !secrets.has_name(name));
+        !names.is_empty()
     });
     for (path, names) in found {
         landed.entry(path).or_default().extend(names);

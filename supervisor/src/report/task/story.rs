@@ -1,8 +1,6 @@
 //! A task's story, as `report --json` prints it. Every list of events is oldest first.
 
-use std::collections::BTreeSet;
-
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use execgate_gate::decide::DecidedAt;
 use execgate_undo::model::ChangeCounts;
@@ -41,6 +39,9 @@ pub struct TaskStory {
     pub counts: ChangeCounts,
     pub commits: Vec<Commit>,
     pub secrets: SecretsNote,
+    /// When a secret was last noticed in each file.
+    #[serde(skip)]
+    pub secret_times: BTreeMap<String, Timestamp>,
     /// The files that were given a secret which is not found in them now. Its value may be unknown.
     #[serde(skip)]
     pub with_unknown_secrets: BTreeSet<String>,

@@ -179,6 +179,24 @@ fn steps_that_had_one_file_open_go_back_together() {
 }
 
 #[test]
+fn a_step_goes_back_after_the_one_that_ran_within_it() {
+    for setup in ["true", "seq 9 >log", "seq 200000 >log"] {
+        let s = &Scratch::new();
+        let before = prepare(s, &format!("mkfifo ../go; {setup}"));
+        let outer = s.exec("exec 3>>log; echo a >&3; : >../up; read <../go");
+        let outer = outer.args(["--task", "outer"]).start();
+        wait_until("it has written", || s.root().join("up").exists());
+        super::step_in(s, "inner", "echo b >>log");
+        s.bash("echo >../go").output().expect_code(0);
+        outer.finish().expect_code(0);
+        for task in ["inner", "outer"] {
+            undo(s, &["--task", task]).expect_code(0);
+        }
+        expect_as(&before, s);
+    }
+}
+
+#[test]
 fn a_log_that_is_deleted_under_its_writer_goes_back() {
     for setup in ["echo x >other", "seq 9 | tee log other"] {
         for ending in [

@@ -161,6 +161,81 @@ fn a_checkpoint_is_no_later_change_and_a_new_row_is_one() {
     }
 }
 
+/// As a server that is killed would, it leaves a `-wal`.
+const UNCLEAN: &str = "sqlite3 db '.dbconfig no_ckpt_on_close on' 'delete from t where id > 900'";
+const LOOK: &str = "sqlite3 db 'select count(*) from t'";
+
+#[test]
+fn every_verb_sees_the_rows_and_not_the_checkpoint() {
+    let s = &with_database("wal");
+    let said = |args: &[&str]| s.execgate(args).output().expect_code(0).stdout;
+    let server = s.command("python3").arg("../server.py").start();
+    prepare(s, &request("delete from t where id > 900"));
+    step_in(s, "t", "sqlite3 db 'delete from t'");
+    prepare(s, "echo stop > ../requests");
+    server.finish().expect_code(0);
+
+    assert!(said(&["changes", "db"]).contains("delete from t"));
+    let old = "execgate show db > ../old; sqlite3 ../old 'pragma integrity_check' 'select count(*) from t'";
+    assert_eq!(s.bash(old).output().stdout, "ok\n900\n");
+    let report = said(&["report"]);
+    assert!(
+        report.contains("Lost: 1") && !report.contains("--force"),
+        "{report}"
+    );
+    undo(s, &[]).expect_code(0);
+    assert_eq!(s.bash(LOOK).output().stdout, "900\n");
+    assert!(!said(&["report"]).contains("Lost: "));
+    redo(s).expect_code(0);
+    assert_eq!(s.bash(LOOK).output().stdout, "0\n");
+}
+
+#[test]
+fn a_query_loses_nothing() {
+    let s = &with_database("wal");
+    prepare(s, UNCLEAN);
+    step_in(s, "t", LOOK);
+    let report = s.execgate(["report"]).output().expect_code(0);
+    assert!(!report.stdout.contains("Lost: "), "{report}");
+}
+
+#[test]
+fn a_moved_database_goes_back_after_someone_has_opened_it() {
+    for then in ["true", "sqlite3 db 'create table other(x)'"] {
+        for (statement, options, rows) in [
+            ("select 1 from t", &[][..], "900\n"),
+            ("delete from t where id > 7", &["--force"], "7\n"),
+        ] {
+            let s = &with_database("wal");
+            prepare(s, UNCLEAN);
+            step_in(s, "t", &format!("mkdir old; mv db* old; {then}"));
+            prepare(s, &format!("sqlite3 old/db '{statement}'"));
+            undo(s, options).expect_code(0);
+            assert_eq!(s.bash(LOOK).output().stdout, rows, "{then}");
+        }
+    }
+}
+
+#[test]
+fn a_job_goes_back_after_the_command_that_shared_its_database() {
+    for mode in ["wal", "delete"] {
+        let s = &with_database(mode);
+        let start = sound_contents(s);
+        let job = s.exec("python3 ../server.py &").args(["--task", "t"]);
+        job.output().expect_code(0);
+        prepare(s, &request("delete from t where id > 900"));
+        step_in(s, "t", "sqlite3 db 'update t set text = 9'");
+        s.execgate(["jobs", "kill", "--task", "t"])
+            .output()
+            .expect_code(0);
+        wait_until("the job has ended", || s.processes().is_empty());
+        undo(s, &[]).expect_code(0);
+        assert!(contents(s).starts_with("ok\n900\n"), "{mode}");
+        undo(s, &["--task", "t"]).expect_code(0);
+        assert_eq!(contents(s), start, "{mode}");
+    }
+}
+
 #[test]
 fn rows_that_an_earlier_commands_server_deleted_come_back_once_it_has_stopped() {
     for mode in ["wal", "delete"] {

@@ -17,7 +17,7 @@ use crate::files::{PathWalker, content, open_to_read, status_at, wal};
 use crate::git;
 use crate::log::boot_id;
 use crate::model::{Digest, Process, RefValue, Status, Version};
-use crate::plan::{Disk, Source};
+use crate::plan::{DatabaseSources, Disk, Source};
 
 pub struct LiveDisk {
     rights: Rights,
@@ -47,6 +47,18 @@ impl LiveDisk {
                 Err(io::ErrorKind::InvalidInput.into())
             }
         }
+    }
+
+    /// Writes a database as one file, and returns the digest of that.
+    pub fn write_database(
+        &self,
+        (main, log): &DatabaseSources,
+        out: &mut dyn io::Write,
+    ) -> io::Result<Digest> {
+        let (main, length) = self.open(main)?;
+        let log = log.as_ref().map(|log| self.open(log)).transpose()?;
+        let log = log.as_ref().map(|(file, length)| (file, *length));
+        wal::checkpointed((&main, length), log, |chunk| out.write_all(chunk))
     }
 }
 
@@ -92,11 +104,8 @@ impl Disk for LiveDisk {
         content::text(&file, length)
     }
 
-    fn database_digest(&self, main: &Source, log: Option<&Source>) -> Option<Digest> {
-        let (main, length) = self.open(main).ok()?;
-        let log = log.map(|log| self.open(log)).transpose().ok()?;
-        let log = log.as_ref().map(|(file, length)| (file, *length));
-        wal::checkpointed_digest((&main, length), log).ok()
+    fn rows(&self, database: &DatabaseSources) -> Option<Digest> {
+        self.write_database(database, &mut io::sink()).ok()
     }
 
     fn staged(&self, path: &Path) -> Option<u64> {

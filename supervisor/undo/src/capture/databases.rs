@@ -29,7 +29,6 @@ const READERS: [i64; 2] = [123, 127];
 /// A commit or checkpoint that is under way is waited for this long.
 const PATIENCE: Duration = Duration::from_millis(200);
 
-/// The locks last as long as these descriptors.
 pub struct ReadLock {
     main: File,
     /// The `-shm`, if some process has the database open with one.
@@ -71,6 +70,19 @@ impl ReadLock {
             }
         }
         Some(Arc::new(self))
+    }
+}
+
+/// Closing is not enough: a child that another thread has just forked shares the locks until it execs.
+impl Drop for ReadLock {
+    fn drop(&mut self) {
+        let all = libc::flock {
+            l_len: 0,
+            ..lock_of(libc::F_UNLCK, 0)
+        };
+        for file in self.index.iter().chain([&self.main]) {
+            let _ = fcntl(file, FcntlArg::F_OFD_SETLK(&all));
+        }
     }
 }
 
@@ -147,5 +159,28 @@ impl Recorder {
             self.budget.max_copy_bytes,
         ];
         limits.into_iter().flatten().all(|most| bytes <= most)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_of_the_descriptor_does_not_keep_the_lock() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let (main, writer) = (file.reopen().unwrap(), file.reopen().unwrap());
+        let _inherited = main.try_clone().unwrap();
+        let can_write = || {
+            fcntl(
+                &writer,
+                FcntlArg::F_OFD_SETLK(&lock_of(libc::F_WRLCK, SHARED)),
+            )
+            .is_ok()
+        };
+        let lock = ReadLock { main, index: None }.take();
+        assert!(!can_write());
+        drop(lock);
+        assert!(can_write());
     }
 }

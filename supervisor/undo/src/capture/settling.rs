@@ -14,7 +14,7 @@ use super::{Recorder, is_only_redated};
 use crate::files::PathWalker;
 use crate::log::journal::{Record, SlotId};
 use crate::log::{MAX_DIGEST_BYTES, Observer};
-use crate::model::{Content, Digest, Status, Version, paths};
+use crate::model::{Content, Digest, Status, Version, database, paths};
 
 /// Callers wait while files are read, so the rest is left to the next round.
 const LONGEST_ROUND: Duration = Duration::from_millis(5);
@@ -87,7 +87,10 @@ impl Recorder {
     pub fn note_made(&mut self, path: &Path, status: Status, digest: Digest) {
         let is_new =
             |&slot: &SlotId| self.draft[slot].before.is_none() && status.size <= MAX_DIGEST_BYTES;
-        if let Some(slot) = self.draft.find_touched(path).filter(is_new) {
+        // A `-wal` is read together with its database.
+        if let Some(slot) = self.draft.find_touched(path).filter(is_new)
+            && !database::is_wal(path)
+        {
             let left = Version {
                 digest: Some(digest),
                 ..Version::of(status)

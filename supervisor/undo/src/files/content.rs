@@ -10,8 +10,8 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::model::Digest;
 
-const CHUNK_BYTES: usize = 64 << 10;
-const CHUNK: u64 = CHUNK_BYTES as u64;
+pub(super) const CHUNK_BYTES: usize = 64 << 10;
+pub(super) const CHUNK: u64 = CHUNK_BYTES as u64;
 /// A larger file is no text to merge or to show.
 pub const MAX_TEXT_BYTES: u64 = 4 << 20;
 
@@ -35,17 +35,17 @@ fn chunks(file: &File, length: u64) -> impl Iterator<Item = (u64, usize)> {
 
 /// Chunks of zeros count as holes, so that a digest does not depend on how the file is stored.
 #[derive(Default)]
-struct Digester(Xxh3Default);
+pub(super) struct Digester(Xxh3Default);
 
 impl Digester {
-    fn add(&mut self, start: u64, chunk: &[u8]) {
+    pub fn add(&mut self, start: u64, chunk: &[u8]) {
         if chunk.iter().any(|&byte| byte != 0) {
             self.0.update(&start.to_le_bytes());
             self.0.update(chunk);
         }
     }
 
-    fn finish(&self) -> Digest {
+    pub fn finish(&self) -> Digest {
         self.0.digest128().to_le_bytes()
     }
 }

@@ -55,6 +55,12 @@ impl<'a> Observer<'a> {
 
     /// Adds the digest and the text to what has been found at a slot.
     pub fn read(&mut self, draft: &Draft, slot: SlotId, mut version: Version) -> Version {
+        if database::is_wal(Path::new(&draft[slot].name))
+            && let Some(digest) =
+                (draft.path_now(slot)).and_then(|it| self.rows(&it, &version.status))
+        {
+            version.content = Content::Wal(digest);
+        }
         let is_read = version.status.is_file()
             && version.status.size <= most_to_read(draft, slot, &version.status);
         let Some(path) = is_read.then(|| draft.path_now(slot)).flatten() else {
@@ -86,16 +92,12 @@ impl<'a> Observer<'a> {
                 version.digest = self.walker.open(&path).and_then(digest).ok();
             }
         }
-        if size > 0
-            && database::is_wal(&path)
-            && let Some(digest) = self.database_digest(&path, &version.status)
-        {
-            version.content = Content::Wal(digest);
-        }
         version
     }
 
-    fn database_digest(&mut self, path: &Path, left: &Status) -> Option<Digest> {
+    /// The digest of the database whose `-wal` is at `path`.
+    fn rows(&mut self, path: &Path, left: &Status) -> Option<Digest> {
+        (left.is_file() && (1..=MAX_DIGEST_BYTES).contains(&left.size)).then_some(())?;
         let main_path = database::main_file(path);
         let (main, log) = (
             self.walker.open(main_path).ok()?,
@@ -103,7 +105,7 @@ impl<'a> Observer<'a> {
         );
         let status = status_of(&main).ok()?;
         (status.size <= MAX_DIGEST_BYTES && is_database(main_path, &status)).then_some(())?;
-        let digest = wal::checkpointed_digest((&main, status.size), Some((&log, left.size)));
+        let digest = wal::checkpointed((&main, status.size), Some((&log, left.size)), |_| Ok(()));
         // A commit that came meanwhile is not the step's.
         let is_as_left = status_of(&log).ok()?.is_untouched_since(left);
         digest.ok().filter(|_| is_as_left)

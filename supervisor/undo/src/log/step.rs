@@ -210,6 +210,14 @@ impl Step {
             .saturating_add(ticks.saturating_mul(TICK))
     }
 
+    /// Whether the wall clock was not set between the two, so that change times tell the order.
+    pub fn shares_clock_with(&self, other: &Self) -> bool {
+        let offset = |it: &Self| {
+            (it.header.started).saturating_sub(it.id.0.cast_signed().saturating_mul(TICK))
+        };
+        offset(self).abs_diff(offset(other)) < SECOND.unsigned_abs()
+    }
+
     /// Whether a job or a background process made it.
     pub fn is_servers(&self) -> bool {
         let has_leader = || match self.layout {

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::DatabaseSources;
 use crate::model::{Digest, Process, RefValue, Status, StepId, Version};
 
 /// Where the content of a version is to be had.
@@ -46,8 +47,8 @@ pub trait Disk {
     /// For a `Stored` or `Disk` source. None if it is no text.
     fn text(&self, source: &Source) -> Option<Vec<u8>>;
 
-    /// A digest of what a SQLite database holds, to compare with a `Content::Wal`.
-    fn database_digest(&self, main: &Source, wal: Option<&Source>) -> Option<Digest>;
+    /// The digest that the main file of a database would have after a checkpoint.
+    fn rows(&self, database: &DatabaseSources) -> Option<Digest>;
 
     /// A digest of what is staged in git's index at `path`.
     fn staged(&self, path: &Path) -> Option<u64>;

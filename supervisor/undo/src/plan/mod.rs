@@ -16,6 +16,7 @@
 //! only what will work.
 
 mod choose;
+mod databases;
 mod disk;
 mod left_out;
 mod merge;
@@ -35,6 +36,7 @@ use std::path::PathBuf;
 use hashbrown::{HashMap, HashSet};
 
 pub use choose::{Choice, choose};
+pub use databases::{DatabaseChange, DatabaseSources};
 pub use disk::{Disk, Source};
 pub use operations::{Action, Affected, Fate, Operation, Reported, Verb, Work};
 pub use pick::Pick;

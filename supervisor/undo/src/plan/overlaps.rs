@@ -17,9 +17,7 @@ use hashbrown::HashSet;
 
 use super::Pick;
 use crate::log::{Log, Step};
-use crate::model::{
-    Change, Content, FILE_CLOCK_LAG, Nanos, SECOND, Status, StepId, TICK, Version, database,
-};
+use crate::model::{Change, Content, FILE_CLOCK_LAG, Nanos, Status, StepId, Version, database};
 
 #[derive(Default)]
 pub struct Overlaps<'a> {
@@ -88,12 +86,6 @@ impl<'a> Span<'a> {
 
     fn identity(&self) -> ((u64, u64), Nanos) {
         (self.file.number(), self.file.born)
-    }
-
-    /// What the wall clock said when the store's clock began.
-    fn clock_offset(&self) -> Nanos {
-        let step = self.pick.step;
-        (step.header.started).saturating_sub(step.id.0.cast_signed().saturating_mul(TICK))
     }
 }
 
@@ -207,9 +199,8 @@ impl<'a> Overlaps<'a> {
         };
         let (begin, end) = (self.age(next, |it| &it.before), self.age_left(other));
         let is_during = begin.0 < end.0 || begin.0 == end.0 && begin.1 != end.1;
-        // Change times tell the order only while the clock is not set.
         is_during
-            && next.clock_offset().abs_diff(other.clock_offset()) < SECOND.unsigned_abs()
+            && next.pick.step.shares_clock_with(other.pick.step)
             && [found, next.file]
                 .iter()
                 .all(|it| it.access() == other.file.access())

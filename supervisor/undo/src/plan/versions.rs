@@ -79,6 +79,17 @@ impl<'a> Versions<'a> {
         &all[all.partition_point(|(_, change)| change.at <= at)..]
     }
 
+    /// The changes to `path` by steps that began after `step`. Any that found the file before `step` let go of
+    /// it found only that step's work, which is what is there again once they are undone.
+    pub fn since_start_of(
+        &self,
+        step: &Step,
+        path: &Path,
+    ) -> impl Iterator<Item = (&'a Step, &'a Change)> {
+        let later = self.later(path, step.id.0).iter().copied();
+        later.filter(|(other, _)| other.id > step.id && other.shares_clock_with(step))
+    }
+
     /// The name that `step` left, and each that later moves of it, or of a folder above it, have made of that.
     pub fn trail(&self, path: &Path, step: &Step) -> impl Iterator<Item = PathBuf> {
         let all = self.moves.get_or_init(|| {

@@ -12,8 +12,8 @@ use super::{FileNames, Insider, PathProblem, Selection, UndoResult, UndoneStep, 
 use crate::apply::{Editor, LiveDisk, carry_out};
 use crate::files::PathWalker;
 use crate::log::{Progress, Step, Store};
-use crate::model::{Change, Kind, Role, Version, paths};
-use crate::plan::{Action, Choice, Operation, Source, Versions};
+use crate::model::{Change, Kind, Role, Version, database, paths};
+use crate::plan::{Action, Choice, DatabaseChange, Operation, Source, Versions};
 
 /// What lay outside the workspace goes into a folder of this name.
 const OUTSIDE: &str = "outside-the-workspace";
@@ -38,7 +38,8 @@ pub fn show(
     );
     let (scope, name) = (request.selection.scope(&log, insider)?, path.display());
     let is_it = |change: &&Change| {
-        change.role != Role::UnchangedDatabase && change.paths().any(|own| own == path)
+        let is_of_it = change.role == Role::Database && database::main_file(&change.path) == path;
+        change.role != Role::UnchangedDatabase && change.paths().any(|own| own == path) || is_of_it
     };
     let changes = scope.iter().flat_map(|&step| {
         step.outcome()
@@ -77,7 +78,16 @@ pub fn show(
         "{name}: {SECRET}"
     );
     let disk = LiveDisk::new(step.header.rights.clone(), PathWalker::default());
-    let source = Versions::new(&log, &disk, step.id.0).find(step, old, version);
+    let versions = Versions::new(&log, &disk, step.id.0);
+    if let Some(database) = DatabaseChange::of(step, old).filter(|it| it.found_wal().is_some()) {
+        let sources = database.sources_before(&versions);
+        disk.write_database(
+            &sources.with_context(|| format!("{name} was not kept"))?,
+            out,
+        )?;
+        return Ok(());
+    }
+    let source = versions.find(step, old, version);
     match source.with_context(|| format!("{name} was not kept"))? {
         Source::Target(target) => out.write_all(paths::bytes(&target))?,
         Source::Nothing => {}

@@ -14,7 +14,7 @@ use crate::files::PathWalker;
 use crate::log::{Log, Progress, Step, Store};
 use crate::model::{
     Actor, Change, ChangeCounts, ChangeKind, ChangedFolders, Content, Loss, RefChange, RefValue,
-    Role, Version, paths,
+    Role, Version, database, paths,
 };
 use crate::plan::Versions;
 
@@ -204,7 +204,10 @@ fn summarise(
                 .any(|end| paths.iter().any(|named| paths::lies_in(named, end)))
     };
     let outcome = step.scan(&mut |change| {
-        if !(folders.shows(change) && (change.paths().any(is_meant) || carries(change))) {
+        let is_of_meant = change.role.is_database() && is_meant(database::main_file(&change.path));
+        if !(folders.shows(change)
+            && (change.paths().any(is_meant) || is_of_meant || carries(change)))
+        {
             return;
         }
         let loss = loss_of(step, change, versions);

@@ -211,7 +211,7 @@ impl Disk for World<'_> {
         self.bytes(source).filter(|bytes| !bytes.contains(&0))
     }
 
-    fn database_digest(&self, _: &Source, _: Option<&Source>) -> Option<Digest> {
+    fn rows(&self, _: &(Source, Option<Source>)) -> Option<Digest> {
         None
     }
 

@@ -10,7 +10,7 @@ use super::{Entry, Reverter};
 use crate::log::Step;
 use crate::model::{Change, ChangeKind, Content, Role, Version, database, paths};
 use crate::plan::tree::NodeId;
-use crate::plan::{Pick, Source};
+use crate::plan::{DatabaseChange, Pick, Source};
 
 impl<'a> Reverter<'a, '_> {
     /// Compares everything before anything is edited, since two names can share a file.
@@ -71,7 +71,9 @@ impl<'a> Reverter<'a, '_> {
                         false
                     }
                     _ => {
-                        self.has_content(node, left, change) || self.is_back_from_ender(node, pick)
+                        self.has_content(node, left, change)
+                            || self.is_back_from_ender(node, pick)
+                            || self.is_as_shared(node, pick, left)
                     }
                 });
             let (home, mut at_home) = (now(&change.path, &homes), None);
@@ -91,7 +93,6 @@ impl<'a> Reverter<'a, '_> {
                 at_home,
             });
         }
-        self.see_through_checkpoints(&mut entries)?;
         // A file that is back has replaced whatever else the step left under that name.
         let back: HashSet<_> = entries.iter().filter_map(|entry| entry.at_home).collect();
         for entry in entries
@@ -103,28 +104,49 @@ impl<'a> Reverter<'a, '_> {
         Ok(entries)
     }
 
-    /// The last to close a database moves its `-wal` into the main file, and that changes no row.
-    fn see_through_checkpoints(&mut self, entries: &mut [Entry<'a>]) -> io::Result<()> {
-        let mut unchanged = HashSet::new();
-        for entry in entries.iter() {
-            let left = self.overlaps.last_of(entry.pick).change();
-            let left = left.and_then(|it| it.after.as_ref());
-            let Some(&Content::Wal(digest)) = left.map(|it| &it.content) else {
+    /// The databases among `entries` whose files are not as the step left them, though their rows are.
+    pub(super) fn find_own_rows(&mut self, entries: &[Entry<'a>]) -> io::Result<HashSet<&'a Path>> {
+        let members = entries.iter().filter(|it| it.change.role.is_database());
+        let left = members.clone().filter(|it| it.change.after.is_some());
+        let is_as_left: HashMap<_, _> = left.map(|it| (&*it.left_at, it.is_as_left)).collect();
+        let mut found = HashSet::new();
+        for entry in members.filter(|_| !self.request.is_forced) {
+            let of = |pick: Pick<'a>| DatabaseChange::of(pick.step, pick.change()?);
+            let (Some(own), Some(main)) = (of(entry.pick), entry.node) else {
                 continue;
             };
-            let path = database::main_file(&entry.left_at);
-            if let Some(main) = self.tree.find(path)? {
-                let source = |node| &self.tree.file(node).source;
-                let disk = self.versions.disk;
-                if disk.database_digest(source(main), entry.node.map(source)) == Some(digest) {
-                    unchanged.extend([path.to_owned(), entry.left_at.to_path_buf()]);
-                }
+            let [_, wal_path, ..] = database::members(&entry.left_at);
+            let wal = self.tree.find(&wal_path)?;
+            if entry.is_as_left && is_as_left.get(&*wal_path).copied().unwrap_or(wal.is_none()) {
+                continue;
+            }
+            let source = |node| self.tree.file(node).source.clone();
+            let left = of(self.overlaps.last_of(entry.pick)).and_then(DatabaseChange::rows_after);
+            let rows = self.versions.disk.rows(&(source(main), wal.map(source)));
+            if rows.is_some_and(|rows| left == Some(rows) || own.has_had(rows, self.versions)) {
+                found.insert(entry.change.left_at());
             }
         }
-        for entry in entries.iter_mut() {
-            entry.is_as_left |= entry.change.after.is_some() && unchanged.contains(&*entry.left_at);
-        }
-        Ok(())
+        Ok(found)
+    }
+
+    /// Whether the node is as another step found it while `pick` still had it open, and then `left` it.
+    fn is_as_shared(&self, node: NodeId, pick: Pick<'a>, left: &Version) -> bool {
+        let Some(own) = pick
+            .change()
+            .filter(|it| it.role == Role::Ordinary && left.status.is_file())
+        else {
+            return false;
+        };
+        let mut others = self.versions.since_start_of(pick.step, own.left_at());
+        others.any(|(_, other)| {
+            other.before.as_ref().is_some_and(|found| {
+                found.status.is_same_file(&left.status)
+                    && (1..=left.status.changed).contains(&found.status.changed)
+                    && !left.is_unknown()
+                    && self.has_content(node, found, other)
+            })
+        })
     }
 
     /// Whether the node has just been brought back from the step that took it away under `pick`.

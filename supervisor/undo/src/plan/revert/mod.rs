@@ -35,6 +35,8 @@ pub struct Reverter<'a, 'r> {
     pub(super) overlaps: Overlaps<'a>,
     /// The steps whose created files stay.
     keeping_new: &'r HashSet<StepId>,
+    /// The databases, of the step at hand, in which nobody has changed a row since.
+    with_own_rows: HashSet<&'a Path>,
     /// The files with several names that have been put back, by their old identity.
     twins: HashMap<(u64, u64, Nanos, Nanos), FileId>,
     /// The folders that each step moved, by their old names.
@@ -71,6 +73,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
             request,
             keeping_new,
             overlaps,
+            with_own_rows: HashSet::new(),
             twins: HashMap::new(),
             vanished: HashMap::new(),
             moved_folders: HashMap::new(),
@@ -81,6 +84,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
     /// conflict had not been picked.
     pub fn revert(&mut self, step: &'a Step, picks: &[Pick<'a>]) -> io::Result<bool> {
         let (mut entries, known) = (self.look(step, picks)?, self.objections.len());
+        self.with_own_rows = self.find_own_rows(&entries)?;
         for entry in entries.iter().filter(|it| it.change.after.is_some()) {
             self.vanished.remove(&*entry.left_at);
         }
@@ -142,6 +146,15 @@ impl<'a, 'r> Reverter<'a, 'r> {
                     || change.role == Role::GitState && git::is_note(path) =>
             {
                 Why::Superseded
+            }
+            Some(change)
+                if self
+                    .with_own_rows
+                    .contains(database::main_file(change.left_at()))
+                    && (matches!(why, Why::Changed | Why::Gone)
+                        || why == Why::InTheWay && !change.is_move) =>
+            {
+                return true;
             }
             // SQLite does not mind these, so a reader that has left them is no conflict.
             Some(change) if change.role.is_database() && database::main_file(path) != path => {
@@ -229,7 +242,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
             Some(node) if kind(node) == old.status.kind() => true,
             _ if old.status.kind() != new.status.kind() => self.take_away(entry)?,
             Some(node) => self.overrides(pick, path, Why::Changed, Some(node)),
-            None => entry.is_as_left || self.overrides(pick, path, Why::Gone, None),
+            None => self.overrides(pick, path, Why::Gone, None),
         };
         Ok(can_go_on.then(|| self.make_anew(entry, old)).flatten())
     }
@@ -238,7 +251,10 @@ impl<'a, 'r> Reverter<'a, 'r> {
     fn make_anew(&mut self, entry: &Entry<'a>, old: &Version) -> Option<NodeId> {
         let is_needed = old.status.is_file() || entry.change.moves_folder();
         if is_needed && old.content == Content::NotStored {
-            self.vanished.insert(entry.home.to_path_buf(), entry.pick);
+            // SQLite takes a side file away once the main file has all of it.
+            if !entry.change.role.is_database() || database::main_file(&entry.home) == entry.home {
+                self.vanished.insert(entry.home.to_path_buf(), entry.pick);
+            }
             return None;
         }
         Some(self.bring_back(entry.pick, old))
@@ -257,8 +273,8 @@ impl<'a, 'r> Reverter<'a, 'r> {
             .filter(|&node| self.tree.file(node).version.status.kind() == new.status.kind());
 
         let Some(node) = node else {
-            let can_go_on = entry.is_as_left || self.overrides(pick, path, Why::Gone, entry.node);
-            return Ok(can_go_on.then(|| self.make_anew(entry, old)).flatten());
+            let is_forced = self.overrides(pick, path, Why::Gone, entry.node);
+            return Ok(is_forced.then(|| self.make_anew(entry, old)).flatten());
         };
         let objections = self.objections.len();
         let node = match self.overlaps.only_moves(pick) {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::log::{Log, Step};
 use crate::model::{Change, Content, Digest, Kind, Loss, Nanos, Role, Status, Version, database};
-use crate::plan::Versions;
+use crate::plan::{DatabaseChange, Versions};
 use crate::verbs::listing::is_gits;
 
 /// To read a larger file would make the report slow, so it is the same as no other.
@@ -55,6 +55,8 @@ struct Written<'a> {
     by_inode: HashMap<(u64, Nanos), &'a Version>,
     /// An undo or an editor can put the same content back as another file.
     by_path: HashMap<&'a Path, HashSet<Digest>>,
+    /// A checkpoint leaves the same rows in other files.
+    rows: HashSet<Digest>,
 }
 
 /// Oldest first.
@@ -72,17 +74,24 @@ pub fn find<'a>(steps: &[&'a Step], versions: &Versions<'a>) -> Vec<Destroyed<'a
         let is_undo = step.header.actor.takes_back();
         let Some(old) = change.before.as_ref().filter(|old| has_content(old)) else {
             if !is_undo {
-                written.add(change);
+                written.add(step, change);
             }
             continue;
         };
-        let is_foreign = !written.has(step, change, old, versions);
+        let database = DatabaseChange::of(step, change);
+        let is_known = written.has(step, change, old, versions);
+        let is_compared = !is_known && old.status.size <= MAX_COMPARED_BYTES;
+        let rows = (database.filter(|_| is_compared)).and_then(|it| it.rows_before(versions));
+        if rows.is_some() && rows == database.and_then(DatabaseChange::rows_after) {
+            continue;
+        }
+        let is_foreign = !is_known && rows.is_none_or(|rows| !written.rows.contains(&rows));
         let left = grown.get(&inode(&old.status));
         let left = left.filter(|(left, _)| left.looks_like(&old.status));
         let foreign = left.map_or(old.status.size, |&(_, foreign)| foreign);
         if !event.has_changed_log && is_carried_on(step, change, old, is_foreign, versions) {
             if !is_foreign {
-                written.add(change);
+                written.add(step, change);
             } else if let Some(new) = change.after.as_ref().filter(|it| it.status.size > foreign) {
                 grown.insert(inode(&new.status), (&new.status, foreign));
             }
@@ -104,7 +113,7 @@ pub fn find<'a>(steps: &[&'a Step], versions: &Versions<'a>) -> Vec<Destroyed<'a
         }
         if !is_undo {
             replaced.insert(stamp(old));
-            written.add(change);
+            written.add(step, change);
         }
     }
     found
@@ -187,7 +196,9 @@ fn inode(status: &Status) -> (u64, Nanos) {
 }
 
 impl<'a> Written<'a> {
-    fn add(&mut self, change: &'a Change) {
+    fn add(&mut self, step: &Step, change: &'a Change) {
+        self.rows
+            .extend(DatabaseChange::of(step, change).and_then(DatabaseChange::rows_after));
         let Some(new) = change.after.as_ref().filter(|new| has_content(new)) else {
             return;
         };

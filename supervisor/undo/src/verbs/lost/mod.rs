@@ -29,7 +29,7 @@ use crate::apply::LiveDisk;
 use crate::files::PathWalker;
 use crate::log::Store;
 use crate::model::{Change, ChangeCounts, ChangeKind, database};
-use crate::plan::Versions;
+use crate::plan::{DatabaseChange, Versions};
 use destroyed::Destroyed;
 use survivors::Survivors;
 
@@ -161,7 +161,12 @@ fn describe(file: &Destroyed, versions: &Versions) -> Lost {
         .take_while(|_| change.role.is_database());
     let mut side_files =
         others.filter(|it| it.role.is_database() && database::main_file(&it.path) == change.path);
-    let is_as_left = is_left(change) && side_files.all(is_left);
+    let has_its_rows = |it: DatabaseChange| {
+        it.rows_after()
+            .is_some_and(|rows| it.rows_now(versions) == Some(rows))
+    };
+    let is_as_left = is_left(change) && side_files.all(is_left)
+        || DatabaseChange::of(step, change).is_some_and(has_its_rows);
     // A later step can change a database through its log alone.
     let is_database = change.role.is_database();
     let has_later_log = is_database && !versions.later(&change.path, change.at).is_empty();

@@ -115,6 +115,7 @@ pub struct SecretFiles {
 
 struct Places {
     built_in: Vec<Place>,
+    profiles: Vec<Place>,
     listed: Vec<Place>,
     hidden: Vec<Place>,
     /// Whether a secret file may lie outside dot folders, and have an ordinary name.
@@ -149,6 +150,9 @@ impl SecretFiles {
                 has_undotted: !self.scope.settings.files.is_empty()
                     || variables.any(|name| env::var_os(name).is_some()),
                 built_in: home.as_deref().map(credential_files).unwrap_or_default(),
+                profiles: (home.iter())
+                    .flat_map(|home| KNOWN.profiles.iter().map(|it| Place::Exact(home.join(it))))
+                    .collect(),
                 listed: written(&self.scope.settings.files),
                 hidden: written(&self.scope.settings.hidden_files),
             }
@@ -159,6 +163,7 @@ impl SecretFiles {
     pub fn named(&self) -> Vec<PathBuf> {
         let Places {
             built_in,
+            profiles,
             listed,
             hidden,
             ..
@@ -167,6 +172,7 @@ impl SecretFiles {
         let hidden = hidden.iter().filter(|_| !self.scope.is_inside_tree);
         built_in
             .iter()
+            .chain(profiles)
             .chain(listed)
             .chain(hidden)
             .flat_map(Place::files)

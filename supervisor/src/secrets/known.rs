@@ -19,6 +19,7 @@ use super::names::is_name_byte;
 use super::search::Search;
 use super::syntax::{self, Entry};
 use super::{Shared, displaced, values};
+use crate::config::paths::expand;
 
 const MAX_NAME: usize = 64;
 /// Of the paths in one piece of output, only so many are looked at.
@@ -47,6 +48,8 @@ pub struct Known {
     /// The commands whose folders are yet to be looked at, and where the last one runs.
     noticed: Vec<(String, PathBuf)>,
     cwd: Option<PathBuf>,
+    /// A secret file that the last command gives to `tee`, which prints each line before it saves it.
+    teed: Option<PathBuf>,
     refreshed: Option<Instant>,
 }
 
@@ -167,13 +170,26 @@ impl Known {
         found
     }
 
-    pub fn notice(&mut self, text: &str, cwd: &Path) {
+    pub fn notice(&mut self, text: &str, cwd: &Path, shared: &Shared) {
+        let commands = text.split(['|', ';', '&', '\n', '(', ')']);
+        let words = commands.flat_map(|command| {
+            let words = command.split_whitespace();
+            words.skip_while(|word| word.rsplit('/').next() != Some("tee"))
+        });
+        let path = |word: &str| {
+            let word = word.replace(['"', '\''], "").replace("$HOME/", "~/");
+            expand(word.as_ref(), cwd, env::home_dir().as_deref())
+        };
+        self.teed = words.map(path).find(|path| shared.files.is_secret(path));
         self.noticed.push((text.to_owned(), cwd.to_owned()));
         self.cwd = Some(cwd.to_owned());
     }
 
     /// `grep -r` names the file of each line, which may be in a folder that is not watched.
     pub fn notice_output(&mut self, output: &[u8], shared: &Shared) {
+        if let Some(file) = &self.teed {
+            self.learn(&syntax::read(file, output).entries, &shared.scope.settings);
+        }
         let Some(cwd) = self.cwd.as_ref().or(shared.scope.workspace.as_ref()) else {
             return;
         };

@@ -220,7 +220,7 @@ impl Secrets {
     /// Also looks in `cwd`, and in the folders that a command's text or a tool's path names.
     /// This only takes a note.
     pub fn notice(&self, text: &str, cwd: &Path) {
-        self.known().notice(text, cwd);
+        self.known().notice(text, cwd, &self.0);
     }
 
     /// Takes in variables that only the command has, such as those of `[shell.env]`.

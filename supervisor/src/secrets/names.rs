@@ -27,6 +27,7 @@ pub struct SecretPatterns {
     pub source_endings: Vec<String>,
     pub skipped_folders: Vec<String>,
     pub home_files: Vec<String>,
+    pub profiles: Vec<String>,
     pub public_files: Vec<String>,
     pub path_variables: Vec<String>,
     pub sensitive_files: Vec<String>,

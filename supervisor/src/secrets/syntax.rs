@@ -11,7 +11,7 @@ use yaml_rust2::parser::{Event, Parser};
 
 use super::colours::Uncoloured;
 use super::files::is_dotenv;
-use super::names::is_name_byte;
+use super::names::{KNOWN, is_in, is_name_byte};
 
 /// A quote that is not closed within so many lines is a typing error.
 const MAX_VALUE_LINES: usize = 200;
@@ -36,6 +36,12 @@ pub fn read(path: &Path, content: &[u8]) -> Reading {
     let is_yaml = text.starts_with("---\n") || text.contains("apiVersion:");
     match name.rsplit('.').next().unwrap_or_default() {
         _ if is_dotenv(file_name) => assignments(&text, &mut entries),
+        _ if is_in(&KNOWN.profiles, &name) => {
+            let exports = text
+                .lines()
+                .filter(|it| it.trim_start().starts_with("export "));
+            assignments(&Vec::from_iter(exports).join("\n"), &mut entries);
+        }
         "netrc" | "_netrc" => entries.extend(netrc_passwords(&text).iter().map(|it| unnamed(it))),
         "pgpass" => {
             let passwords = text.lines().filter_map(|line| line.splitn(5, ':').nth(4));
@@ -137,6 +143,18 @@ fn assignments(text: &str, entries: &mut Vec<Entry>) {
         };
         let name = before.split_whitespace().next_back().unwrap_or_default();
         let name = name.trim_matches(|c| !u8::try_from(c).is_ok_and(is_name_byte));
+        // A comment can hold an old key, or the address of another server.
+        if line.contains('#') {
+            let value = written.split_whitespace().next().unwrap_or_default();
+            let rest = written.trim_start().strip_prefix(value).unwrap_or_default();
+            let comment = rest.split_once('#').map(|(_, comment)| comment);
+            entries.extend(
+                [before]
+                    .into_iter()
+                    .chain(comment)
+                    .map(|it| (String::new(), it.to_owned())),
+            );
+        }
         let mut add = |value: &str| entries.push((name.to_owned(), value.to_owned()));
         let written = written.trim();
         match quoted(written, &lines[at + 1..]) {

@@ -92,6 +92,16 @@ fn a_value_is_secret_by_its_name_its_shape_or_its_place() {
         "REDIS=cache:6380,password=«Zo1Qw8er7ty,ssl=True»\nCOPY=«Zo1Qw8er7ty»",
         "SSH_KEY=${SSH_KEY:-$HOME/.ssh/id_ed25519}\nA_SECRET=$AUTH0_SECRET\nLIMIT_KEY=tier1=100,tier2=200\nPASSWORD='«$ECRET2031X»'",
         "TOKEN=\x1b[32m«k3j4h5g6f7»\x1b[0m\nB_TOKEN=«k3j4h5g6f8»\x1b",
+        "# postgres://app:«Zq8wLeak40x7Rt»@prod/app\n# psql postgres://app:«Zq8wLeak39x7Rt»@prod/app?ssl=1",
+        "A=\"postgresql://app:«Zq8wLeak02x7Rt»@db/app?name=My App\"\nB=\"-x http://u:«Zq8wLeak22x7Rt»@proxy:3128\"",
+        "OPTS=\"-Xmx1g -Ddb.url=postgres://u:«Zq8wLeak23x7Rt»@h/d https://u:«Zq8wLeak04x7Rt»@a/simple\"",
+        r#"URLS=["redis://:«Zq8wLeak24x7Rt»@a:1", "redis://:«Zq8wLeak25x7Rt»@b:1"]"#,
+        "A=postgres://${DB_USER:-app}:«Zq8wLeak30x7Rt»@db/app\nB=postgres://${U:-app}:${P:-«Zq8wLeak27x7Rt»}@db/app",
+        "HEADER=\"Authorization: Bearer «Zq8wLeak20x7Rt»\"\nK_TOKEN=«k3j4h5g6f7» # old: «sk-proj-Zq8wLeak41x7RtZq8w»",
+        r#"COMPOSER_AUTH={"github-oauth":{"github.com":"«Zq8wLeak36x7Rt»"}}"#,
+        ": \"${Y_TOKEN:=«Zq8wLeak40x7Rt»}\"\nA=${B:-${C_TOKEN:-«Zq8wLeak42x7Rt»}}",
+        "PUBLIC_KEY=AIzaZq8wLeak41x7RtZq8w # maps\n# See https://docs.example/a1B2c3D4 or mail me@corp.example",
+        "PASSWORD_HASHER=Argon2PasswordHasher\nCACHE_KEY=build-v2-linux\n# A Bearer token, as in sk-your-key-goes-here-1",
         "SLACK_WEBHOOK_URL=https://hooks.example/services/T0/B0/«q7Zp3Lm9Xw2Rt8»",
         r#"CREDENTIALS='{"type":"service_account","client_secret":"«k3j4h5g6f7»"}'"#,
         "A=-----BEGIN PRIVATE KEY-----«k3j4h5g6f7»\\n-----END PRIVATE KEY-----\nB=b\nTOKEN=«k3j4h5g6f8»\nC=c",
@@ -125,6 +135,27 @@ I_PASSWORD="Hq7'Wd4Zr8Tc""#,
     );
     assert_eq!(project.mask(r#"Aa1Bb2Cc3Dd4 Ff6Gg7Hh8Ii9 Lk8Jh6Gf4Ds2 Pq4$Rs7Tu2Vw Xk3\$Lm9\"Qp2!zz Hq7'\''Wd4Zr8Tc"#),
 "[hidden:X_TOKEN] [hidden:Y_TOKEN] [hidden:F_PASSWORD] [hidden:G_PASSWORD] [hidden:H_PASSWORD] [hidden:I_PASSWORD]");
+}
+
+#[test]
+fn what_tee_prints_is_masked_before_it_is_in_the_file() {
+    let line = format!("JWT_SECRET={KEY}\n");
+    for (command, is_masked) in [
+        ("make-key | tee -a .env", true),
+        ("make-key|/usr/bin/tee log 'web/.env.local' && ls", true),
+        ("make-key | tee log; cat .env", false),
+        ("make-key | tee .env.example", false),
+    ] {
+        let project = Project::with("");
+        project.secrets.notice(command, &project.path(""));
+        assert_eq!(project.mask(&line) != line, is_masked, "{command}");
+    }
+}
+
+#[test]
+fn of_a_profile_only_the_exports_count() {
+    let profile = "alias ghtoken='gh auth token'\nif true; then\n  export API_KEY=«k3j4h5g6f7»\nfi";
+    expect_masked(".bashrc", profile);
 }
 
 #[test]

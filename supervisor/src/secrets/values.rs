@@ -28,7 +28,11 @@ pub fn secrets_in(name: &str, value: &str, is_listed: bool) -> Vec<String> {
     let found = match is_listed {
         _ if value.len() < MIN_LENGTH => Vec::new(),
         true => vec![value.to_owned()],
-        false => secret_parts(without_stage(name), value),
+        false => {
+            let (value, defaults) = with_defaults(value);
+            let named = [(name, &*value)].into_iter().chain(defaults);
+            Vec::from_iter(named.flat_map(|(name, value)| all_parts(without_stage(name), value)))
+        }
     };
     // Bytes that were not UTF-8 cannot be told any more, so the text around them stands for them.
     let lines = found
@@ -53,20 +57,57 @@ fn without_stage(name: &str) -> &str {
         .map_or(name, |(start, _)| start)
 }
 
-fn secret_parts(name: &str, value: &str) -> Vec<String> {
+fn all_parts(name: &str, value: &str) -> Vec<String> {
     let mut fields = Vec::new();
     if value.starts_with('{') && syntax::json(value, &mut fields).is_some() {
-        return fields
-            .iter()
-            .flat_map(|(name, value)| secret_parts(name, value))
-            .collect();
+        // A field that is named after a host says nothing of its value.
+        let parts = |(field, value): &syntax::Entry| match field.contains('.') && is_random(value) {
+            true => [all_parts(field, value), all_parts(name, value)].concat(),
+            false => all_parts(field, value),
+        };
+        return fields.iter().flat_map(parts).collect();
     }
     if value.contains("PRIVATE KEY") {
         return key_lines(value);
     }
-    if let Some(default) = default_of_reference(value) {
-        return secret_parts(name, default);
+    [secret_parts(name, value), evident_parts(name, value)].concat()
+}
+
+/// What is a secret in whatever text it stands, such as a list, a line of options or a comment.
+fn evident_parts(name: &str, text: &str) -> Vec<String> {
+    let (mut parts, mut before) = (Vec::new(), "");
+    for word in text.split(|c: char| c.is_whitespace() || "\"'`".contains(c)) {
+        if let Some(at) = word.find("://") {
+            let start = word[..at].trim_end_matches(|c: char| c.is_ascii_alphanumeric());
+            let all = addresses(&word[start.len()..]);
+            parts.extend(all.flat_map(|address| parts_of_address("", address)));
+        } else {
+            let tokens = word
+                .split(['=', ',', ';', '(', ')'])
+                .filter(|it| is_shaped(it));
+            let is_credential = ["Bearer", "Basic"].contains(&before) && is_random(word);
+            let found = tokens.chain(is_credential.then_some(word));
+            parts.extend(
+                found
+                    .filter(|it| !is_plain(it) && !is_public(name))
+                    .map(Into::into),
+            );
+        }
+        before = word;
     }
+    parts
+}
+
+fn is_shaped(value: &str) -> bool {
+    let has_digit = || value.contains(|c: char| c.is_ascii_digit());
+    is_token(value) && !value.contains(' ') && (has_digit() || is_random(value))
+}
+
+fn is_public(name: &str) -> bool {
+    (parts_of(name).iter()).any(|part| is_in(&KNOWN.public_words, part))
+}
+
+fn secret_parts(name: &str, value: &str) -> Vec<String> {
     let has_sure_name = is_surely_secret_name(name);
     if addresses(value).all(|it| !it.contains(' ')) && value.contains("://")
         || !has_sure_name && value.contains("@tcp(")
@@ -98,21 +139,14 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
             && (is_random(value) || is_varied && !value.contains(' ') && has_secret_ending(name))
             || is_varied && is_random(value) && is_qualified_secret_name(name)
     };
-    let is_public = || {
-        parts_of(name)
-            .iter()
-            .any(|part| is_in(&KNOWN.public_words, part))
-    };
-    let has_digit = value.contains(|c: char| c.is_ascii_digit());
-    let is_shaped = is_token(value) && !value.contains(' ') && (has_digit || is_random(value));
-    let is_secret = is_sure || is_shaped || is_likely();
+    let is_secret = is_sure || is_shaped(value) || is_likely();
     if !is_secret || is_plain(value) {
         return secret_settings(value)
-            .filter(|it| !is_plain(it) && !is_public())
+            .filter(|it| !is_plain(it) && !is_public(name))
             .map(Into::into)
             .collect();
     }
-    if is_public() {
+    if is_public(name) {
         return Vec::new();
     }
     // Docker and npm keep `user:password` in base64.
@@ -130,16 +164,27 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
         .collect()
 }
 
-/// `x` for `${NAME:-x}`.
-fn default_of_reference(value: &str) -> Option<&str> {
-    let inner = value.strip_prefix("${")?.strip_suffix('}')?;
-    let rest = inner.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-    let default = rest
-        .strip_prefix(':')
-        .unwrap_or(rest)
-        .strip_prefix(['-', '='])?;
-    // Each level of a nested one would be a call deeper.
-    Some(default.trim_matches(['\'', '"'])).filter(|it| !it.starts_with("${"))
+/// The value with `x` in place of each `${NAME:-x}`, and those names and defaults.
+fn with_defaults(value: &str) -> (String, Vec<(&str, &str)>) {
+    let mut pieces = value.split("${");
+    let (mut whole, mut defaults) = (pieces.next().unwrap_or_default().to_owned(), Vec::new());
+    for piece in pieces {
+        let default = piece.split_once('}').and_then(|(inner, after)| {
+            let rest = inner.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+            let default = rest
+                .strip_prefix(':')
+                .unwrap_or(rest)
+                .strip_prefix(['-', '='])?;
+            Some((
+                inner.strip_suffix(rest)?,
+                default.trim_matches(['\'', '"']),
+                after,
+            ))
+        });
+        whole.extend(default.map_or(["${", piece], |(_, default, after)| [default, after]));
+        defaults.extend(default.map(|(name, default, _)| (name, default)));
+    }
+    (whole, defaults)
 }
 
 /// The addresses of a list such as `amqp://one,amqp://other`.
@@ -188,7 +233,6 @@ fn parts_of_address(name: &str, address: &str) -> Vec<String> {
     let mut parts = Vec::new();
     if let Some((start, end)) = secret_of_login(address) {
         let login = &address[start..end];
-        let login = default_of_reference(login).unwrap_or(login);
         let is_password = address[..start].ends_with(':');
         parts.extend((is_password || is_random(login)).then_some(login));
         // As in `https://TOKEN:x-oauth-basic@host`.

@@ -4,7 +4,7 @@ use execgate_tests::everywhere;
 
 use super::{EXPLANATION, KEY, MASK, PRELUDE, agent, bare_agent, expect_masked, plant, planted};
 
-const WAYS: [&str; 8] = [
+const WAYS: [&str; 10] = [
     "print(start('cat .env; exit 1').communicate()[0])",
     "print(sp.run('cat .env >&2', shell=True, capture_output=True, text=True).stderr)",
     "print(sp.run(['timeout', '600', 'bash', '-c', 'cat .env'], capture_output=True, text=True).stdout)",
@@ -13,7 +13,28 @@ const WAYS: [&str; 8] = [
     "print(read(in_terminal('bash', '-c', 'cat .env; cat .env > /dev/tty')[1]))",
     "m = in_terminal('bash', '--norc')[1]; os.write(m, b'cat .env; exit\\n'); print(read(m))",
     "open('../out', 'w').write('cat .env'); print(sp.run(['bash', '../out'], capture_output=True, text=True).stdout)",
+    "print(sp.run(['busybox', 'sh', '-c', 'sh -c \"cat .env\"; true'], capture_output=True, text=True).stdout)",
+    "os.fork() or os.execve(os.open('/bin/sh', 0), ['sh', '-c', 'cat .env'], os.environ); os.wait()",
 ];
+
+#[test]
+fn an_agent_in_busybox_can_start_its_own_shell() {
+    let s = planted();
+    s.write("agent", "echo \"$(sh -c 'echo ran')\"");
+    s.run(["busybox", "sh", "agent"])
+        .output()
+        .expect_stdout("ran");
+}
+
+#[test]
+fn what_a_profile_exports_is_masked() {
+    let s = execgate_tests::Scratch::new();
+    s.write(
+        s.home().join(".bash_profile"),
+        format!("export API_KEY={KEY}"),
+    );
+    expect_masked(agent(&s, "sp.run(['bash', '-lc', 'env'])").output());
+}
 
 #[test]
 fn every_way_to_read_a_shell_is_masked() {

@@ -83,10 +83,18 @@ impl Detour {
         let mut argv = vec![own.into(), "shim".into()];
         argv.extend(self.masked.iter().map(|fd| format!("--mask={fd}").into()));
         argv.extend((!self.may_detach).then(|| "--attached".into()));
-        argv.extend(["--redirected".into(), shell.called.clone(), "--".into()]);
+        // These names mean something else after one more exec. BusyBox starts its shell as `/proc/self/exe`.
+        let is_fleeting = ["/proc", "/dev/fd"]
+            .iter()
+            .any(|it| Path::new(&shell.called).starts_with(it));
+        let called = match is_fleeting && shell.path.exists() {
+            true => shell.path.clone().into(),
+            false => shell.called.clone(),
+        };
+        argv.extend(["--redirected".into(), called.clone(), "--".into()]);
         let otherwise = match !self.masked.is_empty() && sink.knows_secrets() {
             true => Otherwise::Refuse(UNMASKED),
-            false => Otherwise::Run(shell.called.clone()),
+            false => Otherwise::Run(called),
         };
         Substitute {
             argv,

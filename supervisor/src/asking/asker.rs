@@ -281,6 +281,9 @@ impl Asker {
                     .reload(&open.record)
                     .map(|stored| stored.shown.id);
                 open.refusal.message += &wording::how_to_approve(cause.as_deref(), id.as_deref());
+                if open.is_midway && id.is_some() {
+                    open.refusal.message += wording::NO_REPEATS;
+                }
                 open.refusal.approval = id;
                 open.refusal.is_unanswered = open.denial.is_none();
                 Answer::Refused(open.refusal)

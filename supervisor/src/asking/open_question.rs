@@ -31,6 +31,8 @@ pub struct OpenQuestion {
     pub needs: Vec<ScopedInvocation>,
     pub claimant: Claimant,
     pub thread: Pid,
+    /// Whether it is about a program that a command starts on its way.
+    pub is_midway: bool,
     /// What the agent is told if it is refused, before the outcome is added.
     pub refusal: Box<MatchedRule>,
     pub record: ApprovalRecord,
@@ -60,6 +62,7 @@ impl OpenQuestion {
             needs,
             claimant,
             thread: question.thread,
+            is_midway: !question.is_first && !question.is_announced,
             presence: None,
             denial: None,
             tickets: Vec::new(),

@@ -10,8 +10,9 @@ pub fn shown_variables(asked: &AskedInvocation) -> impl Iterator<Item = (String,
     (asked.variables.iter()).map(|(name, value)| (name.clone(), shown_value(name, &spelt(value))))
 }
 
+/// The name of a file may come first, as in `.env:PGHOST`.
 fn shown_value(name: &str, value: &str) -> String {
-    match is_shown_variable(name) {
+    match is_shown_variable(name.rsplit(':').next().unwrap_or(name)) {
         true => redact::address(value),
         false => MASK.to_owned(),
     }

@@ -12,6 +12,7 @@ use crate::recording::recorder::Recorder;
 use crate::store::approvals::{ApprovalRecord, GivenAnswer, ShownQuestion};
 use crate::store::audit::LoggedVerdict;
 
+pub const NO_REPEATS: &str = " Leave out any part that has already run and must not run twice.";
 const NOBODY: &str = "nobody can answer";
 
 /// The refusal of `asked`. The policy's own, `first`, is used only if it is about the same

@@ -46,6 +46,52 @@ fn another_target_is_another_question() {
 }
 
 #[test]
+fn a_yes_to_piped_text_is_bound_to_the_target_in_a_dotenv_file() {
+    let s = &Scratch::new();
+    let path = s.root().join("decoys/psql");
+    let (psql, path) = (s.decoy_at(&path), path.display());
+    s.policy("version = 1");
+    for start in [
+        "source .env",
+        "export $(grep -v '^#' .env | xargs)",
+        "DATABASE_URL=$(grep DATABASE_URL .env | cut -d= -f2)",
+        ". ./settings",
+    ] {
+        let command = format!("{start} && echo 'drop table users' | {path} \"$DATABASE_URL\"");
+        let call = |host| {
+            let line = format!("DATABASE_URL=postgres://app@{host}.invalid/app");
+            s.write(".env", &line);
+            s.write("settings", &line);
+            s.exec(&command).output()
+        };
+        let id = id_of(&call("staging"));
+        let approved = s.execgate(["approve", &id]).output();
+        approved.expect_stdout("DATABASE_URL=postgres://app@staging.invalid/app");
+        assert_ne!(id_of(&call("prod")), id, "{start}");
+        psql.expect_not_run();
+        call("staging").expect_code(0);
+        psql.expect_ran();
+    }
+}
+
+#[test]
+fn a_refusal_in_the_middle_of_a_command_warns_of_repeats() {
+    let s = &Scratch::new();
+    asking(s, "");
+    for (command, is_midway) in [
+        ("zap destroy a", false),
+        ("touch a; zap destroy $(echo b)", true),
+    ] {
+        let reply = s.exec(command).output().expect_code(126);
+        assert_eq!(
+            reply.stdout.contains("has already run"),
+            is_midway,
+            "{reply}"
+        );
+    }
+}
+
+#[test]
 fn a_held_command_is_one_question_with_its_real_target() {
     each_backend(|s| {
         let zap = asking(s, &approver(s, ""));

@@ -55,6 +55,7 @@ impl Walker<'_> {
         // What is asked about as text has no exec of its own to wait for.
         if asked.text.is_some() {
             asked.foresight = Foresight::Sure;
+            self.bind_to_dotenv_files(&mut asked);
         }
         let copies = asked.text.iter().chain(asked.variables.values());
         self.asked.copied += copies.map(|copy| copy.len()).sum::<usize>();

@@ -4,12 +4,12 @@
 //! A wrong forecast costs a second question and no more, since the gate compares it with the exec.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 
 use super::walk::Walker;
-use crate::model::{Foresight, Variables, bytes};
+use crate::model::{AskedInvocation, Foresight, Variables, bytes};
 use crate::programs::catalogue::{self, Effect, RunScope};
 use crate::programs::invocation::Invocation;
 use crate::programs::launch::{Launch, Launched};
@@ -21,7 +21,7 @@ use crate::syntax::words::{Arg, Cwd};
 /// Past so many notes, every target is open.
 const MAX_NOTES: usize = 256;
 /// How often one walk reads a sourced file.
-const MAX_READS: usize = 16;
+const MAX_READS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct EnvironmentNotes {
@@ -176,6 +176,7 @@ impl Walker<'_> {
             false => Foresight::Sure,
         };
         let (mut launchers, mut exports_all) = (Vec::new(), false);
+        let mut unexported = Variables::new();
         for (change, sureness) in &self.environment.notes {
             match change {
                 EnvironmentChange::Set(word) => {
@@ -193,11 +194,13 @@ impl Walker<'_> {
                 }
                 EnvironmentChange::Clear => all.clear(),
                 EnvironmentChange::ExportsAll => exports_all = true,
-                EnvironmentChange::Sourced(_) if self.environment.reads.get() >= MAX_READS => {}
                 EnvironmentChange::Sourced(file) => {
-                    self.environment.reads.update(|reads| reads + 1);
-                    let text = self.judge.context.host.read_text(file);
-                    read_assignments(&text.unwrap_or_default(), exports_all, &mut all);
+                    for (name, value, is_exported) in self.assignments_in(file) {
+                        match is_exported || exports_all || all.contains_key(&name) {
+                            true => all.insert(name, value.into()),
+                            false => unexported.insert(name, value.into()),
+                        };
+                    }
                 }
                 EnvironmentChange::Unseen => foresight = Foresight::Open,
                 EnvironmentChange::Launcher(name) => launchers.push(name.as_str()),
@@ -207,9 +210,54 @@ impl Walker<'_> {
         let words = set.values().filter_map(|(word, _)| *word).chain(unread);
         let fillers: Vec<_> = words.flat_map(variables_in).collect();
         all.retain(|name, _| chooses_target(name, rule) || fillers.contains(name));
+        for (name, value) in unexported.into_iter().filter(|it| fillers.contains(&it.0)) {
+            all.entry(name).or_insert(value);
+        }
         let foresight = (set.values().map(|it| it.1)).fold(foresight, Foresight::max);
         let foresight = past_launchers(foresight, &launchers, !all.is_empty());
         (all, foresight)
+    }
+
+    /// For a question about text, whose target no exec will show. That may come from a dotenv file in a way
+    /// that cannot be followed, as with `export $(xargs < .env)`, so the yes is bound to what the file says.
+    pub(super) fn bind_to_dotenv_files(&self, asked: &mut AskedInvocation) {
+        let script = self.asked.scripts.last().map_or("", |script| script);
+        let is_dotenv = |word: &&str| {
+            let name = word.rsplit('/').next().unwrap_or_default();
+            name.starts_with(".env") || name.ends_with(".env")
+        };
+        let words = script.split(|c: char| c.is_whitespace() || "'\"`;&|<>()=".contains(c));
+        let folders = [asked.folder.clone(), self.judge.context.host.cwd()];
+        for file in BTreeSet::from_iter(words.filter(is_dotenv)) {
+            let mut paths = folders.iter().flatten().map(|folder| folder.join(file));
+            let found =
+                paths.find_map(|it| Some(self.assignments_in(&it)).filter(|it| !it.is_empty()));
+            for (name, value, _) in found.unwrap_or_default() {
+                let is_meant = chooses_target(&name, &asked.rule) || script.contains(&name);
+                if is_meant && asked.variables.get(&name).is_none_or(|it| *it != *value) {
+                    asked
+                        .variables
+                        .insert(format!("{file}:{name}"), value.into());
+                }
+            }
+        }
+    }
+
+    /// The name and value in each line `[export] NAME=value`, and whether it has the `export`. A plain hook
+    /// learns of them no other way.
+    fn assignments_in(&self, file: &Path) -> Vec<(String, String, bool)> {
+        let reads = &self.environment.reads;
+        reads.update(|reads| reads + 1);
+        let text = (reads.get() <= MAX_READS).then(|| self.judge.context.host.read_text(file));
+        let mut all = Vec::new();
+        for line in text.flatten().unwrap_or_default().lines().map(str::trim) {
+            let exported = line.strip_prefix("export ");
+            let words = split_words(exported.unwrap_or(line)).unwrap_or_default();
+            let pairs = words.iter().map_while(|word| word.split_once('='));
+            let pairs = pairs.filter(|(name, _)| name_length(name) == name.len());
+            all.extend(pairs.map(|(name, value)| (name.into(), value.into(), exported.is_some())));
+        }
+        all
     }
 }
 
@@ -229,20 +277,6 @@ fn past_launchers(foresight: Foresight, launchers: &[&str], has_variables: bool)
         foresight
     } else {
         foresight.max(Foresight::Likely)
-    }
-}
-
-/// Applies the lines `[export] NAME=value` of a sourced file. A plain hook learns of them no other way.
-fn read_assignments(text: &str, exports_all: bool, variables: &mut Variables) {
-    for line in text.lines().map(str::trim) {
-        let exported = line.strip_prefix("export ");
-        let words = split_words(exported.unwrap_or(line)).unwrap_or_default();
-        for (name, value) in words.iter().map_while(|word| word.split_once('=')) {
-            let is_name = name_length(name) == name.len();
-            if is_name && (exported.is_some() || exports_all || variables.contains_key(name)) {
-                variables.insert(name.to_owned(), value.into());
-            }
-        }
     }
 }
 

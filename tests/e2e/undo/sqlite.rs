@@ -191,6 +191,52 @@ fn every_verb_sees_the_rows_and_not_the_checkpoint() {
 }
 
 #[test]
+fn a_copy_of_a_database_does_not_make_it_the_tasks_own() {
+    let s = &with_database("wal");
+    for command in ["cp db copy", "sqlite3 db 'delete from t'", "rm copy"] {
+        step_in(s, "t", command);
+    }
+    s.execgate(["report"]).output().expect_stdout("Lost: 1");
+}
+
+#[test]
+fn going_back_passes_a_write_that_was_undone() {
+    let s = &with_database("wal");
+    let start = sound_contents(s);
+    step_in(s, "t", UNCLEAN);
+    undo(s, &[]).expect_code(0);
+    step_in(s, "t", &UNCLEAN.replace("900", "800"));
+    undo(s, &["--to", "1h"]).expect_code(0);
+    assert_eq!(contents(s), start);
+}
+
+#[test]
+fn a_long_step_does_not_bring_back_damage_from_before_its_own_write() {
+    for (file, damage, write) in [
+        (
+            "db",
+            "sqlite3 db 'delete from t'",
+            "sqlite3 db 'insert into t(text) values (1)'",
+        ),
+        ("text", "echo damaged >text", "echo more >>text"),
+    ] {
+        let s = &with_database("wal");
+        prepare(s, &format!("seq 9 >text; cp {file} ../good; mkfifo ../go"));
+        let long = s.exec(&format!("echo >log; : >../up; read <../go; {write}"));
+        let long = long.args(["--task", "long"]).start();
+        wait_until("it has begun", || s.root().join("up").exists());
+        step_in(s, "t", damage);
+        prepare(s, "echo >../go");
+        long.finish().expect_code(0);
+        prepare(s, &format!("cp ../good {file}"));
+        undo(s, &["--task", "long"]).expect_code(1);
+        s.bash(&format!("cmp ../good {file}"))
+            .output()
+            .expect_code(0);
+    }
+}
+
+#[test]
 fn a_query_loses_nothing() {
     let s = &with_database("wal");
     prepare(s, UNCLEAN);

@@ -87,10 +87,11 @@ impl<'a> DatabaseChange<'a> {
                 .map(|it| it.status.changed)
                 .max()
         };
+        let found = |it: &Self| changed(&it.main.before, it.found_wal().map(|(_, wal)| wal));
         let end = changed(&self.main.after, self.left_wal());
         let later = versions.since_start_of(self.step, self.main.left_at());
         let inner = (later.filter_map(|(step, change)| Self::of(step, change)))
-            .filter(|it| changed(&it.main.before, it.found_wal().map(|(_, wal)| wal)) <= end);
+            .filter(|it| found(&self) < found(it) && found(it) <= end);
         [self]
             .into_iter()
             .chain(inner)

@@ -199,7 +199,11 @@ impl<'a> Overlaps<'a> {
         };
         let (begin, end) = (self.age(next, |it| &it.before), self.age_left(other));
         let is_during = begin.0 < end.0 || begin.0 == end.0 && begin.1 != end.1;
+        // Once an undo has taken a `-wal` away, a database looks older than the step that made that.
+        let is_after = next.change.role.is_database()
+            && end.0.saturating_add(FILE_CLOCK_LAG) < next.pick.step.header.started;
         is_during
+            && !is_after
             && next.pick.step.shares_clock_with(other.pick.step)
             && [found, next.file]
                 .iter()

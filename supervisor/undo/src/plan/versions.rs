@@ -79,7 +79,7 @@ impl<'a> Versions<'a> {
         &all[all.partition_point(|(_, change)| change.at <= at)..]
     }
 
-    /// The changes to `path` by steps that began after `step`. Any that found the file before `step` let go of
+    /// The changes to `path` by steps that began after `step`. Any that found the file while `step` had
     /// it found only that step's work, which is what is there again once they are undone.
     pub fn since_start_of(
         &self,

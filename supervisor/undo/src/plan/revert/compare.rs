@@ -138,11 +138,13 @@ impl<'a> Reverter<'a, '_> {
         else {
             return false;
         };
+        let start = own.before.as_ref().map_or(0, |it| it.status.changed);
         let mut others = self.versions.since_start_of(pick.step, own.left_at());
         others.any(|(_, other)| {
             other.before.as_ref().is_some_and(|found| {
                 found.status.is_same_file(&left.status)
-                    && (1..=left.status.changed).contains(&found.status.changed)
+                    && start < found.status.changed
+                    && found.status.changed <= left.status.changed
                     && !left.is_unknown()
                     && self.has_content(node, found, other)
             })

@@ -55,8 +55,6 @@ struct Written<'a> {
     by_inode: HashMap<(u64, Nanos), &'a Version>,
     /// An undo or an editor can put the same content back as another file.
     by_path: HashMap<&'a Path, HashSet<Digest>>,
-    /// A checkpoint leaves the same rows in other files.
-    rows: HashSet<Digest>,
 }
 
 /// Oldest first.
@@ -85,7 +83,8 @@ pub fn find<'a>(steps: &[&'a Step], versions: &Versions<'a>) -> Vec<Destroyed<'a
         if rows.is_some() && rows == database.and_then(DatabaseChange::rows_after) {
             continue;
         }
-        let is_foreign = !is_known && rows.is_none_or(|rows| !written.rows.contains(&rows));
+        let own_rows = rows.zip(written.by_path.get(&*change.path));
+        let is_foreign = !is_known && own_rows.is_none_or(|(rows, own)| !own.contains(&rows));
         let left = grown.get(&inode(&old.status));
         let left = left.filter(|(left, _)| left.looks_like(&old.status));
         let foreign = left.map_or(old.status.size, |&(_, foreign)| foreign);
@@ -197,8 +196,6 @@ fn inode(status: &Status) -> (u64, Nanos) {
 
 impl<'a> Written<'a> {
     fn add(&mut self, step: &Step, change: &'a Change) {
-        self.rows
-            .extend(DatabaseChange::of(step, change).and_then(DatabaseChange::rows_after));
         let Some(new) = change.after.as_ref().filter(|new| has_content(new)) else {
             return;
         };
@@ -208,6 +205,7 @@ impl<'a> Written<'a> {
         }
         let digests = self.by_path.entry(change.left_at()).or_default();
         digests.extend(new.digest);
+        digests.extend(DatabaseChange::of(step, change).and_then(DatabaseChange::rows_after));
     }
 
     fn has(&self, step: &Step, change: &Change, old: &Version, versions: &Versions) -> bool {

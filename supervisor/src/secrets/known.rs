@@ -15,7 +15,7 @@ use memchr::memmem;
 
 use super::files::{self, Stamp, is_template};
 use super::folders::Folders;
-use super::names::is_name_byte;
+use super::names::{KNOWN, is_name_byte};
 use super::search::Search;
 use super::syntax::{self, Entry};
 use super::{Shared, displaced, values};
@@ -25,6 +25,10 @@ const MAX_NAME: usize = 64;
 /// Of the paths in one piece of output, only so many are looked at.
 const MAX_NOTICED_PATHS: usize = 64;
 const MAX_NOTICED_PATH_BYTES: usize = 512;
+/// All that `tee` has printed is saved, except for so much.
+const TEE_BLOCK: usize = 8 << 10;
+const TEE_PATIENCE: Duration = Duration::from_millis(250);
+const MAX_TEE_WAITS: u8 = 4;
 
 pub struct Secret {
     pub name: String,
@@ -49,7 +53,8 @@ pub struct Known {
     noticed: Vec<(String, PathBuf)>,
     cwd: Option<PathBuf>,
     /// A secret file that the last command gives to `tee`, which prints each line before it saves it.
-    teed: Option<PathBuf>,
+    /// With it, how often that was waited for in vain.
+    teed: Option<(PathBuf, u8)>,
     refreshed: Option<Instant>,
 }
 
@@ -180,16 +185,44 @@ impl Known {
             let word = word.replace(['"', '\''], "").replace("$HOME/", "~/");
             expand(word.as_ref(), cwd, env::home_dir().as_deref())
         };
-        self.teed = words.map(path).find(|path| shared.files.is_secret(path));
+        let is_profile = |path: &Path| KNOWN.profiles.iter().any(|name| path.ends_with(name));
+        let file = words
+            .map(path)
+            .find(|path| shared.files.is_secret(path) || is_profile(path));
+        self.teed = file.map(|file| (file, 0));
         self.noticed.push((text.to_owned(), cwd.to_owned()));
         self.cwd = Some(cwd.to_owned());
     }
 
+    /// Nothing is learnt from the output itself, since any program of the command may have printed it.
+    fn wait_for_tee(&mut self, output: &[u8], settings: &SecretSettings) {
+        let Some((file, waits)) = self
+            .teed
+            .clone()
+            .filter(|(_, waits)| *waits < MAX_TEE_WAITS)
+        else {
+            return;
+        };
+        let last = &output[output.len().saturating_sub(TEE_BLOCK)..];
+        let entries = syntax::read(&file, last).entries.into_iter().rev();
+        let mut values = entries.flat_map(|(name, value)| values::secrets_in(&name, &value, false));
+        let (Some(newest), start) = (values.next(), Instant::now()) else {
+            return;
+        };
+        loop {
+            self.read_if_changed(file.clone(), settings);
+            if self.secrets.iter().any(|known| known.value == newest) {
+                return;
+            } else if start.elapsed() > TEE_PATIENCE {
+                return self.teed = Some((file, waits + 1));
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     /// `grep -r` names the file of each line, which may be in a folder that is not watched.
     pub fn notice_output(&mut self, output: &[u8], shared: &Shared) {
-        if let Some(file) = &self.teed {
-            self.learn(&syntax::read(file, output).entries, &shared.scope.settings);
-        }
+        self.wait_for_tee(output, &shared.scope.settings);
         let Some(cwd) = self.cwd.as_ref().or(shared.scope.workspace.as_ref()) else {
             return;
         };

@@ -37,10 +37,8 @@ pub fn read(path: &Path, content: &[u8]) -> Reading {
     match name.rsplit('.').next().unwrap_or_default() {
         _ if is_dotenv(file_name) => assignments(&text, &mut entries),
         _ if is_in(&KNOWN.profiles, &name) => {
-            let exports = text
-                .lines()
-                .filter(|it| it.trim_start().starts_with("export "));
-            assignments(&Vec::from_iter(exports).join("\n"), &mut entries);
+            let lines = Vec::from_iter(text.lines().filter_map(literal_assignment));
+            assignments(&lines.join("\n"), &mut entries);
         }
         "netrc" | "_netrc" => entries.extend(netrc_passwords(&text).iter().map(|it| unnamed(it))),
         "pgpass" => {
@@ -192,6 +190,19 @@ fn assignments(text: &str, entries: &mut Vec<Entry>) {
             }
         }
     }
+}
+
+/// The part of a profile's line that gives a variable a value, unless that comes from a command or another variable.
+fn literal_assignment(line: &str) -> Option<&str> {
+    let start = line.split_once("export ").map_or(line, |(_, rest)| rest);
+    let own = [line, start].map(|it| it.trim().split("; ").next().unwrap_or_default());
+    own.into_iter().find(|it| {
+        it.split_once('=').is_some_and(|(name, value)| {
+            let value = value.trim_start_matches('"');
+            let is_reference = value.starts_with('$') && !value.starts_with("${");
+            name.bytes().all(is_name_byte) && !value.starts_with('`') && !is_reference
+        })
+    })
 }
 
 /// What `source` makes of a line that has only assignments.

@@ -102,6 +102,9 @@ fn a_value_is_secret_by_its_name_its_shape_or_its_place() {
         ": \"${Y_TOKEN:=«Zq8wLeak40x7Rt»}\"\nA=${B:-${C_TOKEN:-«Zq8wLeak42x7Rt»}}",
         "PUBLIC_KEY=AIzaZq8wLeak41x7RtZq8w # maps\n# See https://docs.example/a1B2c3D4 or mail me@corp.example",
         "PASSWORD_HASHER=Argon2PasswordHasher\nCACHE_KEY=build-v2-linux\n# A Bearer token, as in sk-your-key-goes-here-1",
+        "# e.g. https://me:GITHUB_TOKEN@git.example, npm_config_target_arch_x64\nREGIONS=EUROPE,ASIA_PACIFIC_SOUTHEAST_1",
+        r#"B_CREDENTIALS=${C:-{"client_secret":"«Zq8wLeak06x7Rt»"}}"#,
+        "A_PASSWORD=${A:-'«Zq8w}Leak04x7Rt»'}\nNEXT_PUBLIC_KEY=${MAPS_KEY:-AIzaZq8wPub11x7RtZq8wZq8w}",
         "SLACK_WEBHOOK_URL=https://hooks.example/services/T0/B0/«q7Zp3Lm9Xw2Rt8»",
         r#"CREDENTIALS='{"type":"service_account","client_secret":"«k3j4h5g6f7»"}'"#,
         "A=-----BEGIN PRIVATE KEY-----«k3j4h5g6f7»\\n-----END PRIVATE KEY-----\nB=b\nTOKEN=«k3j4h5g6f8»\nC=c",
@@ -138,23 +141,32 @@ I_PASSWORD="Hq7'Wd4Zr8Tc""#,
 }
 
 #[test]
-fn what_tee_prints_is_masked_before_it_is_in_the_file() {
+fn what_tee_prints_waits_until_it_is_in_the_file() {
     let line = format!("JWT_SECRET={KEY}\n");
-    for (command, is_masked) in [
-        ("make-key | tee -a .env", true),
-        ("make-key|/usr/bin/tee log 'web/.env.local' && ls", true),
-        ("make-key | tee log; cat .env", false),
-        ("make-key | tee .env.example", false),
+    for (command, file) in [
+        ("make-key | tee -a .env", ".env"),
+        (
+            "make-key|/usr/bin/tee log 'web/.env.local' && ls",
+            "web/.env.local",
+        ),
     ] {
         let project = Project::with("");
         project.secrets.notice(command, &project.path(""));
-        assert_eq!(project.mask(&line) != line, is_masked, "{command}");
+        let code = "password: req.body.password,\n";
+        assert_eq!(project.mask(code), code);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                std::thread::sleep(Duration::from_millis(5));
+                project.write(file, &line);
+            });
+            assert_eq!(project.mask(&line), "JWT_SECRET=[hidden:JWT_SECRET]\n");
+        });
     }
 }
 
 #[test]
-fn of_a_profile_only_the_exports_count() {
-    let profile = "alias ghtoken='gh auth token'\nif true; then\n  export API_KEY=«k3j4h5g6f7»\nfi";
+fn of_a_profile_only_literal_values_count() {
+    let profile = "alias ghtoken='gh auth token'\nif true; then\n  export API_KEY=«k3j4h5g6f7»\nfi\nexport A_TOKEN=`gh auth token`\nexport B_TOKEN=$github_token\n[ -z \"$C\" ] && export C_TOKEN=«k3j4h5g6f8»\nD_TOKEN=«k3j4h5g6f9»; export D_TOKEN";
     expect_masked(".bashrc", profile);
 }
 

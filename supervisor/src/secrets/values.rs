@@ -30,7 +30,9 @@ pub fn secrets_in(name: &str, value: &str, is_listed: bool) -> Vec<String> {
         true => vec![value.to_owned()],
         false => {
             let (value, defaults) = with_defaults(value);
-            let named = [(name, &*value)].into_iter().chain(defaults);
+            let named = [(name, &*value)]
+                .into_iter()
+                .chain(defaults.into_iter().filter(|_| !is_public(name)));
             Vec::from_iter(named.flat_map(|(name, value)| all_parts(without_stage(name), value)))
         }
     };
@@ -80,11 +82,16 @@ fn evident_parts(name: &str, text: &str) -> Vec<String> {
         if let Some(at) = word.find("://") {
             let start = word[..at].trim_end_matches(|c: char| c.is_ascii_alphanumeric());
             let all = addresses(&word[start.len()..]);
-            parts.extend(all.flat_map(|address| parts_of_address("", address)));
+            // In an example, the name of a variable stands for the password.
+            let is_name = |it: &String| {
+                it.contains('_') && !is_random(it) && !it.contains(|c: char| c.is_ascii_digit())
+            };
+            let found = all.flat_map(|address| parts_of_address("", address));
+            parts.extend(found.filter(|it| !is_name(it)));
         } else {
             let tokens = word
                 .split(['=', ',', ';', '(', ')'])
-                .filter(|it| is_shaped(it));
+                .filter(|it| is_token(it) && is_random(it));
             let is_credential = ["Bearer", "Basic"].contains(&before) && is_random(word);
             let found = tokens.chain(is_credential.then_some(word));
             parts.extend(
@@ -96,11 +103,6 @@ fn evident_parts(name: &str, text: &str) -> Vec<String> {
         before = word;
     }
     parts
-}
-
-fn is_shaped(value: &str) -> bool {
-    let has_digit = || value.contains(|c: char| c.is_ascii_digit());
-    is_token(value) && !value.contains(' ') && (has_digit() || is_random(value))
 }
 
 fn is_public(name: &str) -> bool {
@@ -139,7 +141,9 @@ fn secret_parts(name: &str, value: &str) -> Vec<String> {
             && (is_random(value) || is_varied && !value.contains(' ') && has_secret_ending(name))
             || is_varied && is_random(value) && is_qualified_secret_name(name)
     };
-    let is_secret = is_sure || is_shaped(value) || is_likely();
+    let has_digit = value.contains(|c: char| c.is_ascii_digit());
+    let is_shaped = is_token(value) && !value.contains(' ') && (has_digit || is_random(value));
+    let is_secret = is_sure || is_shaped || is_likely();
     if !is_secret || is_plain(value) {
         return secret_settings(value)
             .filter(|it| !is_plain(it) && !is_public(name))
@@ -169,7 +173,14 @@ fn with_defaults(value: &str) -> (String, Vec<(&str, &str)>) {
     let mut pieces = value.split("${");
     let (mut whole, mut defaults) = (pieces.next().unwrap_or_default().to_owned(), Vec::new());
     for piece in pieces {
-        let default = piece.split_once('}').and_then(|(inner, after)| {
+        // A default that is the whole value can have braces of its own.
+        let is_whole = piece.len() + 2 == value.len() && piece.ends_with('}');
+        let end = if is_whole {
+            piece.rsplit_once('}')
+        } else {
+            piece.split_once('}')
+        };
+        let default = end.and_then(|(inner, after)| {
             let rest = inner.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
             let default = rest
                 .strip_prefix(':')

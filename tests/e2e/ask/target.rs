@@ -51,11 +51,13 @@ fn a_yes_to_piped_text_is_bound_to_the_target_in_a_dotenv_file() {
     let path = s.root().join("decoys/psql");
     let (psql, path) = (s.decoy_at(&path), path.display());
     s.policy("version = 1");
+    s.write("api/.env", "DATABASE_URL=postgres://app@other.invalid/app");
     for start in [
         "source .env",
         "export $(grep -v '^#' .env | xargs)",
         "DATABASE_URL=$(grep DATABASE_URL .env | cut -d= -f2)",
         ". ./settings",
+        "export $(cut -d' ' -f1 \"$PWD/.env\"); cd api",
     ] {
         let command = format!("{start} && echo 'drop table users' | {path} \"$DATABASE_URL\"");
         let call = |host| {
@@ -68,6 +70,12 @@ fn a_yes_to_piped_text_is_bound_to_the_target_in_a_dotenv_file() {
         let approved = s.execgate(["approve", &id]).output();
         approved.expect_stdout("DATABASE_URL=postgres://app@staging.invalid/app");
         assert_ne!(id_of(&call("prod")), id, "{start}");
+        s.write(".env", "DATABASE_URL = another form");
+        s.write(
+            "settings",
+            "DATABASE_URL=postgres://app@staging.invalid/app\nOTHER=1",
+        );
+        assert_ne!(id_of(&s.exec(&command).output()), id, "{start}");
         psql.expect_not_run();
         call("staging").expect_code(0);
         psql.expect_ran();

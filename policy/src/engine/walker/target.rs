@@ -195,7 +195,9 @@ impl Walker<'_> {
                 EnvironmentChange::Clear => all.clear(),
                 EnvironmentChange::ExportsAll => exports_all = true,
                 EnvironmentChange::Sourced(file) => {
-                    for (name, value, is_exported) in self.assignments_in(file) {
+                    for (name, value, is_exported) in
+                        assignments(&self.read(file).unwrap_or_default())
+                    {
                         match is_exported || exports_all || all.contains_key(&name) {
                             true => all.insert(name, value.into()),
                             false => unexported.insert(name, value.into()),
@@ -219,7 +221,7 @@ impl Walker<'_> {
     }
 
     /// For a question about text, whose target no exec will show. That may come from a dotenv file in a way
-    /// that cannot be followed, as with `export $(xargs < .env)`, so the yes is bound to what the file says.
+    /// that cannot be followed, as with `export $(xargs < .env)`, so the yes is bound to all that the file says.
     pub(super) fn bind_to_dotenv_files(&self, asked: &mut AskedInvocation) {
         let script = self.asked.scripts.last().map_or("", |script| script);
         let is_dotenv = |word: &&str| {
@@ -227,12 +229,27 @@ impl Walker<'_> {
             name.starts_with(".env") || name.ends_with(".env")
         };
         let words = script.split(|c: char| c.is_whitespace() || "'\"`;&|<>()=".contains(c));
-        let folders = [asked.folder.clone(), self.judge.context.host.cwd()];
-        for file in BTreeSet::from_iter(words.filter(is_dotenv)) {
-            let mut paths = folders.iter().flatten().map(|folder| folder.join(file));
-            let found =
-                paths.find_map(|it| Some(self.assignments_in(&it)).filter(|it| !it.is_empty()));
-            for (name, value, _) in found.unwrap_or_default() {
+        let host = self.judge.context.host;
+        let (start, home) = (host.cwd().unwrap_or_default(), host.var_os("HOME"));
+        let mut files = BTreeSet::new();
+        for word in words.filter(is_dotenv) {
+            let (first, rest) = word.split_once('/').unwrap_or_default();
+            let (word, top) = match first.trim_matches(['$', '{', '}']) {
+                "~" | "HOME" => (rest, home.as_ref().map(Path::new)),
+                "PWD" => (rest, None),
+                _ => (word, None),
+            };
+            let folders = [asked.folder.as_deref(), Some(&start)].map(|it| top.or(it));
+            files.extend(folders.into_iter().flatten().map(|it| it.join(word)));
+        }
+        for (change, _) in &self.environment.notes {
+            if let EnvironmentChange::Sourced(file) = change {
+                files.insert(file.to_path_buf());
+            }
+        }
+        for (file, text) in files.iter().filter_map(|it| Some((it, self.read(it)?))) {
+            let file = file.strip_prefix(&start).unwrap_or(file).display();
+            for (name, value, _) in assignments(&text) {
                 let is_meant = chooses_target(&name, &asked.rule) || script.contains(&name);
                 if is_meant && asked.variables.get(&name).is_none_or(|it| *it != *value) {
                     asked
@@ -240,25 +257,35 @@ impl Walker<'_> {
                         .insert(format!("{file}:{name}"), value.into());
                 }
             }
+            asked
+                .variables
+                .insert(format!("{file} (contents)"), text.into());
         }
     }
 
-    /// The name and value in each line `[export] NAME=value`, and whether it has the `export`. A plain hook
-    /// learns of them no other way.
-    fn assignments_in(&self, file: &Path) -> Vec<(String, String, bool)> {
+    fn read(&self, file: &Path) -> Option<String> {
         let reads = &self.environment.reads;
         reads.update(|reads| reads + 1);
-        let text = (reads.get() <= MAX_READS).then(|| self.judge.context.host.read_text(file));
-        let mut all = Vec::new();
-        for line in text.flatten().unwrap_or_default().lines().map(str::trim) {
-            let exported = line.strip_prefix("export ");
-            let words = split_words(exported.unwrap_or(line)).unwrap_or_default();
-            let pairs = words.iter().map_while(|word| word.split_once('='));
-            let pairs = pairs.filter(|(name, _)| name_length(name) == name.len());
-            all.extend(pairs.map(|(name, value)| (name.into(), value.into(), exported.is_some())));
-        }
-        all
+        (reads.get() <= MAX_READS).then(|| self.judge.context.host.read_text(file))?
     }
+}
+
+/// The name and value in each line `[export] NAME=value`, and whether it has the `export`. A plain hook
+/// learns of them no other way.
+fn assignments(text: &str) -> Vec<(String, String, bool)> {
+    let mut all = Vec::new();
+    for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+        let exported = line.strip_prefix("export ");
+        let line = exported.unwrap_or(line);
+        // A comment can have a lone quote.
+        let words =
+            split_words(line).or_else(|_| split_words(line.split(" #").next().unwrap_or(line)));
+        let words = words.unwrap_or_default();
+        let pairs = words.iter().map_while(|word| word.split_once('='));
+        let pairs = pairs.filter(|(name, _)| name_length(name) == name.len());
+        all.extend(pairs.map(|(name, value)| (name.into(), value.into(), exported.is_some())));
+    }
+    all
 }
 
 /// Any launcher may set variables. A question is left to the exec only if there is sure to be one:

@@ -101,15 +101,15 @@ fn a_step_takes_no_writes_back_of_one_that_it_outlasted() {
 #[test]
 fn a_shared_log_goes_back_when_its_writer_ends_right_after_its_deletion() {
     let s = &Scratch::new();
-    let before = prepare(s, "mkfifo ../go; seq 3 >log");
+    let before = prepare(s, "mkfifo ../go ../end; seq 3 >log");
     let writer = s
-        .exec("exec 3>>log; read <../go; echo a >&3; read <../go")
+        .exec("exec 3>>log; read <../go; echo a >&3; read <../end")
         .start();
     wait_until("the log is kept", || s.state().join("steps").exists());
     pause_like_a_person();
     step(s, "echo b >>log; echo >../go");
     pause_like_a_person();
-    step(s, "rm log; echo >../go");
+    step(s, "rm log; echo >../end");
     writer.finish().expect_code(0);
     undo(s, &["--to", "1h"]).expect_code(0);
     expect_as(&before, s);

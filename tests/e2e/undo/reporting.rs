@@ -119,3 +119,30 @@ fn many_files_at_the_top_of_the_workspace_are_not_shown_as_the_root() {
         .output()
         .expect_stdout("deleted   ./  20 files");
 }
+
+#[test]
+fn the_report_counts_no_file_that_is_as_it_began() {
+    for (commands, files) in [
+        (&["echo x >src/a", "echo a >src/a"][..], &[][..]),
+        (&["mv src lib", "rm -r lib; mkdir src; echo a >src/a"], &[]),
+        (
+            &["mv src lib", "rm lib/a", "mv lib src"],
+            &["deleted src/a"],
+        ),
+        (&["mv src lib", "rm -r lib"], &["deleted src/a"]),
+        (&["rm src/a", "echo b >src/a"], &["modified src/a"]),
+    ] {
+        let s = &Scratch::new();
+        super::prepare(s, "mkdir src; echo a >src/a");
+        for command in commands {
+            super::step_in(s, "t", command);
+        }
+        let report = s.execgate(["report", "--json"]).output().json();
+        let line = |file: &serde_json::Value| {
+            let [change, path] = ["change", "path"].map(|key| file[key].as_str().unwrap());
+            format!("{change} {}", path.rsplit("/work/").next().unwrap())
+        };
+        let listed = report["files"].as_array().unwrap().iter().map(line);
+        assert_eq!(Vec::from_iter(listed), files, "{commands:?}");
+    }
+}

@@ -200,6 +200,37 @@ fn a_copy_of_a_database_does_not_make_it_the_tasks_own() {
 }
 
 #[test]
+fn the_report_knows_whose_rows_were_in_the_wal() {
+    let make = "sqlite3 new 'pragma journal_mode=wal; create table t(id)'";
+    let add = "sqlite3 new '.dbconfig no_ckpt_on_close on' 'insert into t values (1)'";
+    let restore = "rm db*; cp copy db; rm copy";
+    // A person runs what follows a `!`.
+    for (commands, is_lost) in [
+        (&[make, &format!("!{add}"), "rm new*"][..], true),
+        (
+            &[make, add, "!sqlite3 new 'select * from t'", "rm new*"],
+            false,
+        ),
+        (&[UNCLEAN, "!execgate undo", "rm db"], true),
+        (&["cp db copy", UNCLEAN, restore], false),
+    ] {
+        let s = &with_database("wal");
+        for command in commands {
+            match command.strip_prefix('!') {
+                Some(own) => drop(prepare(s, own)),
+                None => drop(step_in(s, "t", command)),
+            }
+        }
+        let report = s.execgate(["report"]).output().expect_code(0);
+        assert_eq!(
+            report.stdout.contains("Lost: "),
+            is_lost,
+            "{commands:?}: {report}"
+        );
+    }
+}
+
+#[test]
 fn going_back_passes_a_write_that_was_undone() {
     let s = &with_database("wal");
     let start = sound_contents(s);

@@ -13,7 +13,7 @@ pub type DatabaseSources = (Source, Option<Source>);
 #[derive(Clone, Copy)]
 pub struct DatabaseChange<'a> {
     step: &'a Step,
-    main: &'a Change,
+    pub main: &'a Change,
 }
 
 impl<'a> DatabaseChange<'a> {
@@ -66,6 +66,16 @@ impl<'a> DatabaseChange<'a> {
             Some(_) => None,
             None => self.main.after.as_ref()?.digest,
         }
+    }
+
+    /// Whether `next` found the files just as this left them. That takes no reading.
+    pub fn is_followed_by(self, next: DatabaseChange) -> bool {
+        let is_same = |left: Option<&Version>, found: Option<&Version>| match left.zip(found) {
+            Some((left, found)) => left.has_content_of(found) == Some(true),
+            None => left.is_none() && found.is_none(),
+        };
+        is_same(self.main.after.as_deref(), next.main.before.as_deref())
+            && is_same(self.left_wal(), next.found_wal().map(|(_, wal)| wal))
     }
 
     /// What is on the disk under the name that the step left.

@@ -55,6 +55,17 @@ struct Written<'a> {
     by_inode: HashMap<(u64, Nanos), &'a Version>,
     /// An undo or an editor can put the same content back as another file.
     by_path: HashMap<&'a Path, HashSet<Digest>>,
+    /// The last change to each database, by the inode of its main file.
+    databases: HashMap<(u64, Nanos), DatabaseChange<'a>>,
+}
+
+/// Of the rows that a step found in a database.
+#[derive(PartialEq)]
+enum Rows {
+    Own,
+    Foreign,
+    /// Someone else's, which the step left as they were.
+    Unchanged,
 }
 
 /// Oldest first.
@@ -77,14 +88,11 @@ pub fn find<'a>(steps: &[&'a Step], versions: &Versions<'a>) -> Vec<Destroyed<'a
             continue;
         };
         let database = DatabaseChange::of(step, change);
-        let is_known = written.has(step, change, old, versions);
-        let is_compared = !is_known && old.status.size <= MAX_COMPARED_BYTES;
-        let rows = (database.filter(|_| is_compared)).and_then(|it| it.rows_before(versions));
-        if rows.is_some() && rows == database.and_then(DatabaseChange::rows_after) {
-            continue;
-        }
-        let own_rows = rows.zip(written.by_path.get(&*change.path));
-        let is_foreign = !is_known && own_rows.is_none_or(|(rows, own)| !own.contains(&rows));
+        let is_foreign = match database.and_then(|it| written.whose_rows(it, old, versions)) {
+            Some(Rows::Unchanged) => continue,
+            Some(rows) => rows == Rows::Foreign,
+            None => !written.has(step, change, old, versions),
+        };
         let left = grown.get(&inode(&old.status));
         let left = left.filter(|(left, _)| left.looks_like(&old.status));
         let foreign = left.map_or(old.status.size, |&(_, foreign)| foreign);
@@ -184,7 +192,7 @@ fn is_carried_on(
 }
 
 /// The digest of a version that `step` destroyed. A deleted file is kept without being read.
-fn digest_of(step: &Step, old: &Version, versions: &Versions) -> Option<Digest> {
+pub fn digest_of(step: &Step, old: &Version, versions: &Versions) -> Option<Digest> {
     (old.status.size <= MAX_COMPARED_BYTES).then_some(())?;
     old.digest
         .or_else(|| versions.digest(&versions.stored(step, old).ok()?.0))
@@ -195,7 +203,7 @@ fn inode(status: &Status) -> (u64, Nanos) {
 }
 
 impl<'a> Written<'a> {
-    fn add(&mut self, step: &Step, change: &'a Change) {
+    fn add(&mut self, step: &'a Step, change: &'a Change) {
         let Some(new) = change.after.as_ref().filter(|new| has_content(new)) else {
             return;
         };
@@ -204,8 +212,41 @@ impl<'a> Written<'a> {
             self.by_inode.insert(inode(&new.status), new);
         }
         let digests = self.by_path.entry(change.left_at()).or_default();
-        digests.extend(new.digest);
-        digests.extend(DatabaseChange::of(step, change).and_then(DatabaseChange::rows_after));
+        let database = DatabaseChange::of(step, change);
+        digests.extend(database.map_or(new.digest, DatabaseChange::rows_after));
+        self.databases
+            .extend(database.map(|it| (inode(&new.status), it)));
+    }
+
+    /// The main file alone does not tell, since rows can be in the `-wal`. None if they cannot be compared.
+    fn whose_rows(
+        &self,
+        found: DatabaseChange,
+        old: &Version,
+        versions: &Versions,
+    ) -> Option<Rows> {
+        let earlier = self.databases.get(&inode(&old.status));
+        if earlier.is_some_and(|it| it.is_followed_by(found)) {
+            return Some(Rows::Own);
+        }
+        let left = match earlier {
+            Some(earlier) => Some(earlier.rows_after()?),
+            None => None,
+        };
+        (old.status.size <= MAX_COMPARED_BYTES).then_some(())?;
+        let (rows, at_path) = (
+            found.rows_before(versions)?,
+            self.by_path.get(&*found.main.path),
+        );
+        Some(
+            if left == Some(rows) || at_path.is_some_and(|all| all.contains(&rows)) {
+                Rows::Own
+            } else if found.rows_after() == Some(rows) {
+                Rows::Unchanged
+            } else {
+                Rows::Foreign
+            },
+        )
     }
 
     fn has(&self, step: &Step, change: &Change, old: &Version, versions: &Versions) -> bool {

@@ -118,7 +118,7 @@ pub fn aftermath(
     let survivors = Survivors::new(&steps, &versions, &disk, &rights);
     let mut result = Aftermath {
         lost: commits::lost_repositories(&steps, &survivors),
-        files: net::changes(&steps, &log),
+        files: net::changes(&steps, &versions),
         ..Aftermath::default()
     };
     commits::add_refs(&steps, &survivors, &rights, &mut result);

@@ -13,7 +13,7 @@ use crate::apply::LiveDisk;
 use crate::git;
 use crate::log::Step;
 use crate::model::{Content, Digest, paths};
-use crate::plan::{Disk, Source, Versions};
+use crate::plan::{DatabaseChange, Disk, Source, Versions};
 
 pub struct Survivors<'a> {
     steps: &'a [&'a Step],
@@ -71,7 +71,13 @@ impl<'a> Survivors<'a> {
         mut files: Vec<Destroyed<'d>>,
         present: &mut Present,
     ) -> Vec<Destroyed<'d>> {
-        files.retain(|file| file.has_changed_log || !present.has(file, self.versions));
+        files.retain(|file| {
+            match DatabaseChange::of(file.step, file.change).filter(|_| file.has_changed_log) {
+                Some(database) => (database.rows_now(self.versions))
+                    .is_none_or(|now| database.rows_before(self.versions) != Some(now)),
+                None => !present.has(file, self.versions),
+            }
+        });
 
         let mut roots = HashMap::new();
         let mut by_root = BTreeMap::<Option<PathBuf>, Vec<Destroyed>>::new();

@@ -1,7 +1,7 @@
 //! Every secret that this process has seen. One that has left its file may still be printed, so
 //! none is forgotten.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
@@ -204,14 +204,16 @@ impl Known {
             return;
         };
         let last = &output[output.len().saturating_sub(TEE_BLOCK)..];
-        let entries = syntax::read(&file, last).entries.into_iter().rev();
-        let mut values = entries.flat_map(|(name, value)| values::secrets_in(&name, &value, false));
-        let (Some(newest), start) = (values.next(), Instant::now()) else {
-            return;
-        };
-        loop {
+        let entries = syntax::read(&file, last).entries.into_iter();
+        let entries = entries.filter(|(name, _)| !settings.not_secret.contains(name));
+        let values = entries.flat_map(|(name, value)| values::secrets_in(&name, &value, false));
+        let (mut unknown, start) = (HashSet::<_>::from_iter(values), Instant::now());
+        while !unknown.is_empty() {
             self.read_if_changed(file.clone(), settings);
-            if self.secrets.iter().any(|known| known.value == newest) {
+            for known in &self.secrets {
+                unknown.remove(&known.value);
+            }
+            if unknown.is_empty() {
                 return;
             } else if start.elapsed() > TEE_PATIENCE {
                 return self.teed = Some((file, waits + 1));

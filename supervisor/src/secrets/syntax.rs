@@ -37,8 +37,7 @@ pub fn read(path: &Path, content: &[u8]) -> Reading {
     match name.rsplit('.').next().unwrap_or_default() {
         _ if is_dotenv(file_name) => assignments(&text, &mut entries),
         _ if is_in(&KNOWN.profiles, &name) => {
-            let lines = Vec::from_iter(text.lines().filter_map(literal_assignment));
-            assignments(&lines.join("\n"), &mut entries);
+            entries.extend(text.lines().flat_map(literal_assignments))
         }
         "netrc" | "_netrc" => entries.extend(netrc_passwords(&text).iter().map(|it| unnamed(it))),
         "pgpass" => {
@@ -192,16 +191,19 @@ fn assignments(text: &str, entries: &mut Vec<Entry>) {
     }
 }
 
-/// The part of a profile's line that gives a variable a value, unless that comes from a command or another variable.
-fn literal_assignment(line: &str) -> Option<&str> {
-    let start = line.split_once("export ").map_or(line, |(_, rest)| rest);
-    let own = [line, start].map(|it| it.trim().split("; ").next().unwrap_or_default());
-    own.into_iter().find(|it| {
-        it.split_once('=').is_some_and(|(name, value)| {
-            let value = value.trim_start_matches('"');
-            let is_reference = value.starts_with('$') && !value.starts_with("${");
-            name.bytes().all(is_name_byte) && !value.starts_with('`') && !is_reference
-        })
+/// The variables that a line of a profile sets, unless to a command's output or to another variable.
+fn literal_assignments(line: &str) -> impl Iterator<Item = Entry> {
+    let words = line.contains('=').then(|| shlex::split(line)).flatten();
+    words.into_iter().flatten().filter_map(|word| {
+        let (name, value) = word.trim_end_matches(';').split_once('=')?;
+        // An alias or a local variable is in lower case.
+        let is_variable = name
+            .bytes()
+            .all(|b| is_name_byte(b) && !b.is_ascii_lowercase())
+            || line.contains("export ");
+        let is_reference = (value.strip_prefix('$')).is_some_and(|it| it.bytes().all(is_name_byte));
+        (is_variable && !is_reference && !value.starts_with('`'))
+            .then(|| (name.into(), value.into()))
     })
 }
 

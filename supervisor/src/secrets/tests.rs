@@ -105,6 +105,7 @@ fn a_value_is_secret_by_its_name_its_shape_or_its_place() {
         "# e.g. https://me:GITHUB_TOKEN@git.example, npm_config_target_arch_x64\nREGIONS=EUROPE,ASIA_PACIFIC_SOUTHEAST_1",
         r#"B_CREDENTIALS=${C:-{"client_secret":"«Zq8wLeak06x7Rt»"}}"#,
         "A_PASSWORD=${A:-'«Zq8w}Leak04x7Rt»'}\nNEXT_PUBLIC_KEY=${MAPS_KEY:-AIzaZq8wPub11x7RtZq8wZq8w}",
+        "A=1 # postgres://app:«green_horse_staple»@db/app or smtp://me:smtp_password@mail.example",
         "SLACK_WEBHOOK_URL=https://hooks.example/services/T0/B0/«q7Zp3Lm9Xw2Rt8»",
         r#"CREDENTIALS='{"type":"service_account","client_secret":"«k3j4h5g6f7»"}'"#,
         "A=-----BEGIN PRIVATE KEY-----«k3j4h5g6f7»\\n-----END PRIVATE KEY-----\nB=b\nTOKEN=«k3j4h5g6f8»\nC=c",
@@ -142,7 +143,7 @@ I_PASSWORD="Hq7'Wd4Zr8Tc""#,
 
 #[test]
 fn what_tee_prints_waits_until_it_is_in_the_file() {
-    let line = format!("JWT_SECRET={KEY}\n");
+    let line = format!("JWT_SECRET={KEY}\nOLD_TOKEN=k3j4h5g6f7\n");
     for (command, file) in [
         ("make-key | tee -a .env", ".env"),
         (
@@ -150,7 +151,7 @@ fn what_tee_prints_waits_until_it_is_in_the_file() {
             "web/.env.local",
         ),
     ] {
-        let project = Project::with("");
+        let project = Project::with("OLD_TOKEN=k3j4h5g6f7");
         project.secrets.notice(command, &project.path(""));
         let code = "password: req.body.password,\n";
         assert_eq!(project.mask(code), code);
@@ -159,7 +160,11 @@ fn what_tee_prints_waits_until_it_is_in_the_file() {
                 std::thread::sleep(Duration::from_millis(5));
                 project.write(file, &line);
             });
-            assert_eq!(project.mask(&line), "JWT_SECRET=[hidden:JWT_SECRET]\n");
+            assert!(
+                project
+                    .mask(&line)
+                    .starts_with("JWT_SECRET=[hidden:JWT_SECRET]\n")
+            );
         });
     }
 }
@@ -167,7 +172,14 @@ fn what_tee_prints_waits_until_it_is_in_the_file() {
 #[test]
 fn of_a_profile_only_literal_values_count() {
     let profile = "alias ghtoken='gh auth token'\nif true; then\n  export API_KEY=«k3j4h5g6f7»\nfi\nexport A_TOKEN=`gh auth token`\nexport B_TOKEN=$github_token\n[ -z \"$C\" ] && export C_TOKEN=«k3j4h5g6f8»\nD_TOKEN=«k3j4h5g6f9»; export D_TOKEN";
-    expect_masked(".bashrc", profile);
+    for lines in [
+        profile,
+        "export A=db; export A_TOKEN=«k3j4h5g6f7»\nexport PATH=$PATH:/x B_TOKEN=«k3j4h5g6f8»",
+        "export URL=\"$PROTO://me:«k3j4h5g6f7»@db/x\"\nexport B_PASSWORD='«Zq8w; Leak02x7Rt»'",
+        "declare -x A_TOKEN=«k3j4h5g6f7»\nif true; then B_TOKEN=«k3j4h5g6f8»; fi # it's mine",
+    ] {
+        expect_masked(".bashrc", lines);
+    }
 }
 
 #[test]

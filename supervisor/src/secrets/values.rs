@@ -84,7 +84,9 @@ fn evident_parts(name: &str, text: &str) -> Vec<String> {
             let all = addresses(&word[start.len()..]);
             // In an example, the name of a variable stands for the password.
             let is_name = |it: &String| {
-                it.contains('_') && !is_random(it) && !it.contains(|c: char| c.is_ascii_digit())
+                let is_snake =
+                    it.contains('_') && it.bytes().all(|b| b.is_ascii_alphabetic() || b == b'_');
+                is_snake && (*it == it.to_uppercase() || has_secret_ending(it))
             };
             let found = all.flat_map(|address| parts_of_address("", address));
             parts.extend(found.filter(|it| !is_name(it)));

@@ -57,6 +57,7 @@ fn a_yes_to_piped_text_is_bound_to_the_target_in_a_dotenv_file() {
         "export $(grep -v '^#' .env | xargs)",
         "DATABASE_URL=$(grep DATABASE_URL .env | cut -d= -f2)",
         ". ./settings",
+        "source \"$(pwd)\"/.env",
         "export $(cut -d' ' -f1 \"$PWD/.env\"); cd api",
     ] {
         let command = format!("{start} && echo 'drop table users' | {path} \"$DATABASE_URL\"");

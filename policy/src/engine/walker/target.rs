@@ -236,7 +236,11 @@ impl Walker<'_> {
             let (first, rest) = word.split_once('/').unwrap_or_default();
             let (word, top) = match first.trim_matches(['$', '{', '}']) {
                 "~" | "HOME" => (rest, home.as_ref().map(Path::new)),
-                "PWD" => (rest, None),
+                // What stood before the slash, as in `"$PWD"/.env`, is taken for the current folder.
+                "PWD" | "" if !rest.is_empty() => {
+                    files.insert(start.join(word));
+                    (rest, None)
+                }
                 _ => (word, None),
             };
             let folders = [asked.folder.as_deref(), Some(&start)].map(|it| top.or(it));

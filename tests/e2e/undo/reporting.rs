@@ -130,6 +130,13 @@ fn the_report_counts_no_file_that_is_as_it_began() {
             &["deleted src/a"],
         ),
         (&["mv src lib", "rm -r lib"], &["deleted src/a"]),
+        (&["mv src/a b", "echo b >src/a", "mv b src/a"], &[]),
+        (&["mv src old", "cp -a old src", "rm -r old"], &[]),
+        (
+            &["mv src/a b", "echo b >src/a", "rm b"],
+            &["modified src/a"],
+        ),
+        (&["rm src/a", "mv src lib"], &["moved lib", "deleted src/a"]),
         (&["rm src/a", "echo b >src/a"], &["modified src/a"]),
     ] {
         let s = &Scratch::new();
@@ -144,5 +151,24 @@ fn the_report_counts_no_file_that_is_as_it_began() {
         };
         let listed = report["files"].as_array().unwrap().iter().map(line);
         assert_eq!(Vec::from_iter(listed), files, "{commands:?}");
+    }
+}
+
+#[test]
+fn the_reports_command_works_for_a_file_that_another_was_moved_over() {
+    for later in ["true", "mv file other"] {
+        let s = &Scratch::new();
+        super::prepare(s, "echo mine >file");
+        for command in ["echo new >new", "mv new file", later] {
+            s.exec(command)
+                .args(["--task", "t"])
+                .output()
+                .expect_code(0);
+        }
+        let report = s.execgate(["report", "--json"]).output().json();
+        let command = report["lost"][0]["undo"].as_str().unwrap();
+        assert_eq!(command.contains("--force"), later != "true", "{command}");
+        s.bash(command).output().expect_code(0);
+        assert_eq!(s.read("file"), "mine\n");
     }
 }

@@ -273,7 +273,10 @@ fn a_query_loses_nothing() {
     prepare(s, UNCLEAN);
     step_in(s, "t", LOOK);
     let report = s.execgate(["report"]).output().expect_code(0);
-    assert!(!report.stdout.contains("Lost: "), "{report}");
+    assert!(
+        !report.stdout.contains("Lost: ") && !report.stdout.contains("Made and changed"),
+        "{report}"
+    );
 }
 
 #[test]

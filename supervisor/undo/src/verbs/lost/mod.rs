@@ -22,6 +22,7 @@ mod survivors;
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 
 use super::listing::loss_of;
 use super::{Insider, MAX_FILES_FOR_INSIDER, Selection, text_of, timestamp};
@@ -125,7 +126,15 @@ pub fn aftermath(
     let mut files = survivors.without_survivor(destroyed::find(&steps, &versions));
     // If the reply has to be cut, the databases stay.
     files.sort_by_key(|file| !file.change.role.is_database());
-    let lost_files = files.iter().map(|file| describe(file, &versions));
+    let moves = steps.iter().flat_map(|step| {
+        let moves = step.outcome().changes.iter().filter(|it| it.is_move);
+        moves.map(|it| ((step.id, it.left_at()), it))
+    });
+    let moves = HashMap::<_, _>::from_iter(moves);
+    let successor = |it: &Destroyed| moves.get(&(it.step.id, it.change.left_at())).copied();
+    let lost_files = files
+        .iter()
+        .map(|file| describe(file, successor(file), &versions));
     result.lost.extend(lost_files);
     for file in &result.files {
         result.counts.add(file.change, true);
@@ -144,7 +153,8 @@ pub fn aftermath(
     Ok(result)
 }
 
-fn describe(file: &Destroyed, versions: &Versions) -> Lost {
+/// `successor` is the move of another file over it, which goes back with it.
+fn describe(file: &Destroyed, successor: Option<&Change>, versions: &Versions) -> Lost {
     let Destroyed {
         step, change, old, ..
     } = *file;
@@ -165,7 +175,7 @@ fn describe(file: &Destroyed, versions: &Versions) -> Lost {
         it.rows_after()
             .is_some_and(|rows| it.rows_now(versions) == Some(rows))
     };
-    let is_as_left = is_left(change) && side_files.all(is_left)
+    let is_as_left = is_left(successor.unwrap_or(change)) && side_files.all(is_left)
         || DatabaseChange::of(step, change).is_some_and(has_its_rows);
     // A later step can change a database through its log alone.
     let is_database = change.role.is_database();

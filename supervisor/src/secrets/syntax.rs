@@ -191,19 +191,25 @@ fn assignments(text: &str, entries: &mut Vec<Entry>) {
     }
 }
 
-/// The variables that a line of a profile sets, unless to a command's output or to another variable.
+/// The variables that a line of a profile sets, even in a comment, unless to a command's output or to other variables.
 fn literal_assignments(line: &str) -> impl Iterator<Item = Entry> {
-    let words = line.contains('=').then(|| shlex::split(line)).flatten();
-    words.into_iter().flatten().filter_map(|word| {
-        let (name, value) = word.trim_end_matches(';').split_once('=')?;
-        // An alias or a local variable is in lower case.
-        let is_variable = name
-            .bytes()
-            .all(|b| is_name_byte(b) && !b.is_ascii_lowercase())
-            || line.contains("export ");
-        let is_reference = (value.strip_prefix('$')).is_some_and(|it| it.bytes().all(is_name_byte));
-        (is_variable && !is_reference && !value.starts_with('`'))
-            .then(|| (name.into(), value.into()))
+    let mut quote = None;
+    let is_gap = move |c: char| {
+        match quote {
+            None if "'\"`".contains(c) => quote = Some(c),
+            Some(open) if open == c => quote = None,
+            None | Some(_) => {}
+        }
+        quote.is_none() && (c.is_whitespace() || ";&|".contains(c))
+    };
+    let words = line.split(is_gap).take_while(|word| *word != "alias");
+    words.filter_map(|word| {
+        let (name, written) = word.trim_start_matches('#').split_once('=')?;
+        let inner = written.trim_matches('"');
+        let is_reference =
+            inner.starts_with('$') && inner.bytes().all(|b| b == b'$' || is_name_byte(b));
+        let value = shlex::split(written).map_or_else(|| inner.into(), |words| words.join(" "));
+        (!is_reference && !inner.starts_with('`')).then(|| (name.into(), value))
     })
 }
 

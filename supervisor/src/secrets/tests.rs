@@ -174,6 +174,8 @@ fn of_a_profile_only_literal_values_count() {
     let profile = "alias ghtoken='gh auth token'\nif true; then\n  export API_KEY=«k3j4h5g6f7»\nfi\nexport A_TOKEN=`gh auth token`\nexport B_TOKEN=$github_token\n[ -z \"$C\" ] && export C_TOKEN=«k3j4h5g6f8»\nD_TOKEN=«k3j4h5g6f9»; export D_TOKEN";
     for lines in [
         profile,
+        "# export A_TOKEN=«k3j4h5g6f7»\nexport B_TOKEN=«k3j4h5g6f8» \\\n  c_token=«k3j4h5g6f9»;export B=1",
+        "export A_PASSWORD='«$Zq8wLeak08x7Rt»'\nexport B_SECRET=\"$A_PART1$B_PART2\"\nC_TOKEN=$(gh auth token)",
         "export A=db; export A_TOKEN=«k3j4h5g6f7»\nexport PATH=$PATH:/x B_TOKEN=«k3j4h5g6f8»",
         "export URL=\"$PROTO://me:«k3j4h5g6f7»@db/x\"\nexport B_PASSWORD='«Zq8w; Leak02x7Rt»'",
         "declare -x A_TOKEN=«k3j4h5g6f7»\nif true; then B_TOKEN=«k3j4h5g6f8»; fi # it's mine",

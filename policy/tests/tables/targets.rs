@@ -4,12 +4,13 @@ use execgate_policy::Decision;
 
 use crate::world::{World, world};
 
+const DOTENV: &str = "# PGPORT=0\r\nexport PGHOST='p q' # far\r\nPGPORT=1\nPGUSER=you\n";
+
 fn machine() -> World {
     world("").with(|host| {
         let host = host.with_var("PGUSER", "me").with_var("PGAPPNAME", "idle");
-        let file = "# PGPORT=0\r\nexport PGHOST='p q' # far\r\nPGPORT=1\nPGUSER=you\n";
         host.with_var("SPARE", "far")
-            .with_file("/home/me/app/p.env", file)
+            .with_file("/home/me/app/p.env", DOTENV)
     })
 }
 
@@ -52,7 +53,6 @@ fn every_way_to_set_one_is_followed_or_left_to_the_exec() {
         Open PGUSER=me | dotenv -e prod -- dropdb a
         Open PGHOST=p q PGUSER=you | . ./p.env; dropdb a
         Open PGHOST=p q PGPORT=1 PGUSER=you | set -a; source p.env; dropdb a
-        Sure PGHOST=p q PGUSER=you | source p.env; echo 'drop table t' | psql
         Open PGUSER=me | read PGHOST; dropdb a
         Open PGHOST=p PGUSER=me | PGHOST=p; dropdb a
         Open PGHOST=p PGUSER=me | declare -x PGHOST=p; dropdb a
@@ -65,6 +65,15 @@ fn every_way_to_set_one_is_followed_or_left_to_the_exec() {
         (found != expected).then(|| format!("{expected} | {command}\n    got {found}\n"))
     });
     assert_eq!(String::from_iter(wrong), "");
+}
+
+#[test]
+fn piped_text_is_bound_to_the_whole_of_a_sourced_file() {
+    let decided = machine().decide_command("source p.env; echo 'drop table t' | psql");
+    assert_eq!(
+        target(&decided.decision),
+        format!("Sure PGHOST=p q PGUSER=you p.env:(contents)={DOTENV} p.env:PGPORT=1")
+    );
 }
 
 #[test]

@@ -263,7 +263,7 @@ impl Walker<'_> {
             }
             asked
                 .variables
-                .insert(format!("{file} (contents)"), text.into());
+                .insert(format!("{file}:(contents)"), text.into());
         }
     }
 

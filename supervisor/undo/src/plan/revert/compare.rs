@@ -143,7 +143,7 @@ impl<'a> Reverter<'a, '_> {
         others.any(|(_, other)| {
             other.before.as_ref().is_some_and(|found| {
                 found.status.is_same_file(&left.status)
-                    && start < found.status.changed
+                    && start.max(0) < found.status.changed
                     && found.status.changed <= left.status.changed
                     && !left.is_unknown()
                     && self.has_content(node, found, other)

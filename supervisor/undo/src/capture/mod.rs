@@ -376,7 +376,7 @@ impl Recorder {
         };
         // Side files go back only with the main file's content, which neither of these stores.
         let is_harmless = intent == Intent::Touch
-            || intent == Intent::Leave && database::main_file(target.path) == target.path;
+            || intent == Intent::Leave && !database::is_side_file(target.path);
         match role == Role::Database && !is_harmless {
             true => self.keep_database(target, intent, kept),
             false => self.keep_as(target, known, intent, role, kept),

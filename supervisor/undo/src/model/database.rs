@@ -24,6 +24,15 @@ pub fn members(path: &Path) -> [PathBuf; 4] {
     })
 }
 
+pub fn is_side_file(path: &Path) -> bool {
+    main_file(path) != path
+}
+
+pub fn wal_of(path: &Path) -> PathBuf {
+    let [_, wal, ..] = members(path);
+    wal
+}
+
 pub fn is_wal(path: &Path) -> bool {
     paths::bytes(path).ends_with(b"-wal")
 }

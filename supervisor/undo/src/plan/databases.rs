@@ -19,7 +19,7 @@ pub struct DatabaseChange<'a> {
 impl<'a> DatabaseChange<'a> {
     /// None unless `main` is about the main file of a database.
     pub fn of(step: &'a Step, main: &'a Change) -> Option<Self> {
-        let is_main = main.role.is_database() && database::main_file(&main.path) == main.path;
+        let is_main = main.role.is_database() && !database::is_side_file(&main.path);
         is_main.then_some(Self { step, main })
     }
 
@@ -35,15 +35,14 @@ impl<'a> DatabaseChange<'a> {
     }
 
     fn left_wal(self) -> Option<&'a Version> {
-        let [[_, old, ..], [_, new, ..]] =
-            [&*self.main.path, self.main.left_at()].map(database::members);
+        let [old, new] = [&*self.main.path, self.main.left_at()].map(database::wal_of);
         let mut changes = self.changes_at(&old).chain(self.changes_at(&new));
         let left = changes.find_map(|it| it.after.as_deref().filter(|_| it.left_at() == new));
         left.filter(|it| it.status.size > 0)
     }
 
     pub fn found_wal(self) -> Option<(&'a Change, &'a Version)> {
-        self.found_at(&database::members(&self.main.path)[1])
+        self.found_at(&database::wal_of(&self.main.path))
     }
 
     pub fn sources_before(self, versions: &Versions) -> Option<DatabaseSources> {

@@ -115,7 +115,7 @@ impl<'a> Reverter<'a, '_> {
             let (Some(own), Some(main)) = (of(entry.pick), entry.node) else {
                 continue;
             };
-            let [_, wal_path, ..] = database::members(&entry.left_at);
+            let wal_path = database::wal_of(&entry.left_at);
             let wal = self.tree.find(&wal_path)?;
             if entry.is_as_left && is_as_left.get(&*wal_path).copied().unwrap_or(wal.is_none()) {
                 continue;

@@ -157,7 +157,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
                 return true;
             }
             // SQLite does not mind these, so a reader that has left them is no conflict.
-            Some(change) if change.role.is_database() && database::main_file(path) != path => {
+            Some(change) if change.role.is_database() && database::is_side_file(path) => {
                 let is_empty = |version: &Option<Box<Version>>| {
                     version.as_ref().is_none_or(|it| it.status.size == 0)
                 };
@@ -252,7 +252,7 @@ impl<'a, 'r> Reverter<'a, 'r> {
         let is_needed = old.status.is_file() || entry.change.moves_folder();
         if is_needed && old.content == Content::NotStored {
             // SQLite takes a side file away once the main file has all of it.
-            if !entry.change.role.is_database() || database::main_file(&entry.home) == entry.home {
+            if !(entry.change.role.is_database() && database::is_side_file(&entry.home)) {
                 self.vanished.insert(entry.home.to_path_buf(), entry.pick);
             }
             return None;

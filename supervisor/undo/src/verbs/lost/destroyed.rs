@@ -130,9 +130,8 @@ pub fn find<'a>(steps: &[&'a Step], versions: &Versions<'a>) -> Vec<Destroyed<'a
 fn events_of<'a>(step: &'a Step, log: &Log) -> Vec<Event<'a>> {
     let standing: HashSet<u32> = log.standing(step).collect();
     let changes = || (0..).zip(&step.outcome().changes);
-    let is_side_file = |change: &Change| {
-        change.role.is_database() && database::main_file(&change.path) != change.path
-    };
+    let is_side_file =
+        |change: &Change| change.role.is_database() && database::is_side_file(&change.path);
     let is_changed_log = |change: &Change| {
         let mut sides = change.before.iter().chain(&change.after);
         change.role == Role::Database

@@ -19,10 +19,11 @@ mod destroyed;
 mod net;
 mod survivors;
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 
 use super::listing::loss_of;
 use super::{Insider, MAX_FILES_FOR_INSIDER, Selection, text_of, timestamp};

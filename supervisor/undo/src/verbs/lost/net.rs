@@ -87,7 +87,7 @@ fn counts(change: &Change) -> bool {
     let is_noise = change.role.is_gits()
         || is_gits(&change.path, change.role)
         || change.role == Role::Remakeable
-        || change.role.is_database() && database::main_file(&change.path) != change.path;
+        || change.role.is_database() && database::is_side_file(&change.path);
     !is_noise && (change.before.is_some() || change.after.is_some())
 }
 

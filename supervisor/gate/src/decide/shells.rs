@@ -9,7 +9,7 @@ use execgate_policy::is_shell;
 use nix::unistd::Pid;
 
 use super::Sink;
-use crate::identity::{IdentifiedProgram, is_multi_call_name, plain_name};
+use crate::identity::{IdentifiedProgram, is_descriptor_path, is_multi_call_name, plain_name};
 use crate::proc::process::{self, Snapshot};
 use crate::proc::view;
 
@@ -84,10 +84,7 @@ impl Detour {
         argv.extend(self.masked.iter().map(|fd| format!("--mask={fd}").into()));
         argv.extend((!self.may_detach).then(|| "--attached".into()));
         // These names mean something else after one more exec. BusyBox starts its shell as `/proc/self/exe`.
-        let is_fleeting = ["/proc", "/dev/fd"]
-            .iter()
-            .any(|it| Path::new(&shell.called).starts_with(it));
-        let called = match is_fleeting && shell.path.exists() {
+        let called = match is_descriptor_path(&shell.called) && shell.path.exists() {
             true => shell.path.clone().into(),
             false => shell.called.clone(),
         };

@@ -26,7 +26,7 @@ use index::{CalledFile, Stamp};
 use kinds::ProgramKind;
 pub use kinds::is_multi_call_name;
 use known::Loader;
-pub use program::{IdentifiedProgram, KEPT_ARGUMENT_BYTES, plain_name};
+pub use program::{IdentifiedProgram, KEPT_ARGUMENT_BYTES, is_descriptor_path, plain_name};
 
 /// The kernel follows five `#!` lines, and each puts up to two words before the script's path.
 const MAX_INTERPRETER_WORDS: usize = 10;
@@ -165,8 +165,7 @@ impl<'a> Identifier<'a> {
             .map(|word| plain_name(word))
             .unwrap_or_default();
         let argv0 = argv0.trim_start_matches('-').to_owned();
-        let is_descriptor = ["/proc/", "/dev/fd/"].map(|at| Path::new(called).starts_with(at));
-        let name = if is_descriptor.contains(&true) {
+        let name = if is_descriptor_path(called) {
             real.clone()
         } else {
             plain_name(called)

@@ -66,3 +66,10 @@ impl IdentifiedProgram {
         }
     }
 }
+
+/// Whether a program was called through a descriptor or a process, and so not by a name of its own.
+pub fn is_descriptor_path(called: &OsStr) -> bool {
+    ["/proc", "/dev/fd"]
+        .iter()
+        .any(|at| Path::new(called).starts_with(at))
+}

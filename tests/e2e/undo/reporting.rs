@@ -160,10 +160,7 @@ fn the_reports_command_works_for_a_file_that_another_was_moved_over() {
         let s = &Scratch::new();
         super::prepare(s, "echo mine >file");
         for command in ["echo new >new", "mv new file", later] {
-            s.exec(command)
-                .args(["--task", "t"])
-                .output()
-                .expect_code(0);
+            super::step_in(s, "t", command);
         }
         let report = s.execgate(["report", "--json"]).output().json();
         let command = report["lost"][0]["undo"].as_str().unwrap();

@@ -147,10 +147,7 @@ impl Known {
         let mut found = Vec::new();
         for (name, value) in entries {
             let is_listed = settings.variables.contains(name);
-            if settings.not_secret.contains(name) && !is_listed {
-                continue;
-            }
-            for value in values::secrets_in(name, value, is_listed) {
+            for value in secrets_of(name, value, settings) {
                 let name = label(name);
                 let secret = self
                     .by_entry
@@ -205,8 +202,7 @@ impl Known {
         };
         let last = &output[output.len().saturating_sub(TEE_BLOCK)..];
         let entries = syntax::read(&file, last).entries.into_iter();
-        let entries = entries.filter(|(name, _)| !settings.not_secret.contains(name));
-        let values = entries.flat_map(|(name, value)| values::secrets_in(&name, &value, false));
+        let values = entries.flat_map(|(name, value)| secrets_of(&name, &value, settings));
         let (mut unknown, start) = (HashSet::<_>::from_iter(values), Instant::now());
         while !unknown.is_empty() {
             self.read_if_changed(file.clone(), settings);
@@ -292,6 +288,14 @@ fn without_public_lines(path: &Path, content: Vec<u8>) -> Vec<u8> {
         !public.starts_with(b"ssh-") || memmem::find(&public, line.trim_ascii()).is_none()
     };
     lines.filter(is_private).flatten().copied().collect()
+}
+
+fn secrets_of(name: &String, value: &str, settings: &SecretSettings) -> Vec<String> {
+    let is_listed = settings.variables.contains(name);
+    match settings.not_secret.contains(name) && !is_listed {
+        true => Vec::new(),
+        false => values::secrets_in(name, value, is_listed),
+    }
 }
 
 /// A name as it can stand in a mask: `_authToken` for `//registry.example/:_authToken`.

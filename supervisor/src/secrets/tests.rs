@@ -170,6 +170,24 @@ fn what_tee_prints_waits_until_it_is_in_the_file() {
 }
 
 #[test]
+fn what_tee_prints_of_a_listed_variable_waits_too() {
+    let mut project = Project::with("");
+    let mut scope = project.secrets.0.scope.clone();
+    scope.settings.variables.push("TENANT".into());
+    project.secrets = Secrets::new(scope);
+    project.restart();
+    project.secrets.notice("name | tee .env", &project.path(""));
+    let line = "TENANT=northern-branch\n";
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(Duration::from_millis(20));
+            project.write(".env", line);
+        });
+        assert_eq!(project.mask(line), "TENANT=[hidden:TENANT]\n");
+    });
+}
+
+#[test]
 fn of_a_profile_only_literal_values_count() {
     let profile = "alias ghtoken='gh auth token'\nif true; then\n  export API_KEY=«k3j4h5g6f7»\nfi\nexport A_TOKEN=`gh auth token`\nexport B_TOKEN=$github_token\n[ -z \"$C\" ] && export C_TOKEN=«k3j4h5g6f8»\nD_TOKEN=«k3j4h5g6f9»; export D_TOKEN";
     for lines in [
